@@ -1,0 +1,135 @@
+//! A group's key: the canonical JSON of each of its fields, with line feeds between.
+//!
+//! Equal values have equal bytes, JSON never holds a bare line feed, and a row is written without decoding.
+//! Parcels store keys and route by their hash, so neither the encoding nor the hash ever changes.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::format::{Number, Value, json};
+use crate::ledger::{Reason, Rejection};
+
+/// A row carries its key twice, and must fit a Kafka message.
+pub const BYTES_MAX: usize = 64 << 10;
+
+const SEPARATOR: u8 = b'\n';
+
+/// Replaces `key` with the key of these fields.
+#[inline]
+pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) -> Result<(), Rejection> {
+    let too_large = || Rejection::new(Reason::TooLarge, format_args!("the key is longer than {BYTES_MAX} bytes"));
+    key.clear();
+    for (index, value) in fields.enumerate() {
+        if index > 0 {
+            key.push(SEPARATOR);
+        }
+        match value {
+            Value::Text(text)
+                if text.iter().all(|&byte| matches!(byte, b' '..0x80) && byte != b'"' && byte != b'\\') =>
+            {
+                key.push(b'"');
+                key.extend_from_slice(text);
+                key.push(b'"');
+            }
+            Value::Integer(integer) => key.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
+            Value::Nested(text) if text.len() > BYTES_MAX => return Err(too_large()),
+            _ => write(value, key),
+        }
+    }
+    if key.len() > BYTES_MAX { Err(too_large()) } else { Ok(()) }
+}
+
+/// The JSON of each field of a key.
+pub fn parts(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+    key.split(|&byte| byte == SEPARATOR)
+}
+
+/// The hash that picks a key's reducer and its merge partition.
+pub fn hash(key: &[u8]) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(key)
+}
+
+fn write(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Bool(truth) => write_json(&truth, out),
+        Value::Integer(integer) => write_json(&integer, out),
+        Value::Decimal(text) => match Number::parse(text) {
+            Some(Number::Integer(integer)) => write_json(&integer, out),
+            // `LowerExp` is the standard library's shortest form that reads back the same.
+            Some(Number::Float(float)) if !(1e-5..1e38).contains(&float.abs()) && float.is_finite() => {
+                out.extend(format!("{float:e}").bytes());
+            }
+            Some(Number::Float(float)) if float.is_finite() => out.extend(float.to_string().bytes()),
+            _ => out.extend_from_slice(text),
+        },
+        Value::Text(_) | Value::Escaped(_) => write_json(&lossy(value), out),
+        Value::Nested(text) => write_nested(text, out),
+    }
+}
+
+/// Writes an array, or an object with its names sorted and each only once.
+fn write_nested(text: &[u8], out: &mut Vec<u8>) {
+    let mut members = BTreeMap::new();
+    for (index, (name, value)) in json::children(text).into_iter().enumerate() {
+        members.insert(name.map_or((index, None), |name| (0, Some(lossy(name)))), value);
+    }
+    out.extend(text.first());
+    for (index, ((_, name), value)) in members.into_iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        if let Some(name) = name {
+            write_json(&name, out);
+            out.push(b':');
+        }
+        write(value, out);
+    }
+    out.extend(text.last());
+}
+
+fn lossy(value: Value<'_>) -> String {
+    String::from_utf8_lossy(&value.text().unwrap_or_default()).into_owned()
+}
+
+/// Appends the JSON of `value`.
+pub fn write_json(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
+    serde_json::to_writer(out, value).expect("plain data can be written to memory");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Value::{Decimal, Escaped, Integer, Nested, Null, Text};
+    use super::*;
+
+    fn key(fields: &[Value<'_>]) -> String {
+        let mut key = Vec::new();
+        encode(fields.iter().copied(), &mut key).unwrap();
+        String::from_utf8(key).unwrap()
+    }
+
+    #[test]
+    fn equal_values_have_one_encoding() {
+        assert_eq!(key(&[Integer(404), Decimal(b"4.04e2"), Text(b"404"), Null]), "404\n404\n\"404\"\nnull");
+        assert_eq!(key(&[Decimal(b"0.50"), Decimal(b"10e299"), Decimal(b"1e999")]), "0.5\n1e300\n1e999");
+        assert_eq!(key(&[Escaped(br"\u00e9\/")]), key(&[Text("é/".as_bytes())]));
+        assert_eq!(key(&[Nested(br#"{"b": [1.0, "x"], "a": 0, "a": {}}"#)]), r#"{"a":{},"b":[1,"x"]}"#);
+    }
+
+    #[test]
+    fn any_bytes_become_valid_json() {
+        assert_eq!(key(&[Text(b"a\xff\n\""), Escaped(br"\ud800")]), "\"a\u{fffd}\\n\\\"\"\n\"\u{fffd}\"");
+    }
+
+    #[test]
+    fn a_key_too_long_for_a_row_is_refused() {
+        let long = vec![b'a'; BYTES_MAX];
+        assert_eq!(encode([Text(&long)].into_iter(), &mut Vec::new()).unwrap_err().reason, Reason::TooLarge);
+    }
+
+    #[test]
+    fn the_routing_hash_is_pinned() {
+        assert_eq!(hash(b""), 0x2d06_8005_38d3_94c2);
+    }
+}

@@ -1,0 +1,67 @@
+//! `dslash load`
+
+use std::time::Duration;
+
+use super::Usage;
+use crate::kafka::{Admin, Loader, TopicSpec};
+use crate::load::{Logs, Schedule};
+use crate::plan::Connection;
+use crate::runtime::clock;
+
+/// Records that share one reading of the clock, when the producer is behind its schedule.
+const BURST: u64 = 1_000;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Kafka brokers, with commas between
+    #[arg(long, value_delimiter = ',', default_value = "localhost:9092")]
+    brokers: Vec<String>,
+    /// The topic, which is created if it is missing
+    #[arg(long)]
+    topic: String,
+    /// Records a second, and for how long. All are written, late if the machine cannot keep up
+    #[arg(long, value_name = "RATE:TIME,...", default_value = "2000:10s")]
+    rates: Schedule,
+    /// Skew of the hosts, which are also the Kafka keys: rank i gets a share in proportion to i^-Z
+    #[arg(long, value_name = "Z", default_value_t = 0.0)]
+    zipf: f64,
+    /// The number of hosts
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    hosts: u32,
+    /// The same seed gives the same records, apart from their times
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Partitions of the topic, if it is created
+    #[arg(long, default_value_t = 4, value_parser = clap::value_parser!(i32).range(1..=10_000))]
+    partitions: i32,
+    /// How batches are compressed
+    #[arg(long, default_value = "lz4", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
+    compression: String,
+}
+
+pub fn main(args: &Args) -> anyhow::Result<()> {
+    let logs = Logs::new(args.seed, args.hosts, args.zipf).ok().filter(|_| args.zipf.is_finite());
+    let mut logs = logs.ok_or_else(|| Usage::new("`--zipf` must be a number of 0 or more"))?;
+    let connection = Connection { brokers: args.brokers.clone(), properties: Vec::new() };
+    Admin::new(&connection)?.ensure(&TopicSpec { name: &args.topic, partitions: args.partitions, settings: &[] })?;
+    let loader = Loader::new(&connection, &args.topic, &args.compression)?;
+
+    let (started, duration) = (clock::now().steady, args.rates.duration());
+    let mut written = 0;
+    while written < args.rates.due(duration) || clock::now().steady - started < duration {
+        let now = clock::now();
+        let due = (args.rates.due(now.steady - started) - written).min(BURST);
+        for _ in 0..due {
+            let (key, value) = logs.next(now.wall);
+            loader.send(key.as_bytes(), value, now.wall)?;
+        }
+        written += due;
+        if due < BURST {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        loader.poll(Duration::ZERO)?;
+    }
+    loader.finish()?;
+    tracing::info!("wrote {written} records to `{}` in {:.1} s", args.topic, clock::now().steady - started);
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! `dslash try`
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+
+use super::{Usage, job_file};
+use crate::config::Purpose;
+use crate::output::{Destination, Message};
+use crate::runtime::{self, Error};
+use crate::telemetry;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The job file
+    job: PathBuf,
+    /// The records, plain or gzipped [default: stdin]
+    file: Option<PathBuf>,
+    /// Write the ledger to this file
+    #[arg(long, value_name = "FILE")]
+    ledger: Option<PathBuf>,
+    /// Write the dead letters to this file
+    #[arg(long, value_name = "FILE")]
+    dead_letters: Option<PathBuf>,
+}
+
+struct Sink {
+    of: Destination,
+    name: String,
+    out: BufWriter<Box<dyn Write>>,
+}
+
+impl Sink {
+    fn write(&mut self, messages: &[Message]) -> io::Result<()> {
+        for message in messages.iter().filter(|message| message.to == self.of) {
+            self.out.write_all(&message.value)?;
+            self.out.write_all(b"\n")?;
+        }
+        self.out.flush()
+    }
+}
+
+pub fn main(args: &Args) -> anyhow::Result<()> {
+    let plan = job_file::load(&args.job, Purpose::Local)?;
+    let input = open(args.file.as_deref().filter(|&path| path != "-"))?;
+    let mut sinks =
+        vec![Sink { of: Destination::Rows, name: "stdout".into(), out: BufWriter::new(Box::new(io::stdout())) }];
+    for (of, path) in [(Destination::Ledger, &args.ledger), (Destination::DeadLetters, &args.dead_letters)] {
+        let Some(path) = path else { continue };
+        let name = path.display().to_string();
+        let is_read =
+            |read: &PathBuf| read.canonicalize().is_ok_and(|read| path.canonicalize().is_ok_and(|path| path == read));
+        if args.file.iter().chain([&args.job]).any(is_read) {
+            return Err(Usage::new(format_args!(
+                "writing to {name} would destroy what is being read; name another file"
+            ))
+            .into());
+        }
+        let file = File::create(path).map_err(|error| Usage::new(format_args!("cannot write {name}: {error}")))?;
+        sinks.push(Sink { of, name, out: BufWriter::new(Box::new(file)) });
+    }
+    let write = |messages: &[Message]| {
+        let mut sinks = sinks.iter_mut();
+        sinks.try_for_each(|sink| {
+            sink.write(messages).map_err(|error| Error::Io(format!("cannot write {}", sink.name), error))
+        })
+    };
+    match runtime::local::run(plan, input, write) {
+        Ok(tally) => {
+            let see =
+                args.dead_letters.as_ref().map_or("`--dead-letters FILE`".into(), |path| path.display().to_string());
+            telemetry::warn_of_bad_records(tally, &format!("{see} says why"));
+            Ok(())
+        }
+        // The reader of our output, such as `head`, has all that it wants.
+        Err(Error::Io(_, error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn open(path: Option<&Path>) -> Result<Box<dyn Read + Send>, Usage> {
+    let name = path.map_or("stdin".into(), |path| path.display().to_string());
+    let failed = |error| Usage::new(format_args!("cannot read {name}: {error}"));
+    let input: Box<dyn Read + Send> = match path {
+        Some(path) => Box::new(File::open(path).map_err(failed)?),
+        None => Box::new(io::stdin()),
+    };
+    let mut input = BufReader::new(input);
+    match input.fill_buf().map_err(failed)? {
+        [0x1f, 0x8b, ..] => Ok(Box::new(MultiGzDecoder::new(input))),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Err(Usage::new(format_args!("{name} is UTF-16; convert it with `iconv -f utf-16 -t utf-8`")))
+        }
+        _ => Ok(Box::new(input)),
+    }
+}

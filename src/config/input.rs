@@ -1,0 +1,143 @@
+//! `[input]` and `[aggregate]`: the tables that name fields, and so decide together what is decoded.
+
+use super::Purpose;
+use super::error::suggest;
+use super::job::{kafka_name, needed};
+use super::section::{Read, Section, Setting};
+use crate::aggregate::Aggregate;
+use crate::filter::{self, Filter};
+use crate::format::{Decoder, Field, Fields, Format, Slot, TimeFormat};
+use crate::grouping::Grouping;
+use crate::plan::{Aggregation, Input, KeyPart, Start, TimeField};
+use crate::time::Millis;
+
+const MAX_AHEAD: Millis = 60_000;
+
+/// The fields named so far, checked against those that the format has.
+struct Named {
+    format: Format,
+    fields: Fields,
+}
+
+impl Named {
+    fn slot(&mut self, field: &Field) -> Result<Slot, String> {
+        if let (Field::Path(_), Some(names)) = (field, self.format.field_names())
+            && !names.contains(&field.label().as_str())
+        {
+            return Err(format!("this format has no field `{}`; {}", field.label(), suggest(&field.label(), names)));
+        }
+        Ok(self.fields.slot(field))
+    }
+
+    fn field(&mut self, setting: &Setting<'_>) -> Read<(Field, Slot)> {
+        let fix = "name a field as `a`, `a.b`, `\"a.b\"`, `@key`, `@topic`, `@partition` or `@headers.NAME`";
+        let field = Field::parse(&setting.text()?).map_err(|cause| setting.error(cause, fix))?;
+        let slot = self.slot(&field).map_err(|cause| setting.error(cause, fix))?;
+        Ok((field, slot))
+    }
+
+    fn filter(&mut self, setting: &Setting<'_>) -> Read<Filter> {
+        let text = setting.text()?;
+        let fix = r#"a filter reads like `level != "DEBUG" and (code >= 500 or message matches "time(d )?out")`"#;
+        filter::parse(&text, &mut |field| self.slot(field))
+            .map_err(|error| setting.error_within(&text, error.at, &error.cause, fix))
+    }
+}
+
+pub fn read(root: &Section<'_>, purpose: Purpose) -> Read<(Input, Aggregation)> {
+    let section = root.section("input")?;
+    section.allow(&["topics", "start", "format", "filter", "time"], &["pattern", "schema", "registry"])?;
+    let topics = needed(&section, "topics", "[\"logs\"]", purpose)?
+        .map_or(Ok(vec!["input".into()]), |topics| read_topics(&topics))?;
+    let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
+    let start = section.read("start", |setting| setting.choice(&starts, &[]))?.unwrap_or(Start::Earliest);
+    let formats = [("json", Format::Json), ("access-log", Format::AccessLog)];
+    let format = section.read("format", |setting| setting.choice(&formats, &["text", "avro", "protobuf"]))?;
+
+    let mut named = Named { format: format.unwrap_or(Format::Json), fields: Fields::default() };
+    let filter = section.read("filter", |setting| named.filter(setting))?;
+    let clock = section.section("time")?;
+    let time = time_field(&clock, &mut named)?;
+    let max_ahead = clock.read("max_ahead", Setting::millis)?.unwrap_or(MAX_AHEAD);
+    let aggregation = aggregation(&root.section("aggregate")?, &mut named)?;
+    let decoder = Decoder::new(named.format, &named.fields);
+    Ok((Input { topics, start, decoder, filter, time, max_ahead }, aggregation))
+}
+
+fn read_topics(setting: &Setting<'_>) -> Read<Vec<String>> {
+    let mut topics: Vec<String> = setting.list()?.iter().map(kafka_name).collect::<Read<_>>()?;
+    topics.sort();
+    topics.dedup();
+    if topics.is_empty() {
+        Err(setting.error("the list is empty", "name a topic, as in `[\"logs\"]`"))
+    } else {
+        Ok(topics)
+    }
+}
+
+fn time_field(section: &Section<'_>, named: &mut Named) -> Read<Option<TimeField>> {
+    section.allow(&["field", "format", "max_ahead"], &[])?;
+    let format = section.read("format", |setting| {
+        let fix =
+            "use auto, rfc3339, clf, unix_s, unix_ms, unix_us, unix_ns, or a pattern such as \"%Y-%m-%d %H:%M:%S\"";
+        TimeFormat::from_name(&setting.text()?).map_err(|cause| setting.error(cause, fix))
+    })?;
+    let format = format.unwrap_or(TimeFormat::Auto);
+    let (field, slot) = match section.get("field") {
+        Some(setting) => named.field(&setting)?,
+        None if named.format == Format::AccessLog => {
+            let field = Field::Path(vec!["time".into()]);
+            let slot = named.fields.slot(&field);
+            (field, slot)
+        }
+        None if format == TimeFormat::Auto => return Ok(None),
+        None => named.field(&section.require("field", "\"ts\"")?)?,
+    };
+    Ok(Some(TimeField { field, slot, format }))
+}
+
+fn aggregation(section: &Section<'_>, named: &mut Named) -> Read<Aggregation> {
+    if !section.is_present() {
+        section.require("group_by", "[\"severity\"]")?;
+    }
+    section.allow(&["group_by", "values", "grouping"], &["top", "max_groups"])?;
+    let group_by = section.read("group_by", |setting| key_parts(setting, named))?.unwrap_or_default();
+    let values = section.read("values", values)?.unwrap_or_else(|| vec![("count".into(), Aggregate::Count)]);
+    let groupings = [("key", Grouping::Key), ("pkg", Grouping::Pkg), ("d-choices", Grouping::DChoices)];
+    let grouping = section.read("grouping", |setting| {
+        setting.choice(&groupings, &["shuffle", "w-choices", "round-robin-head", "spill"])
+    })?;
+    Ok(Aggregation { group_by, values, grouping: grouping.unwrap_or(Grouping::Key) })
+}
+
+fn key_parts(setting: &Setting<'_>, named: &mut Named) -> Read<Vec<KeyPart>> {
+    let items: Vec<(Option<&str>, Setting<'_>)> = if setting.is_table() {
+        setting.table()?.entries().map(|(name, item)| (Some(name), item)).collect()
+    } else {
+        setting.list()?.into_iter().map(|item| (None, item)).collect()
+    };
+    let mut parts: Vec<KeyPart> = Vec::new();
+    for (name, item) in items {
+        let (field, slot) = named.field(&item)?;
+        let name = name.map_or_else(|| field.label(), String::from);
+        if parts.iter().any(|part| part.name == name) {
+            let fix = "remove one, or name them in a table: `{ first = \"a\", second = \"b\" }`";
+            return Err(item.error(format_args!("two parts of the key are called `{name}`"), fix));
+        }
+        parts.push(KeyPart { name, field, slot });
+    }
+    Ok(parts)
+}
+
+fn values(setting: &Setting<'_>) -> Read<Vec<(String, Aggregate)>> {
+    let value = |(name, item): (&str, Setting<'_>)| {
+        let text = item.text()?;
+        Ok((name.to_owned(), Aggregate::parse(&text).ok_or_else(|| item.unsupported(&text, "use `count()`"))?))
+    };
+    let values: Vec<_> = setting.table()?.entries().map(value).collect::<Read<_>>()?;
+    if values.is_empty() {
+        Err(setting.error("there is nothing to compute", "write `{ count = \"count()\" }`"))
+    } else {
+        Ok(values)
+    }
+}

@@ -1,0 +1,47 @@
+//! What makes a stage stop: stored state that it cannot go on from without writing a wrong result.
+
+use crate::block::Offset;
+use crate::plan::{Fingerprint, Job};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error(
+        "{changes} changed since job `{name}` last ran, so its open windows no longer apply. Undo the change, or \
+         start afresh: choose another `name`, or delete the groups `{name}` and `{name}-merge` and the topic \
+         `{name}-partials`"
+    )]
+    JobChanged { name: String, changes: String },
+    #[error("group `{group}` has committed offsets that dslash did not write. Give the job a `name` of its own")]
+    ForeignOffsets { group: String },
+    #[error("{what} have format version {version}, which this release cannot read. Run the release that wrote them")]
+    UnknownVersion { what: String, version: u32 },
+    #[error(
+        "topic `{topic}` was replaced or given more partitions, so the job's open windows are lost. To start afresh, \
+         delete it and the groups `{name}` and `{name}-merge`"
+    )]
+    PartialsReplaced { topic: String, name: String },
+    #[error("partition {shard} of `{topic}` holds no valid parcel at offset {offset}: {cause}")]
+    BadParcel { topic: String, shard: i32, offset: Offset, cause: String },
+    #[error("partition {shard} of `{topic}` was deleted from offset {offset}, which open windows still need")]
+    ParcelsLost { topic: String, shard: i32, offset: Offset },
+    #[error(
+        "the ranges of `{topic}` partition {partition} do not join: one ends at {ended} and the next starts at \
+         {started}. Were the group's offsets changed by hand?"
+    )]
+    RangesApart { topic: String, partition: i32, ended: Offset, started: Offset },
+    #[error(
+        "`{topic}` partition {partition} ends at offset {end}, before the job's committed offset {committed}. \
+         If the topic was recreated, give the job another `name`"
+    )]
+    LogRewound { topic: String, partition: i32, committed: Offset, end: Offset },
+}
+
+impl Fault {
+    pub fn check_fingerprint(job: &Job, stored: &Fingerprint) -> Result<(), Fault> {
+        let changes = job.fingerprint.changes(stored);
+        if changes.is_empty() {
+            return Ok(());
+        }
+        Err(Fault::JobChanged { name: job.plan.name.clone(), changes: changes.join(" and ") })
+    }
+}

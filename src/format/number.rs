@@ -1,0 +1,84 @@
+//! Numbers by value and not by spelling: `404`, `404.0` and `4.04e2` are one, and wide integers keep every digit.
+
+use std::cmp::Ordering;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Number {
+    Integer(i128),
+    /// Has a fraction, or is too large for an integer. Infinite if it is too large for a float.
+    Float(f64),
+}
+
+impl Number {
+    /// Reads a decimal number. `NaN`, `inf` and hexadecimal are not numbers.
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        if !text.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'+' | b'-' | b'.' | b'e' | b'E')) {
+            return None;
+        }
+        let text = str::from_utf8(text).ok()?;
+        if let Ok(integer) = text.parse() {
+            return Some(Number::Integer(integer));
+        }
+        let float: f64 = text.parse().ok()?;
+        Some(if float.fract() == 0.0 && float.abs() < 1e38 {
+            // A float has 53 bits, so `9007199254740993.0` must be read from its digits.
+            Number::Integer(whole(text).unwrap_or(float as i128))
+        } else {
+            Number::Float(float)
+        })
+    }
+
+    pub fn as_f64(self) -> f64 {
+        match self {
+            Number::Integer(integer) => integer as f64,
+            Number::Float(float) => float,
+        }
+    }
+}
+
+/// The exact value of a spelling with a point or an exponent, if it is an integer.
+fn whole(text: &str) -> Option<i128> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let (integer, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let fraction = fraction.trim_end_matches('0');
+    let digits: i128 = [integer, fraction].concat().parse().ok()?;
+    let shift = exponent.parse::<i32>().ok()?.checked_sub(i32::try_from(fraction.len()).ok()?)?;
+    let scale = 10_i128.checked_pow(shift.unsigned_abs())?;
+    if shift >= 0 { digits.checked_mul(scale) } else { (digits % scale == 0).then_some(digits / scale) }
+}
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.partial_cmp(other) == Some(Ordering::Equal)
+    }
+}
+
+impl PartialOrd for Number {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        match (self, other) {
+            (Number::Integer(left), Number::Integer(right)) => Some(left.cmp(right)),
+            _ => self.as_f64().partial_cmp(&other.as_f64()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spellings_of_an_integer_agree() {
+        for (text, want) in
+            [("404.0", 404), ("4.04e2", 404), ("40400E-2", 404), ("-0.0", 0), ("9007199254740993.0", 9007199254740993)]
+        {
+            assert!(matches!(Number::parse(text.as_bytes()), Some(Number::Integer(got)) if got == want), "{text}");
+        }
+    }
+
+    #[test]
+    fn words_are_not_numbers() {
+        for text in ["", "-", "NaN", "inf", "0x10", "1, 2", "e5", " 1"] {
+            assert_eq!(Number::parse(text.as_bytes()), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! A field as it lies in the record. It is converted only when something asks, and only as far as needed.
+
+use std::borrow::Cow;
+
+use super::{Number, json};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    /// Null, or missing.
+    Null,
+    Bool(bool),
+    Integer(i64),
+    /// The text of any other JSON number.
+    Decimal(&'a [u8]),
+    /// Not known to be UTF-8.
+    Text(&'a [u8]),
+    /// The inside of a JSON string that has escapes.
+    Escaped(&'a [u8]),
+    /// The text of a JSON object or array.
+    Nested(&'a [u8]),
+}
+
+impl<'a> Value<'a> {
+    /// The bytes of a string.
+    #[inline]
+    pub fn text(self) -> Option<Cow<'a, [u8]>> {
+        match self {
+            Value::Text(text) => Some(Cow::Borrowed(text)),
+            Value::Escaped(text) => Some(Cow::Owned(json::unescape(text))),
+            _ => None,
+        }
+    }
+
+    /// A number, or the one that a string spells.
+    #[inline]
+    pub fn number(self) -> Option<Number> {
+        match self {
+            Value::Integer(integer) => Some(Number::Integer(integer.into())),
+            Value::Decimal(text) => Number::parse(text),
+            _ => Number::parse(&self.text()?),
+        }
+    }
+}

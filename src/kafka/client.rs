@@ -1,0 +1,129 @@
+//! What all clients share: their settings, and where librdkafka's complaints go.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, ClientContext};
+
+use super::{Error, Result};
+use crate::plan::{Connection, Memory};
+
+/// How long a call may block the thread that made it.
+pub const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// What librdkafka allocates for a fetched record, beside its bytes.
+pub const RECORD_OVERHEAD: usize = 400;
+
+/// A client's settings in three layers: dslash's defaults, the job's properties, and what dslash must have.
+#[derive(Clone)]
+pub struct Settings {
+    config: ClientConfig,
+    properties: Vec<(String, String)>,
+}
+
+impl Settings {
+    pub fn new(connection: &Connection) -> Self {
+        let settings = Self { config: ClientConfig::new(), properties: connection.properties.clone() };
+        let mut settings = settings
+            .prefer("bootstrap.servers", connection.brokers.join(","))
+            .prefer("client.id", "dslash")
+            .prefer("socket.nagle.disable", true)
+            // Each transaction waits out this backoff while the broker finishes the one before.
+            .prefer("retry.backoff.ms", 2)
+            .prefer("reconnect.backoff.max.ms", 1_000)
+            .prefer("topic.metadata.refresh.interval.ms", 10_000)
+            .prefer("enable.metrics.push", false);
+        for (name, value) in &connection.properties {
+            settings.config.set(name, value);
+        }
+        settings.require("allow.auto.create.topics", false)
+    }
+
+    /// For a client that reads `read_committed` and never commits by itself.
+    pub fn consumer(self, group: &str) -> Self {
+        self.require("group.id", group)
+            .require("enable.auto.commit", false)
+            .require("enable.auto.offset.store", false)
+            .require("isolation.level", "read_committed")
+            .require("auto.offset.reset", "error")
+    }
+
+    /// Bounds what a client prefetches. Small fetches also make a seek quick, and cost no throughput.
+    /// `wait` is how long the broker may park a fetch, and so how long a seek may wait behind one.
+    pub fn fetching(self, memory: Memory, wait: Duration) -> Self {
+        self.prefer("fetch.max.bytes", memory.fetch())
+            .prefer("max.partition.fetch.bytes", memory.fetch().min(256 << 10))
+            .prefer("queued.max.messages.kbytes", (memory.prefetch() >> 10).min(1 << 20))
+            .prefer("queued.min.messages", (memory.prefetch() / RECORD_OVERHEAD).min(10_000))
+            .prefer("fetch.wait.max.ms", wait.as_millis())
+            .prefer("fetch.queue.backoff.ms", 1)
+            .prefer("fetch.error.backoff.ms", 100)
+            // This limits what a consumer sends, not what it receives, but must not exceed `fetch.max.bytes`.
+            .require("message.max.bytes", 64 << 10)
+    }
+
+    /// Sets a value unless the job does.
+    pub fn prefer(self, name: &str, value: impl ToString) -> Self {
+        if self.properties.iter().any(|(own, _)| own == name) { self } else { self.require(name, value) }
+    }
+
+    pub fn require(mut self, name: &str, value: impl ToString) -> Self {
+        self.config.set(name, value.to_string());
+        self
+    }
+
+    pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(&self, context: C) -> Result<T> {
+        let mut config = self.config.clone();
+        config.set_log_level(RDKafkaLogLevel::Debug);
+        config
+            .create_with_context(context)
+            .map_err(|error| Error::Fatal(format!("`kafka.properties`: {}", refusal(error))))
+    }
+}
+
+/// Why librdkafka would refuse this setting, if it would.
+pub fn check_property(name: &str, value: &str) -> std::result::Result<(), String> {
+    ClientConfig::new().set(name, value).create_native_config().map(drop).map_err(refusal)
+}
+
+fn refusal(error: KafkaError) -> String {
+    match error {
+        // The error's own text would add the value, which may be a password.
+        KafkaError::ClientConfig(_, description, ..) => description,
+        other => other.to_string(),
+    }
+}
+
+/// Keeps a client's last complaint. Several clients make the same one many times a second while a broker is away,
+/// so it is logged only as the cause of a call that failed.
+#[derive(Debug, Default)]
+pub struct Complaints(Mutex<Option<String>>);
+
+impl Complaints {
+    pub fn take(&self) -> Option<String> {
+        self.0.lock().ok()?.take()
+    }
+}
+
+impl ClientContext for Complaints {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(target: "librdkafka", ?level, facility, "{message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(target: "librdkafka", %error, "{reason}");
+        // "1/1 brokers are down" follows every failure, and would hide the one that says why.
+        if let Ok(mut last) = self.0.lock()
+            && !reason.ends_with("brokers are down")
+        {
+            *last = Some(reason.into());
+        }
+    }
+}
+
+/// Words a failed call as one to try again.
+pub fn transient(doing: impl std::fmt::Display) -> impl FnOnce(KafkaError) -> Error {
+    move |error| Error::Transient(format!("cannot {doing}: {error}"))
+}

@@ -1,0 +1,30 @@
+//! The Kafka edge: the only user of rdkafka. It classifies each failure once, and decides nothing about data.
+
+mod admin;
+mod client;
+mod group;
+mod loader;
+mod native;
+mod reader;
+mod writer;
+
+pub use admin::{Admin, TopicSpec};
+pub use client::{Settings, check_property};
+pub use group::{Change, Group, Membership};
+pub use loader::Loader;
+pub use native::{Fetched, Message};
+pub use reader::{Delivery, Reader};
+pub use writer::{Topics, Writer};
+
+/// A failure, sorted by what the caller does next.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Waiting may cure it: the broker is away, or a topic does not exist yet.
+    #[error("{0}")]
+    Transient(String),
+    /// Only the operator can.
+    #[error("{0}")]
+    Fatal(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,150 @@
+//! Fetching: the partitions that a stage steers, delivered in runs.
+//!
+//! All partitions share one queue, so prefetch is bounded however many there are. The reader joins no group;
+//! [`super::Group`] does, on connections of its own, where no request waits behind a parked fetch.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::KafkaResult;
+use rdkafka::types::RDKafkaErrorCode;
+
+use super::Result;
+use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
+use super::group::list;
+use super::native::{Message, Queue};
+use crate::block::{Offset, Records, Source};
+use crate::stage::Steer;
+
+/// The most records in one pull: few enough to be still in the cache when a worker reads them.
+const PULL: usize = 2_048;
+
+impl ConsumerContext for Complaints {}
+
+#[derive(Debug)]
+pub enum Delivery {
+    Records(Source, Records<Message>),
+    /// Every record before this offset has been delivered.
+    CaughtUp(Source, Offset),
+    /// A log does not hold the offset that was asked for.
+    Truncated,
+    /// The client goes on trying.
+    Trouble(String),
+}
+
+pub struct Reader {
+    consumer: &'static BaseConsumer<Complaints>,
+    queue: Queue,
+    topics: Vec<String>,
+    /// Whether each assigned source is paused.
+    assigned: BTreeMap<Source, bool>,
+}
+
+impl Reader {
+    /// `wake` is called, from another thread, when there is something to pull. The client lasts as long as the process.
+    pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+        let consumer: BaseConsumer<_> = settings.require("enable.partition.eof", true).create(Complaints::default())?;
+        let consumer = &*Box::leak(Box::new(consumer));
+        Ok(Self { consumer, queue: Queue::new(consumer.client(), Box::new(wake)), topics, assigned: BTreeMap::new() })
+    }
+
+    /// After an error the source's position is unknown, and the stage must take it up again.
+    pub fn steer(&mut self, steer: Steer) -> Result<()> {
+        let result = match steer {
+            Steer::Fetch(source, offset) => self.fetch(source, offset),
+            Steer::Pause(source) => {
+                self.assigned.insert(source, true);
+                self.consumer.pause(&list(&self.topics, [(source, 0)]))
+            }
+            Steer::Release(source) => self.release(source),
+        };
+        result.map_err(transient("move within a partition"))
+    }
+
+    fn fetch(&mut self, source: Source, offset: Offset) -> KafkaResult<()> {
+        let topic = &self.topics[source.topic];
+        if self.assigned.contains_key(&source) {
+            // Resuming alone would not wake the thread that fetches; the seek after it does.
+            self.resume(source)?;
+            let topic = &self.topics[source.topic];
+            if self.consumer.seek(topic, source.partition, rdkafka::Offset::Offset(offset), CALL_TIMEOUT).is_ok() {
+                return Ok(());
+            }
+            // A partition that has not begun to fetch cannot seek, but can be assigned anew.
+            self.release(source)?;
+        } else {
+            self.queue.attach(topic, source.partition);
+        }
+        self.consumer.incremental_assign(&list(&self.topics, [(source, offset)]))?;
+        self.assigned.insert(source, false);
+        Ok(())
+    }
+
+    fn resume(&mut self, source: Source) -> KafkaResult<()> {
+        if self.assigned.insert(source, false) == Some(true) {
+            self.consumer.resume(&list(&self.topics, [(source, 0)]))?;
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, source: Source) -> KafkaResult<()> {
+        if self.assigned.contains_key(&source) {
+            // librdkafka remembers a pause past the assignment. Pausing first also voids, before this call
+            // returns, all that was fetched: a stale record after a rewind would look like a compaction gap.
+            let partition = list(&self.topics, [(source, 0)]);
+            self.consumer.pause(&partition)?;
+            self.consumer.incremental_unassign(&partition)?;
+            self.assigned.remove(&source);
+            self.consumer.resume(&partition)?;
+        }
+        Ok(())
+    }
+
+    /// Delivers what is ready, without waiting. Returns how many records and events that was.
+    pub fn pull(&mut self, mut deliver: impl FnMut(Delivery)) -> usize {
+        let mut batch = self.queue.take(PULL).peekable();
+        let count = batch.len();
+        while let Some(first) = batch.peek() {
+            let id = first.partition_id();
+            let topic = first.topic().and_then(|name| self.topics.iter().position(|topic| topic == name));
+            let mut records = Records::with_capacity(batch.len());
+            let mut event = None;
+            while event.is_none()
+                && let Some(fetched) = batch.next_if(|fetched| fetched.partition_id() == id)
+            {
+                match fetched.into_record() {
+                    Ok(record) => records.push(record),
+                    Err(error) => event = Some(error),
+                }
+            }
+            let Some(source) = topic.map(|topic| Source { topic, partition: id.1 }) else { continue };
+            if records.offsets().is_some() {
+                deliver(Delivery::Records(source, records));
+            }
+            match event {
+                None => {}
+                Some((RDKafkaErrorCode::PartitionEOF, end)) => deliver(Delivery::CaughtUp(source, end)),
+                Some((RDKafkaErrorCode::AutoOffsetReset, _)) => deliver(Delivery::Truncated),
+                Some((error, _)) => {
+                    let topic = &self.topics[source.topic];
+                    deliver(Delivery::Trouble(format!(
+                        "cannot read `{topic}` partition {}: {error}",
+                        source.partition
+                    )));
+                }
+            }
+        }
+        count
+    }
+
+    /// Whether the log holds records past `end` that cannot be read yet.
+    pub fn has_more_than(&self, source: Source, end: Offset) -> bool {
+        self.queue.high_watermark(&self.topics[source.topic], source.partition).is_some_and(|high| high > end)
+    }
+
+    /// Serves the client's logs and errors, which would pile up otherwise.
+    pub fn serve(&self) {
+        while self.consumer.poll(Duration::ZERO).is_some() {}
+    }
+}

@@ -1,0 +1,215 @@
+//! A validated job: everything that the job file says, with defaults filled in and expressions compiled.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::aggregate::Aggregate;
+use crate::filter::Filter;
+use crate::format::{Decoder, Field, Slot, TimeFormat};
+use crate::grouping::Grouping;
+use crate::time::Millis;
+use crate::window::Windows;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub name: String,
+    pub kafka: Connection,
+    pub input: Input,
+    pub windows: Windows,
+    /// `None` when sources never go idle.
+    pub idle_after: Option<Duration>,
+    pub aggregate: Aggregation,
+    pub overload: Overload,
+    pub runtime: Runtime,
+    pub output: Output,
+}
+
+#[derive(Clone, Default)]
+pub struct Connection {
+    pub brokers: Vec<String>,
+    pub properties: Vec<(String, String)>,
+}
+
+/// Leaves out the properties, which hold passwords.
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("brokers", &self.brokers).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug)]
+pub struct Input {
+    /// Sorted, so that a topic's index does not depend on how the job file lists them.
+    pub topics: Vec<String>,
+    pub start: Start,
+    pub decoder: Decoder,
+    pub filter: Option<Filter>,
+    /// `None` for the Kafka timestamp.
+    pub time: Option<TimeField>,
+    pub max_ahead: Millis,
+}
+
+/// Where a job with no committed offsets begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Earliest,
+    Latest,
+}
+
+#[derive(Debug)]
+pub struct TimeField {
+    pub field: Field,
+    pub slot: Slot,
+    pub format: TimeFormat,
+}
+
+#[derive(Debug)]
+pub struct Aggregation {
+    pub group_by: Vec<KeyPart>,
+    pub values: Vec<(String, Aggregate)>,
+    pub grouping: Grouping,
+}
+
+#[derive(Debug)]
+pub struct KeyPart {
+    pub name: String,
+    pub field: Field,
+    pub slot: Slot,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Overload {
+    pub latency_target: Option<Duration>,
+    pub control: Control,
+    /// The longest that a settled block waits for its transaction to begin.
+    pub batch_interval: Duration,
+}
+
+impl Overload {
+    /// The target that shedding enforces, if it does.
+    pub fn deadline(&self) -> Option<Duration> {
+        self.latency_target.filter(|_| self.control == Control::Deadline)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Control {
+    Deadline,
+    Off,
+}
+
+#[derive(Debug)]
+pub struct Runtime {
+    pub workers: usize,
+    pub locality_wait: Duration,
+    pub memory: Memory,
+    pub extra_cost: Duration,
+    pub extra_sleep: Duration,
+    pub http: Http,
+    pub instance: Option<String>,
+    pub merge_partitions: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Http {
+    Off,
+    /// The default address. A second instance on the host finds it busy, and runs without.
+    IfFree(SocketAddr),
+    At(SocketAddr),
+}
+
+/// The budget for buffers in bytes, and its shares. `docs/architecture.md` adds them up.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory(pub usize);
+
+impl Memory {
+    /// One fetch response as sent. Decompressed and split into records, it can be 100 times that.
+    pub fn fetch(self) -> usize {
+        (self.0 / 256).min(8 << 20)
+    }
+
+    /// What a client holds ready before it stops fetching.
+    pub fn prefetch(self) -> usize {
+        self.0 / 32
+    }
+
+    /// Records that are fetched but delayed.
+    pub fn delayed(self) -> usize {
+        self.0 / 8
+    }
+
+    /// Records that the workers hold.
+    pub fn mapping(self) -> usize {
+        self.0 / 16
+    }
+
+    /// The results and dead letters of one batch.
+    pub fn batch(self) -> usize {
+        self.0 / 32
+    }
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub topic: String,
+    pub ledger: String,
+    pub dead_letters: String,
+    pub partitions: Option<i32>,
+}
+
+impl Plan {
+    pub fn partials_topic(&self) -> String {
+        format!("{}-partials", self.name)
+    }
+
+    pub fn merge_group(&self) -> String {
+        format!("{}-merge", self.name)
+    }
+
+    /// Hashes the parts of the job that give stored state its meaning. The texts hashed are a stored format.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let key: Vec<_> = self.aggregate.group_by.iter().map(|part| format!("{}={}", part.name, part.field)).collect();
+        let values: Vec<_> = self.aggregate.values.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let window = format!("{}/{}", self.windows.size, self.windows.every);
+        let parts = [self.input.topics.join("\n"), window, key.join("\n"), values.join("\n")];
+        Fingerprint(parts.map(|part| format!("{:08x}", xxh3_64(part.as_bytes()) as u32)).join("."))
+    }
+}
+
+/// One short hash for each of [`Fingerprint::PARTS`], so that a change can be named.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Fingerprint(pub String);
+
+impl Fingerprint {
+    const PARTS: [&str; 4] = ["input.topics", "window.size or window.every", "aggregate.group_by", "aggregate.values"];
+
+    /// The settings in which `stored` differs.
+    pub fn changes(&self, stored: &Fingerprint) -> Vec<&'static str> {
+        let mut stored = stored.0.split('.');
+        let parts = Self::PARTS.into_iter().zip(self.0.split('.'));
+        parts.filter(|(_, hash)| stored.next() != Some(hash)).map(|(name, _)| name).collect()
+    }
+}
+
+/// A plan, joined by what only the cluster can say about it.
+#[derive(Debug)]
+pub struct Job {
+    pub plan: Plan,
+    pub fingerprint: Fingerprint,
+    /// Names this life of the job's stored state.
+    pub epoch: String,
+    /// The number of merge partitions.
+    pub shards: i32,
+    /// The largest message that the dead letter topic takes.
+    pub dead_letter_bytes: usize,
+}
+
+impl Job {
+    pub fn new(plan: Plan, epoch: String, shards: i32, dead_letter_bytes: usize) -> Self {
+        Self { fingerprint: plan.fingerprint(), plan, epoch, shards, dead_letter_bytes }
+    }
+}

@@ -1,0 +1,204 @@
+//! Drives the map stage: carries events to it and performs its actions.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+
+use super::committer::Committer;
+use super::pool::{Done, Pool};
+use super::scout::{self, Sighting};
+use super::setup::Deployment;
+use super::status::Part;
+use super::{Error, Shared, clock};
+use crate::event::Event;
+use crate::kafka::{Change, Delivery, Group, Membership, Message, Reader};
+use crate::stage::Outcome;
+use crate::stage::map::{Action, Batch, MapStage};
+use crate::time::Seconds;
+
+/// How often a stage looks at its group, and so the longest that it sleeps.
+pub const GROUP_POLL: Seconds = 0.05;
+
+/// How long a stage that stops waits for its group to let it go.
+pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Each sender is bounded at its source: by the tasks handed out, the one commit, and the pace of the samples.
+enum Input {
+    /// The client has something to pull.
+    Wake,
+    Done(Done<Message>),
+    Sighting(Sighting),
+    Outcome(Outcome),
+}
+
+struct Driver<'a> {
+    stage: MapStage<Message>,
+    group: &'a Group,
+    reader: Reader,
+    pool: Pool<Message>,
+    batches: Sender<(Batch, Option<Membership>)>,
+    shared: &'a Shared,
+    peers_wanted: Arc<AtomicBool>,
+    polled_at: Seconds,
+    joined: bool,
+    /// Whether the last transaction failed.
+    failing: bool,
+}
+
+pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
+    let Deployment { job, input: group, .. } = deployment;
+    let plan = &job.plan;
+    let writer = deployment.writer(&plan.name, plan.input.topics.clone());
+    let Some(mut committer) = Committer::start(writer, Part::Map, shared)? else { return Ok(()) };
+    let (inputs, inbox) = crossbeam_channel::unbounded();
+    // Nothing is left to tell once the driver has gone.
+    let tell = move |input| drop(inputs.send(input));
+
+    let interval = scout::sample_interval(plan);
+    let settings = deployment.settings.clone().consumer(&plan.name).fetching(plan.runtime.memory, interval);
+    let (wake, done, sighted) = (tell.clone(), tell.clone(), tell.clone());
+    let reader = Reader::new(settings, plan.input.topics.clone(), move || wake(Input::Wake))?;
+    let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
+
+    let peers_wanted = Arc::new(AtomicBool::new(false));
+    super::spawn("scout", shared, {
+        let (group, peers_wanted) = (Arc::clone(group), Arc::clone(&peers_wanted));
+        move |shared| scout::run(&group, interval, &peers_wanted, shared, |sighting| sighted(Input::Sighting(sighting)))
+    })?;
+    let (batches, sealed) = crossbeam_channel::bounded::<(Batch, Option<Membership>)>(1);
+    let committing = super::spawn("committer", shared, {
+        let job = Arc::clone(job);
+        move |shared| {
+            sealed.iter().try_for_each(|(batch, membership)| {
+                let transaction = batch.into_transaction(&job, clock::now().wall);
+                committer.commit(&transaction, membership.as_ref(), shared).map(|outcome| tell(Input::Outcome(outcome)))
+            })
+        }
+    })?;
+
+    group.join()?;
+    let stage = MapStage::new(Arc::clone(job), deployment.drain.clone(), clock::now().wall.unsigned_abs());
+    let polled_at = f64::NEG_INFINITY;
+    let mut driver =
+        Driver { stage, group, reader, pool, batches, shared, peers_wanted, polled_at, joined: false, failing: false };
+    let result = driver.run(&inbox);
+    shared.stop();
+    // The last transaction must end while this instance is still a member, or its offsets would be refused.
+    drop(driver);
+    let committed = committing.join().expect("a panic ends the process");
+    group.leave(LEAVE_TIMEOUT);
+    result.and(committed)
+}
+
+impl Driver<'_> {
+    fn run(&mut self, inbox: &Receiver<Input>) -> Result<(), Error> {
+        while !self.shared.is_stopping() {
+            inbox.try_iter().try_for_each(|input| self.handle(input))?;
+            self.follow_group()?;
+            self.act()?;
+            if self.stage.is_hungry() && self.pull() > 0 {
+                continue;
+            }
+            let deadline = self.stage.next_deadline().unwrap_or(f64::MAX).min(self.polled_at + GROUP_POLL);
+            if let Ok(input) = inbox.recv_timeout(clock::until(deadline)) {
+                self.handle(input)?;
+            }
+        }
+        // A drain can see its rows written before this thread has heard of the commit that led to them.
+        while self.stage.is_committing()
+            && let Ok(input) = inbox.recv_timeout(LEAVE_TIMEOUT)
+        {
+            self.handle(input)?;
+        }
+        while let Some(action) = self.stage.poll_action() {
+            if let Action::Report(event) = action {
+                self.shared.telemetry.report(event);
+            }
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, input: Input) -> Result<(), Error> {
+        match input {
+            Input::Wake => {}
+            Input::Done(done) => {
+                done.deliver(&mut self.stage).into_iter().for_each(|event| self.shared.telemetry.report(event))
+            }
+            Input::Outcome(outcome) => {
+                self.failing = outcome != Outcome::Committed;
+                self.stage.handle_outcome(clock::now(), outcome);
+            }
+            Input::Sighting(Sighting::Partitions(partitions)) => self.stage.handle_partitions(&partitions),
+            Input::Sighting(Sighting::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
+            Input::Sighting(Sighting::Ends(asked_at, ends)) => {
+                for (source, end) in ends {
+                    self.stage.handle_end(asked_at, source, end, self.reader.has_more_than(source, end));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_group(&mut self) -> Result<(), Error> {
+        let now = clock::now();
+        if now.steady - self.polled_at >= GROUP_POLL {
+            self.polled_at = now.steady;
+            self.reader.serve();
+            for change in self.shared.tolerate(Part::Map, self.group.poll())?.into_iter().flatten() {
+                self.joined = matches!(change, Change::Assigned(_));
+                match change {
+                    Change::Assigned(sources) => self.stage.handle_assigned(&sources),
+                    Change::Revoked(sources) => self.stage.handle_revoked(&sources),
+                }
+            }
+            self.peers_wanted.store(self.stage.needs_peers(), Ordering::Relaxed);
+            if self.joined && !self.failing && self.stage.is_working(now) {
+                self.shared.status.clear(Part::Map);
+            } else {
+                self.shared.status.wait(Part::Map, "the map stage is waiting for its partitions or for a commit");
+            }
+        }
+        if self.stage.needs_recovery() {
+            match self.shared.tolerate(Part::Map, self.group.recover())? {
+                Some(recovery) => self.stage.handle_recovered(clock::now(), &recovery)?,
+                None => self.shared.sleep(Duration::from_millis(100)),
+            }
+        }
+        Ok(())
+    }
+
+    fn act(&mut self) -> Result<(), Error> {
+        let now = clock::now();
+        self.stage.handle_tick(now);
+        while let Some(action) = self.stage.poll_action() {
+            match action {
+                Action::Steer(steer) => {
+                    if self.shared.tolerate(Part::Map, self.reader.steer(steer))?.is_none() {
+                        self.stage.handle_position_lost();
+                    }
+                }
+                Action::Map(task) => self.pool.map(now.steady, task),
+                Action::Reduce(task) => self.pool.reduce(task),
+                // If the committer has gone, it has stopped the run and says why.
+                Action::Commit(batch) => drop(self.batches.send((batch, self.group.membership()))),
+                Action::Report(event) => self.shared.telemetry.report(event),
+            }
+        }
+        Ok(())
+    }
+
+    fn pull(&mut self) -> usize {
+        let now = clock::now();
+        self.reader.pull(|delivery| match delivery {
+            Delivery::Records(source, records) => {
+                self.shared.telemetry.report(Event::Fetched { records: records.as_slice().len() as u64 });
+                self.stage.handle_records(now, source, records);
+            }
+            Delivery::CaughtUp(source, end) => self.stage.handle_caught_up(source, end),
+            Delivery::Truncated => self.stage.handle_position_lost(),
+            Delivery::Trouble(cause) => self.shared.status.complain(Part::Map, &cause),
+        })
+    }
+}

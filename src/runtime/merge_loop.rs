@@ -1,0 +1,151 @@
+//! Drives the merge stage, and trims the partials topic behind it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::Sender;
+
+use super::committer::Committer;
+use super::map_loop::{GROUP_POLL, LEAVE_TIMEOUT};
+use super::setup::Deployment;
+use super::status::Part;
+use super::{Error, Shared, clock};
+use crate::block::{Offset, Record, Source};
+use crate::kafka::{Admin, Change, Delivery, Group, Reader};
+use crate::stage::Outcome;
+use crate::stage::merge::{Action, Ending, MergeStage};
+use crate::time::Seconds;
+
+const TRIM_EVERY: Seconds = 30.0;
+
+/// The merge stage never seeks, and the broker answers a parked fetch as soon as a parcel is committed.
+const FETCH_WAIT: Duration = Duration::from_millis(250);
+
+struct Driver<'a> {
+    stage: MergeStage,
+    group: &'a Group,
+    reader: Reader,
+    committer: Committer,
+    shared: &'a Shared,
+    trims: Sender<Vec<(Source, Offset)>>,
+    trimmed_at: Seconds,
+    joined: bool,
+    /// Whether the last transaction failed.
+    failing: bool,
+}
+
+pub fn run(deployment: &Deployment, admin: Admin, shared: &Shared) -> Result<(), Error> {
+    let plan = &deployment.job.plan;
+    let (name, topic) = (plan.merge_group(), plan.partials_topic());
+    let Some(committer) = Committer::start(deployment.writer(&name, vec![topic.clone()]), Part::Merge, shared)? else {
+        return Ok(());
+    };
+    let (wake, woken) = crossbeam_channel::bounded(1);
+    let settings = deployment.settings.clone().consumer(&name).fetching(plan.runtime.memory, FETCH_WAIT);
+    let reader = Reader::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?;
+
+    let (trims, wanted) = crossbeam_channel::bounded(1);
+    super::thread("trimmer", move || {
+        for error in wanted.iter().filter_map(|offsets| admin.trim(&topic, offsets).err()) {
+            tracing::warn!("{error}; it grows until this works");
+        }
+    })?;
+
+    let mut stage = MergeStage::new(Arc::clone(&deployment.job));
+    if let Some(ends) = deployment.drain.clone() {
+        stage.end_at(Ending { ends, for_good: false });
+    }
+    let group = &deployment.merge_group()?;
+    group.join()?;
+    let trimmed_at = clock::now().steady;
+    let mut driver =
+        Driver { stage, group, reader, committer, shared, trims, trimmed_at, joined: false, failing: false };
+    let mut result = Ok(());
+    while result.is_ok() && !shared.is_stopping() && !driver.stage.is_finished() {
+        result = driver.turn().map(|busy| {
+            if !busy {
+                _ = woken.recv_timeout(Duration::from_secs_f64(GROUP_POLL));
+            }
+        });
+    }
+    shared.stop();
+    group.leave(LEAVE_TIMEOUT);
+    result
+}
+
+impl Driver<'_> {
+    /// Returns whether there was anything to do.
+    fn turn(&mut self) -> Result<bool, Error> {
+        self.follow_group()?;
+        let steered = self.act()?;
+        let pulled = self.pull()?;
+        let now = clock::now().steady;
+        if now - self.trimmed_at >= TRIM_EVERY {
+            self.trimmed_at = now;
+            let offsets: Vec<_> = self.stage.low_waters().collect();
+            // If the last trim is still under way, the next one does this one's work too.
+            _ = (!offsets.is_empty()).then(|| self.trims.try_send(offsets));
+        }
+        Ok(steered || pulled)
+    }
+
+    fn follow_group(&mut self) -> Result<(), Error> {
+        self.reader.serve();
+        for change in self.shared.tolerate(Part::Merge, self.group.poll())?.into_iter().flatten() {
+            self.joined = matches!(change, Change::Assigned(_));
+            match change {
+                Change::Assigned(sources) => self.stage.handle_assigned(&sources),
+                Change::Revoked(sources) => self.stage.handle_revoked(&sources),
+            }
+        }
+        if self.stage.needs_recovery()
+            && let Some(recovery) = self.shared.tolerate(Part::Merge, self.group.recover())?
+        {
+            self.stage.handle_recovered(&recovery)?;
+        }
+        if self.joined && !self.failing && !self.stage.needs_recovery() {
+            self.shared.status.clear(Part::Merge);
+        } else {
+            self.shared.status.wait(Part::Merge, "the merge stage is waiting for its partitions or for a commit");
+        }
+        Ok(())
+    }
+
+    fn act(&mut self) -> Result<bool, Error> {
+        self.stage.handle_tick(clock::now());
+        let mut acted = false;
+        while let Some(action) = self.stage.poll_action() {
+            acted = true;
+            match action {
+                Action::Steer(steer) => {
+                    if self.shared.tolerate(Part::Merge, self.reader.steer(steer))?.is_none() {
+                        self.stage.handle_position_lost();
+                    }
+                }
+                Action::Commit(transaction) => {
+                    let outcome = self.committer.commit(&transaction, self.group.membership().as_ref(), self.shared)?;
+                    self.failing = outcome != Outcome::Committed;
+                    self.stage.handle_outcome(clock::now(), outcome);
+                }
+                Action::Report(event) => self.shared.telemetry.report(event),
+            }
+        }
+        Ok(acted)
+    }
+
+    fn pull(&mut self) -> Result<bool, Error> {
+        let mut folded = Ok(());
+        let pulled = self.reader.pull(|delivery| match delivery {
+            Delivery::Records(source, parcels) if folded.is_ok() => {
+                let mut parcels = parcels.as_slice().iter();
+                folded = parcels.try_for_each(|parcel| {
+                    self.stage.handle_parcel(source, parcel.offset(), parcel.value().unwrap_or_default())
+                });
+            }
+            Delivery::Records(..) | Delivery::CaughtUp(..) => {}
+            Delivery::Truncated => self.stage.handle_position_lost(),
+            Delivery::Trouble(cause) => self.shared.status.complain(Part::Merge, &cause),
+        });
+        Ok(folded.map(|()| pulled > 0)?)
+    }
+}

@@ -1,0 +1,133 @@
+//! Threads and clocks: what drives the stages against Kafka, or against a file.
+//!
+//! | thread | does |
+//! |---|---|
+//! | map | owns the map stage; pulls, seeks and follows its group |
+//! | worker | maps and reduces |
+//! | committer | makes the map stage's transactions, while the next batch fills |
+//! | scout | samples the ends of the input, and looks for new partitions |
+//! | merge | owns the merge stage, and makes its transactions |
+//! | main | serves HTTP and signals |
+
+pub mod clock;
+mod committer;
+mod instance;
+pub mod local;
+mod map_loop;
+mod merge_loop;
+mod pool;
+mod scout;
+mod setup;
+mod status;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+pub use setup::input_partitions;
+pub use status::Status;
+
+use crate::fault::Fault;
+use crate::kafka::{self, Admin};
+use crate::plan::Plan;
+use crate::telemetry::Telemetry;
+use status::Part;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error(transparent)]
+    Kafka(#[from] kafka::Error),
+    #[error("{0}: {1}")]
+    Io(String, std::io::Error),
+}
+
+/// What all of a run's threads share.
+#[derive(Debug)]
+pub struct Shared {
+    pub telemetry: Telemetry,
+    pub status: Status,
+    stopping: AtomicBool,
+}
+
+impl Shared {
+    pub fn new(plan: &Plan) -> Arc<Self> {
+        Arc::new(Self { telemetry: Telemetry::new(plan), status: Status::default(), stopping: AtomicBool::new(false) })
+    }
+
+    /// Asks every thread to finish what it is committing, leave its group and return.
+    pub fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    /// Sleeps, but not past a request to stop.
+    fn sleep(&self, time: Duration) {
+        let until = clock::now().steady + time.as_secs_f64();
+        while !self.is_stopping() && clock::now().steady < until {
+            std::thread::sleep(clock::until(until).min(Duration::from_millis(100)));
+        }
+    }
+
+    /// Logs a failure that waiting may cure, and turns it into `None`.
+    fn tolerate<T>(&self, part: Part, result: kafka::Result<T>) -> Result<Option<T>, Error> {
+        match result {
+            Ok(value) => Ok(Some(value)),
+            Err(kafka::Error::Transient(cause)) => {
+                self.status.complain(part, &cause);
+                Ok(None)
+            }
+            Err(fatal) => Err(fatal.into()),
+        }
+    }
+
+    /// Calls until it works. `None` if the run stops first.
+    fn insist<T>(&self, part: Part, mut call: impl FnMut() -> kafka::Result<T>) -> Result<Option<T>, Error> {
+        while !self.is_stopping() {
+            if let Some(value) = self.tolerate(part, call())? {
+                return Ok(Some(value));
+            }
+            self.sleep(Duration::from_millis(500));
+        }
+        Ok(None)
+    }
+}
+
+/// Runs a job against Kafka until [`Shared::stop`], or with `drain` until all that the input held at the start is written.
+pub fn run(plan: Plan, drain: bool, shared: &Arc<Shared>) -> Result<(), Error> {
+    let admin = Admin::new(&plan.kafka)?;
+    let Some(deployment) = setup::deploy(plan, &admin, drain, shared)? else { return Ok(()) };
+    let deployment = Arc::new(deployment);
+    let map = spawn("map", shared, {
+        let deployment = Arc::clone(&deployment);
+        move |shared| map_loop::run(&deployment, shared)
+    })?;
+    let merge = spawn("merge", shared, move |shared| merge_loop::run(&deployment, admin, shared))?;
+    let results = [map, merge].map(|thread| thread.join().expect("a panic ends the process"));
+    shared.telemetry.finish();
+    results.into_iter().collect()
+}
+
+/// Starts a thread whose end, for whatever reason, stops the run.
+fn spawn(
+    name: &str,
+    shared: &Arc<Shared>,
+    body: impl FnOnce(&Arc<Shared>) -> Result<(), Error> + Send + 'static,
+) -> Result<JoinHandle<Result<(), Error>>, Error> {
+    let shared = Arc::clone(shared);
+    thread(name, move || {
+        let result = body(&shared);
+        shared.stop();
+        result
+    })
+}
+
+fn thread<T: Send + 'static>(name: &str, body: impl FnOnce() -> T + Send + 'static) -> Result<JoinHandle<T>, Error> {
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(body);
+    spawned.map_err(|error| Error::Io(format!("cannot start thread {name}"), error))
+}

@@ -1,0 +1,65 @@
+//! Asks the cluster what the map stage cannot learn from records: where the logs end, how many there are, and
+//! how far other instances have got. These calls can block, so they have a thread of their own.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use super::status::Part;
+use super::{Error, Shared, clock};
+use crate::block::Source;
+use crate::kafka::Group;
+use crate::plan::Plan;
+use crate::stage::{Committed, Ends};
+use crate::time::Seconds;
+
+const PARTITIONS_EVERY: Seconds = 5.0;
+const PEERS_EVERY: Seconds = 0.25;
+
+/// An answer, with the time at which it was asked for.
+#[derive(Debug)]
+pub enum Sighting {
+    Partitions(Vec<i32>),
+    Ends(Seconds, Ends),
+    Peers(Seconds, BTreeMap<Source, Committed>),
+}
+
+/// How often the ends are sampled, which is also how much too old an offset may be taken for.
+pub fn sample_interval(plan: &Plan) -> Duration {
+    let from_target = plan.overload.deadline().map_or(Duration::MAX, |target| target / 50);
+    from_target.clamp(Duration::from_millis(5), Duration::from_millis(100))
+}
+
+pub fn run(
+    group: &Group,
+    interval: Duration,
+    peers_wanted: &AtomicBool,
+    shared: &Shared,
+    tell: impl Fn(Sighting),
+) -> Result<(), Error> {
+    let mut partitions = Vec::new();
+    let (mut partitions_at, mut peers_at) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
+    while !shared.is_stopping() {
+        let asked_at = clock::now().steady;
+        let mut look = || {
+            if asked_at - partitions_at >= PARTITIONS_EVERY {
+                partitions = group.partitions()?;
+                partitions_at = asked_at;
+                tell(Sighting::Partitions(partitions.clone()));
+            }
+            tell(Sighting::Ends(asked_at, group.ends(&partitions)?));
+            if peers_wanted.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
+                peers_at = asked_at;
+                tell(Sighting::Peers(asked_at, group.committed(&partitions)?));
+            }
+            Ok(())
+        };
+        if shared.tolerate(Part::Input, look())?.is_some() {
+            shared.status.clear(Part::Input);
+            shared.sleep(clock::until(asked_at + interval.as_secs_f64()));
+        } else {
+            shared.sleep(Duration::from_millis(200));
+        }
+    }
+    Ok(())
+}

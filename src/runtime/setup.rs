@@ -1,0 +1,105 @@
+//! What a run needs before it can start: its input, its own topics, and its name.
+
+use std::sync::Arc;
+
+use super::instance::Instance;
+use super::status::Part;
+use super::{Error, Shared};
+use crate::kafka::{self, Admin, Group, Settings, TopicSpec, Topics, Writer};
+use crate::plan::{Job, Plan};
+use crate::stage::Ends;
+
+/// Every batch writes to each merge partition, so more than the instances can use only slows commits.
+const SHARDS_DEFAULT_MAX: i32 = 4;
+
+/// Kafka's and librdkafka's default limit for a message.
+const MESSAGE_BYTES: usize = 1_000_000;
+
+/// Parcels are deleted by trimming alone: a window may stay open for longer than any retention.
+const PARTIALS_SETTINGS: [(&str, &str); 5] = [
+    ("cleanup.policy", "delete"),
+    ("retention.ms", "-1"),
+    ("retention.bytes", "-1"),
+    ("segment.bytes", "67108864"),
+    ("max.message.bytes", "2097152"),
+];
+
+pub struct Deployment {
+    pub job: Arc<Job>,
+    /// Where the input ended at the start, for a run that drains.
+    pub drain: Option<Ends>,
+    pub settings: Settings,
+    pub input: Arc<Group>,
+    instance: Instance,
+    batch_bytes: usize,
+}
+
+/// The partition count of each input topic.
+pub fn input_partitions(plan: &Plan, admin: &Admin) -> kafka::Result<Vec<i32>> {
+    let missing = |topic| kafka::Error::Transient(format!("input topic `{topic}` does not exist"));
+    plan.input.topics.iter().map(|topic| admin.partitions(topic)?.ok_or_else(|| missing(topic))).collect()
+}
+
+/// Waits for the cluster and the input. `None` if the run stops first.
+pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result<Option<Deployment>, Error> {
+    let instance = Instance::claim(&plan)?;
+    let settings = Settings::new(&plan.kafka);
+    let input = Arc::new(Group::new(settings.clone(), &plan.name, &instance.name, plan.input.topics.clone())?);
+    let prepare = || {
+        let partitions = input_partitions(&plan, admin)?;
+        let drain = drain.then(|| input.ends(&partitions)).transpose()?;
+        let shards = create_topics(&plan, admin, partitions.iter().sum())?;
+        Ok((drain, shards, admin.topic_id(&plan.partials_topic())?))
+    };
+    let Some((drain, shards, topic_id)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
+    let limit = |topic| admin.message_limit(topic).map_or(MESSAGE_BYTES, |limit| limit.min(MESSAGE_BYTES));
+    let dead_letter_bytes = limit(&plan.output.dead_letters);
+    let batch_bytes = dead_letter_bytes.min(limit(&plan.output.topic)).min(limit(&plan.output.ledger));
+    // All instances see the same id, and starting afresh makes a new one.
+    let job = Arc::new(Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), shards, dead_letter_bytes));
+    tracing::info!(
+        instance = instance.name,
+        epoch = job.epoch,
+        workers = job.plan.runtime.workers,
+        "starting job `{}`",
+        job.plan.name
+    );
+    Ok(Some(Deployment { job, drain, settings, input, instance, batch_bytes }))
+}
+
+/// Returns the number of merge partitions.
+fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Result<i32> {
+    let output = &plan.output;
+    let rows = (&output.topic, output.partitions.unwrap_or(input_partitions));
+    for (name, partitions) in [rows, (&output.ledger, 1), (&output.dead_letters, 1)] {
+        admin.ensure(&TopicSpec { name, partitions, settings: &[] })?;
+    }
+    let (name, wanted) = (plan.partials_topic(), plan.runtime.merge_partitions);
+    let partitions = wanted.unwrap_or(input_partitions.min(SHARDS_DEFAULT_MAX));
+    let shards = admin.ensure(&TopicSpec { name: &name, partitions, settings: &PARTIALS_SETTINGS })?;
+    match wanted {
+        Some(wanted) if wanted != shards => Err(kafka::Error::Fatal(format!(
+            "`runtime.merge_partitions` is {wanted}, but it is fixed for the job's life and `{name}` has {shards}. \
+             Set it to {shards}, or give the job another `name`"
+        ))),
+        _ => Ok(shards),
+    }
+}
+
+impl Deployment {
+    pub fn merge_group(&self) -> kafka::Result<Group> {
+        let plan = &self.job.plan;
+        Group::new(self.settings.clone(), &plan.merge_group(), &self.instance.name, vec![plan.partials_topic()])
+    }
+
+    /// The writer of the stage that reads `sources` as `group`.
+    pub fn writer(&self, group: &str, sources: Vec<String>) -> Writer {
+        let (plan, batch_bytes) = (&self.job.plan, self.batch_bytes);
+        let (rows, ledger) = (plan.output.topic.clone(), plan.output.ledger.clone());
+        let (dead_letters, partials) = (plan.output.dead_letters.clone(), plan.partials_topic());
+        let topics = Topics { rows, ledger, dead_letters, partials, sources, batch_bytes };
+        // No name has a colon, so no two groups and instances make the same id.
+        let id = format!("{group}:{}", self.instance.name);
+        Writer::new(self.settings.clone(), &id, topics, plan.runtime.memory)
+    }
+}

@@ -1,0 +1,241 @@
+//! The map stage: input offsets to parcels, ledger rows and dead letters, in the first transaction.
+//!
+//! After anything that puts uncommitted work in doubt (a revocation, a failed commit, a truncated log) it drops
+//! that work and takes its sources up again from their committed offsets. That costs a replay of two batches at
+//! most, and leaves one way to recover, which every start exercises.
+
+mod batch;
+mod commit;
+mod cursor;
+mod feed;
+mod idle;
+mod recover;
+mod task;
+mod tick;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+pub use batch::Batch;
+pub use task::{MapTask, Mapped, Mapper, ReduceTask, Reduced};
+
+use super::{Committed, Ends, Outcome, Recovery, Steer};
+use crate::admission::Admission;
+use crate::block::{Offset, Record, Records, Source};
+use crate::event::Event;
+use crate::fault::Fault;
+use crate::ledger::{Entry, Fate};
+use crate::plan::Job;
+use crate::time::{Now, Seconds};
+use commit::Batches;
+use cursor::Cursor;
+use feed::Feed;
+use idle::{IdleClock, Quiet};
+use recover::Checkpoints;
+
+#[derive(Debug)]
+pub enum Action<R> {
+    Steer(Steer),
+    Map(MapTask<R>),
+    Reduce(ReduceTask),
+    /// Commit this under the group membership of this very moment, then call [`MapStage::handle_outcome`].
+    Commit(Batch),
+    Report(Event),
+}
+
+/// A source that is being read.
+#[derive(Debug)]
+struct Reading<R> {
+    feed: Feed<R>,
+    cursor: Cursor<R>,
+    quiet: Quiet,
+    /// Where a draining run stops.
+    stop: Offset,
+}
+
+#[derive(Debug)]
+pub struct MapStage<R> {
+    job: Arc<Job>,
+    /// Set for a run that drains, which never sheds and is never idle.
+    drain: Option<Ends>,
+    owned: BTreeSet<Source>,
+    /// The owned sources that have been taken up.
+    sources: BTreeMap<Source, Reading<R>>,
+    lease: u64,
+    partitions: Vec<i32>,
+    admission: Admission,
+    decided_at: Seconds,
+    reported_at: Seconds,
+    /// The tasks that workers hold, and their offsets.
+    running: (usize, u64),
+    batches: Batches,
+    idle_clock: IdleClock,
+    /// What all sources had committed, and when that was read.
+    peers: (Seconds, Checkpoints),
+    actions: VecDeque<Action<R>>,
+}
+
+impl<R: Record> MapStage<R> {
+    pub fn new(job: Arc<Job>, drain: Option<Ends>, seed: u64) -> Self {
+        let overload = job.plan.overload;
+        let target = overload.deadline().filter(|_| drain.is_none()).map(|target| target.as_secs_f64());
+        Self {
+            admission: Admission::new(target, job.plan.runtime.workers, seed),
+            batches: Batches::new(overload.batch_interval.as_secs_f64()),
+            job,
+            drain,
+            owned: BTreeSet::new(),
+            sources: BTreeMap::new(),
+            lease: 0,
+            partitions: Vec::new(),
+            decided_at: f64::NEG_INFINITY,
+            reported_at: f64::NEG_INFINITY,
+            running: (0, 0),
+            idle_clock: IdleClock::default(),
+            peers: (f64::NEG_INFINITY, Checkpoints::new()),
+            actions: VecDeque::new(),
+        }
+    }
+
+    /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
+    pub fn poll_action(&mut self) -> Option<Action<R>> {
+        self.actions.pop_front()
+    }
+
+    pub fn handle_assigned(&mut self, sources: &[Source]) {
+        self.owned.extend(sources);
+    }
+
+    pub fn handle_revoked(&mut self, sources: &[Source]) {
+        for source in sources {
+            self.owned.remove(source);
+            self.admission.remove(*source);
+        }
+        if sources.iter().any(|source| self.sources.contains_key(source)) {
+            self.start_over();
+        }
+    }
+
+    /// The client cannot go on from where it was: a log was truncated, or a seek failed.
+    pub fn handle_position_lost(&mut self) {
+        self.start_over();
+    }
+
+    fn start_over(&mut self) {
+        self.lease += 1;
+        self.batches.discard();
+        let released = std::mem::take(&mut self.sources).into_keys();
+        self.actions.extend(released.map(|source| Action::Steer(Steer::Release(source))));
+    }
+
+    /// Whether the stage is waiting for [`Self::handle_recovered`].
+    pub fn needs_recovery(&self) -> bool {
+        // A commit that is under way may yet move the offsets.
+        self.sources.len() < self.owned.len() && !self.is_committing()
+    }
+
+    /// Whether the stage is waiting for [`Self::handle_outcome`].
+    pub fn is_committing(&self) -> bool {
+        self.batches.is_committing()
+    }
+
+    /// Whether every owned source is being read, and the output takes what is written.
+    pub fn is_working(&self, now: Now) -> bool {
+        self.sources.len() == self.owned.len() && !self.batches.is_stuck(now.steady)
+    }
+
+    pub fn handle_recovered(&mut self, now: Now, recovery: &Recovery) -> Result<(), Fault> {
+        let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
+        super::raise(&mut self.partitions, &recovery.partitions);
+        let promised = self.sources.values().map(|reading| reading.cursor.state.promise).min();
+        for &source in &self.owned {
+            // A partition can be assigned a moment before the metadata shows it; the next recovery has it.
+            let Some(log) = recovery.logs.get(&source).filter(|_| !self.sources.contains_key(&source)) else {
+                continue;
+            };
+            let (offset, state) = recover::start(&self.job, source, recovery, &checkpoints, promised)?;
+            let mut cursor = Cursor::new(source, offset, state);
+            if offset < log.start {
+                cursor.push_bare(Entry::bare(source, offset..log.start, Fate::Lost));
+            }
+            let next = offset.max(log.start);
+            self.admission.add(now.steady, source, next, log.end);
+            let stop = self.drain.as_ref().map_or(Offset::MAX, |ends| ends.get(&source).copied().unwrap_or(0));
+            let (feed, quiet) = (Feed::new(source, next), Quiet::new(now.steady, log.end));
+            self.sources.insert(source, Reading { feed, cursor, quiet, stop });
+        }
+        // Until a first commit fixes it, `start = "latest"` would mean another place after a crash.
+        self.batches.touch(f64::NEG_INFINITY);
+        self.decided_at = f64::NEG_INFINITY;
+        Ok(())
+    }
+
+    /// The input topics now have this many partitions.
+    pub fn handle_partitions(&mut self, partitions: &[i32]) {
+        super::raise(&mut self.partitions, partitions);
+    }
+
+    /// A request sent at `asked_at` found the readable log of `source` to end at `end`. `uncommitted` says that
+    /// more lies behind a producer's open transaction.
+    pub fn handle_end(&mut self, asked_at: Seconds, source: Source, end: Offset, uncommitted: bool) {
+        self.admission.handle_end(asked_at, source, end);
+        if let Some(reading) = self.sources.get_mut(&source) {
+            reading.quiet.handle_end(asked_at, end, uncommitted);
+        }
+    }
+
+    /// Whether an idle source needs to know, by [`Self::handle_peers`], how far other instances have got.
+    pub fn needs_peers(&self) -> bool {
+        self.sources.len() < Source::all(&self.partitions).count()
+            && self.sources.values().any(|reading| reading.cursor.state.idle)
+    }
+
+    pub fn handle_peers(&mut self, asked_at: Seconds, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {
+        self.peers = (asked_at, recover::checkpoints(&self.job, committed)?);
+        Ok(())
+    }
+
+    pub fn handle_records(&mut self, now: Now, source: Source, records: Records<R>) {
+        let Some(reading) = self.sources.get_mut(&source) else { return };
+        reading.quiet.handle_record(now.steady);
+        if let Some(took) = reading.feed.handle_records(now.steady, records) {
+            self.admission.costs.handle_sought(took);
+        }
+    }
+
+    /// The client has delivered every record of `source` before `end`.
+    pub fn handle_caught_up(&mut self, source: Source, end: Offset) {
+        if let Some(reading) = self.sources.get_mut(&source) {
+            reading.feed.handle_caught_up(end);
+        }
+    }
+
+    /// A worker spent `took` on a block.
+    pub fn handle_mapped(&mut self, mapped: Mapped<R>, took: Seconds) {
+        let work = tick::work(&mapped.task);
+        self.running = (self.running.0 - 1, self.running.1 - work);
+        self.admission.costs.handle_mapped(work, took, self.admission.task_time());
+        let ticket = &mapped.task.ticket;
+        if let Some(reading) = self.sources.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease) {
+            reading.cursor.handle_mapped(mapped);
+        }
+    }
+
+    pub fn handle_reduced(&mut self, reduced: Reduced) {
+        self.batches.handle_reduced(reduced);
+    }
+
+    pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+        let receipt = self.batches.take_receipt();
+        if outcome != Outcome::Committed {
+            return self.start_over();
+        }
+        for (source, offset) in receipt.offsets {
+            self.admission.handle_committed(source, offset);
+        }
+        if let Some(opened_at) = receipt.opened_at.filter(|opened_at| opened_at.is_finite()) {
+            self.admission.costs.handle_committed(now.steady - receipt.sent_at, now.steady - opened_at);
+        }
+        self.actions.push_back(Action::Report(Event::Settled { entries: receipt.entries, wall: now.wall }));
+    }
+}

@@ -1,0 +1,188 @@
+//! The merge stage: parcels to result rows, in the second transaction. It never sheds.
+//!
+//! Its state is the partials topic itself. It commits the first offset that an open window still needs, and a mark
+//! of what it has written; a new owner replays from there and writes only what lies past the mark.
+
+mod panes;
+mod shard;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::{Committed, Ends, Outcome, Recovery, Steer, Transaction};
+use crate::block::{Offset, Source};
+use crate::checkpoint;
+use crate::event::Event;
+use crate::fault::Fault;
+use crate::output::Destination;
+use crate::parcel::{DecodeError, Parcel};
+use crate::plan::Job;
+use crate::time::{Now, Seconds};
+use shard::{Shard, Step};
+
+/// With no rows to write, offsets are still committed this often, so that the partials topic can be trimmed.
+const CHECKPOINT_EVERY: Seconds = 5.0;
+
+#[derive(Debug)]
+pub enum Action {
+    Steer(Steer),
+    /// Commit this under the group membership of this very moment, then call [`MergeStage::handle_outcome`].
+    Commit(Transaction),
+    Report(Event),
+}
+
+/// Where a run's input ends, and what becomes of the windows that are open there.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub ends: Ends,
+    /// Whether they close, because no more can ever come. Otherwise they get provisional rows.
+    pub for_good: bool,
+}
+
+#[derive(Debug)]
+struct Pending {
+    steps: Vec<(Source, Step)>,
+    rows: u64,
+}
+
+#[derive(Debug)]
+pub struct MergeStage {
+    job: Arc<Job>,
+    ending: Option<Ending>,
+    owned: BTreeSet<Source>,
+    /// The owned partitions that have been taken up.
+    shards: BTreeMap<Source, Shard>,
+    pending: Option<Pending>,
+    committed_at: Seconds,
+    actions: VecDeque<Action>,
+}
+
+impl MergeStage {
+    pub fn new(job: Arc<Job>) -> Self {
+        let (owned, shards, actions) = Default::default();
+        Self { job, ending: None, owned, shards, pending: None, committed_at: f64::NEG_INFINITY, actions }
+    }
+
+    /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    pub fn end_at(&mut self, ending: Ending) {
+        self.ending = Some(ending);
+    }
+
+    /// Whether all that the ending asks for is committed.
+    pub fn is_finished(&self) -> bool {
+        // A member's first assignment may be empty, while the others have yet to give up its share.
+        !self.owned.is_empty()
+            && self.owned.iter().all(|source| self.shards.get(source).is_some_and(Shard::is_finished))
+    }
+
+    pub fn handle_assigned(&mut self, sources: &[Source]) {
+        self.owned.extend(sources);
+    }
+
+    pub fn handle_revoked(&mut self, sources: &[Source]) {
+        for source in sources {
+            self.owned.remove(source);
+            self.release(*source);
+        }
+    }
+
+    /// The client cannot go on from where it was: a log was truncated, or a seek failed.
+    pub fn handle_position_lost(&mut self) {
+        self.owned.clone().into_iter().for_each(|source| self.release(source));
+    }
+
+    fn release(&mut self, source: Source) {
+        self.actions.extend(self.shards.remove(&source).map(|_| Action::Steer(Steer::Release(source))));
+    }
+
+    /// Whether the stage is waiting for [`Self::handle_recovered`].
+    pub fn needs_recovery(&self) -> bool {
+        self.shards.len() < self.owned.len() && self.pending.is_none()
+    }
+
+    pub fn handle_recovered(&mut self, recovery: &Recovery) -> Result<(), Fault> {
+        for &source in &self.owned {
+            let Some(log) = recovery.logs.get(&source).filter(|_| !self.shards.contains_key(&source)) else { continue };
+            let (offset, mark) = match recovery.committed.get(&source) {
+                Some(Committed { offset, metadata }) => {
+                    (*offset, Some(checkpoint::decode(&self.job, &self.job.plan.merge_group(), metadata)?))
+                }
+                None => (0, None),
+            };
+            if offset < log.start {
+                return Err(Fault::ParcelsLost {
+                    topic: self.job.plan.partials_topic(),
+                    shard: source.partition,
+                    offset,
+                });
+            }
+            self.shards.insert(source, Shard::new(source.partition, offset, mark));
+            self.actions.push_back(Action::Steer(Steer::Fetch(source, offset)));
+        }
+        Ok(())
+    }
+
+    pub fn handle_parcel(&mut self, source: Source, offset: Offset, bytes: &[u8]) -> Result<(), Fault> {
+        let Some(shard) = self.shards.get_mut(&source) else { return Ok(()) };
+        let topic = || self.job.plan.partials_topic();
+        let parcel = Parcel::decode(bytes).map_err(|error| match error {
+            DecodeError::Version(version) => {
+                Fault::UnknownVersion { what: format!("the parcels in `{}`", topic()), version: version.into() }
+            }
+            _ => Fault::BadParcel { topic: topic(), shard: source.partition, offset, cause: error.to_string() },
+        })?;
+        Fault::check_fingerprint(&self.job, &parcel.fingerprint)?;
+        self.actions.extend(shard.fold(&self.job, offset, &parcel)?.into_iter().map(Action::Report));
+        Ok(())
+    }
+
+    /// Writes the windows that the parcels so far have closed.
+    pub fn handle_tick(&mut self, now: Now) {
+        if self.pending.is_some() {
+            return;
+        }
+        let mut transaction = Transaction::default();
+        let mut steps = Vec::new();
+        for (&source, shard) in &self.shards {
+            steps.push((source, shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages)));
+        }
+        let checkpoint_due = now.steady - self.committed_at >= CHECKPOINT_EVERY;
+        let worthwhile = |(source, step): &(Source, Step)| self.shards[source].is_moved_by(step, checkpoint_due);
+        if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
+            return;
+        }
+        let committed =
+            |step: &Step| Committed { offset: step.low_water, metadata: checkpoint::encode(&self.job, &step.mark) };
+        transaction.offsets = steps.iter().map(|(source, step)| (*source, committed(step))).collect();
+        let rows = transaction.messages.iter().filter(|message| message.to == Destination::Rows).count() as u64;
+        self.pending = Some(Pending { steps, rows });
+        self.actions.push_back(Action::Commit(transaction));
+    }
+
+    pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+        let Pending { steps, rows } = self.pending.take().expect("only a transaction that was sent has an outcome");
+        match outcome {
+            Outcome::Committed => {
+                self.committed_at = now.steady;
+                for (source, step) in steps {
+                    if let Some(shard) = self.shards.get_mut(&source) {
+                        shard.apply(&self.job, step);
+                    }
+                }
+                self.actions.push_back(Action::Report(Event::RowsWritten { rows }));
+            }
+            // The panes are still there, so the next tick writes the same rows again.
+            Outcome::Aborted => {}
+            Outcome::Unknown => steps.into_iter().for_each(|(source, _)| self.release(source)),
+        }
+    }
+
+    /// For each partition, the committed offset before which no parcel is needed any more.
+    pub fn low_waters(&self) -> impl Iterator<Item = (Source, Offset)> {
+        self.shards.iter().map(|(&source, shard)| (source, shard.low_water()))
+    }
+}

@@ -1,0 +1,67 @@
+//! The two stages, as state machines. Each takes `handle_*` calls and hands back its effects from `poll_action`,
+//! so Kafka, `try` and the simulator all drive the very same lines.
+//!
+//! The map stage's transaction makes the fate of each input offset permanent. The merge stage folds what that
+//! transaction wrote, so it can always be replayed, and a crash never decides the shedding anew.
+
+pub mod map;
+pub mod merge;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::block::{Offset, Source};
+use crate::output::Message;
+
+/// Where each source ends, for a run that stops there.
+pub type Ends = BTreeMap<Source, Offset>;
+
+/// What a stage wants of the client that fetches for it. The driver does it before it hands over more records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Steer {
+    /// Deliver the source from this offset, and nothing that was fetched before.
+    Fetch(Source, Offset),
+    /// Deliver nothing until the next `Fetch`.
+    Pause(Source),
+    /// Forget the source.
+    Release(Source),
+}
+
+/// Messages and offsets that land together or not at all.
+#[derive(Debug, Default)]
+pub struct Transaction {
+    pub messages: Vec<Message>,
+    /// Never empty: the group's check on these offsets is what stops a stale owner.
+    pub offsets: Vec<(Source, Committed)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committed {
+    pub offset: Offset,
+    pub metadata: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Committed,
+    /// Nothing landed.
+    Aborted,
+    /// Only the committed offsets can tell.
+    Unknown,
+}
+
+/// What the cluster holds for all of a stage's sources, whoever owns them.
+#[derive(Clone, Debug, Default)]
+pub struct Recovery {
+    /// Each topic's partition count.
+    pub partitions: Vec<i32>,
+    pub committed: BTreeMap<Source, Committed>,
+    /// The offsets that each log holds. Read after `committed`, so no committed offset is past its log's end.
+    pub logs: BTreeMap<Source, Range<Offset>>,
+}
+
+/// Raises each partition count to the one given.
+fn raise(partitions: &mut Vec<i32>, to: &[i32]) {
+    partitions.resize(partitions.len().max(to.len()), 0);
+    partitions.iter_mut().zip(to).for_each(|(count, &new)| *count = new.max(*count));
+}
