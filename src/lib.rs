@@ -20,6 +20,7 @@ pub mod output;
 pub mod parcel;
 pub mod placement;
 pub mod plan;
+pub mod sim;
 pub mod stage;
 pub mod time;
 pub mod window;

@@ -93,6 +93,12 @@ impl Overload {
     pub fn deadline(&self) -> Option<Duration> {
         self.latency_target.filter(|_| self.control == Control::Deadline)
     }
+
+    /// How often the ends of the input are sampled, which is also how much too old an offset may be taken for.
+    pub fn sample_interval(&self) -> Duration {
+        let from_target = self.deadline().map_or(Duration::MAX, |target| target / 50);
+        from_target.clamp(Duration::from_millis(5), Duration::from_millis(100))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

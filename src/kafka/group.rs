@@ -1,6 +1,7 @@
 //! A stage's place in its consumer group, and the questions that it asks the cluster. It fetches no record.
 
 use std::collections::BTreeMap;
+use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::admin::partition_count;
 use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
-use super::{Error, Result};
+use super::{Error, Result, native};
 use crate::block::{Offset, Source};
 use crate::stage::{Committed, Ends, Recovery};
 
@@ -64,7 +65,8 @@ impl ConsumerContext for Context {
 }
 
 pub struct Group {
-    consumer: BaseConsumer<Context>,
+    /// Never dropped, because that waits for the broker with no limit. [`Self::leave`] has one.
+    consumer: ManuallyDrop<BaseConsumer<Context>>,
     name: String,
 }
 
@@ -78,7 +80,7 @@ impl Group {
             .prefer("session.timeout.ms", 10_000)
             .prefer("heartbeat.interval.ms", 1_000);
         let context = Context { topics, changes: Mutex::default(), complaints: Complaints::default() };
-        Ok(Self { consumer: settings.create(context)?, name: name.into() })
+        Ok(Self { consumer: ManuallyDrop::new(settings.create(context)?), name: name.into() })
     }
 
     fn topics(&self) -> &[String] {
@@ -111,7 +113,8 @@ impl Group {
     /// the group cannot give a partition away until this has reported it revoked, so a membership is never
     /// newer than the ownership that its caller knows.
     pub fn poll(&self) -> Result<Vec<Change>> {
-        let trouble = self.consumer.poll(Duration::ZERO).and_then(KafkaResult::err);
+        let events = 0..native::events_waiting(self.consumer.client()).max(1);
+        let errors: Vec<KafkaError> = events.filter_map(|_| self.consumer.poll(Duration::ZERO)?.err()).collect();
         match self.consumer.client().fatal_error() {
             Some((RDKafkaErrorCode::FencedInstanceId, _)) => {
                 let fix = "give each its own `runtime.instance`";
@@ -124,7 +127,8 @@ impl Group {
             None => {}
         }
         // Lost connections are reported by the calls that they make fail. What a broker refuses shows only here.
-        if let Some(error) = trouble.filter(|error| error.rdkafka_error_code().is_some_and(|code| code as i32 > 0)) {
+        if let Some(error) = errors.iter().find(|error| error.rdkafka_error_code().is_some_and(|code| code as i32 > 0))
+        {
             return Err(Error::Transient(format!("group `{}`: {error}", self.name)));
         }
         Ok(self.consumer.context().changes.lock().map(|mut changes| std::mem::take(&mut *changes)).unwrap_or_default())

@@ -187,6 +187,17 @@ impl Drop for Message {
     }
 }
 
+/// How many events are waiting for a consumer's `poll`, which serves one a call and does not say if it found one.
+pub fn events_waiting<C: ClientContext>(client: &Client<C>) -> usize {
+    // SAFETY: the handle is live, the queue is checked for null, and only our reference to it is destroyed.
+    unsafe {
+        let Some(queue) = NonNull::new(sys::rd_kafka_queue_get_consumer(client.native_ptr())) else { return 0 };
+        let length = sys::rd_kafka_queue_length(queue.as_ptr());
+        sys::rd_kafka_queue_destroy(queue.as_ptr());
+        length
+    }
+}
+
 /// Half of the id that the cluster gave a topic when it was created.
 pub fn topic_id<C: ClientContext>(client: &Client<C>, topic: &str, timeout: Duration) -> Option<u64> {
     let topic = CString::new(topic).ok()?;

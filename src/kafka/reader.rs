@@ -13,7 +13,7 @@ use rdkafka::types::RDKafkaErrorCode;
 use super::Result;
 use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
 use super::group::list;
-use super::native::{Message, Queue};
+use super::native::{self, Message, Queue};
 use crate::block::{Offset, Records, Source};
 use crate::stage::Steer;
 
@@ -145,6 +145,8 @@ impl Reader {
 
     /// Serves the client's logs and errors, which would pile up otherwise.
     pub fn serve(&self) {
-        while self.consumer.poll(Duration::ZERO).is_some() {}
+        for _ in 0..native::events_waiting(self.consumer.client()) {
+            self.consumer.poll(Duration::ZERO);
+        }
     }
 }

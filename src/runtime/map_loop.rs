@@ -56,7 +56,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     // Nothing is left to tell once the driver has gone.
     let tell = move |input| drop(inputs.send(input));
 
-    let interval = scout::sample_interval(plan);
+    let interval = plan.overload.sample_interval();
     let settings = deployment.settings.clone().consumer(&plan.name).fetching(plan.runtime.memory, interval);
     let (wake, done, sighted) = (tell.clone(), tell.clone(), tell.clone());
     let reader = Reader::new(settings, plan.input.topics.clone(), move || wake(Input::Wake))?;

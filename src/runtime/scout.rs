@@ -9,7 +9,6 @@ use super::status::Part;
 use super::{Error, Shared, clock};
 use crate::block::Source;
 use crate::kafka::Group;
-use crate::plan::Plan;
 use crate::stage::{Committed, Ends};
 use crate::time::Seconds;
 
@@ -22,12 +21,6 @@ pub enum Sighting {
     Partitions(Vec<i32>),
     Ends(Seconds, Ends),
     Peers(Seconds, BTreeMap<Source, Committed>),
-}
-
-/// How often the ends are sampled, which is also how much too old an offset may be taken for.
-pub fn sample_interval(plan: &Plan) -> Duration {
-    let from_target = plan.overload.deadline().map_or(Duration::MAX, |target| target / 50);
-    from_target.clamp(Duration::from_millis(5), Duration::from_millis(100))
 }
 
 pub fn run(

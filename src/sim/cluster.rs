@@ -1,0 +1,141 @@
+//! A model of Kafka: logs, groups with generations, atomic transactions, and a client that fetches.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::block::{Line, Offset, Records, Source};
+use crate::output::{Destination, Message};
+use crate::stage::{Committed, Recovery, Steer, Transaction};
+use crate::time::{Millis, Seconds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Map,
+    Merge,
+}
+
+#[derive(Debug, Default)]
+pub struct Log {
+    pub offsets: Range<Offset>,
+    /// Deleted records stay here, for the checker.
+    pub records: Vec<Line>,
+}
+
+impl Log {
+    pub fn append(&mut self, timestamp: Millis, value: Vec<u8>) {
+        self.records.push(Line { offset: self.offsets.end, timestamp, value });
+        self.offsets.end += 1;
+    }
+}
+
+/// A topic, and the offsets of the one group that reads it.
+#[derive(Debug)]
+pub struct Topic {
+    pub logs: Vec<Log>,
+    pub committed: BTreeMap<Source, Committed>,
+}
+
+impl Topic {
+    fn new(partitions: usize) -> Self {
+        Self { logs: (0..partitions).map(|_| Log::default()).collect(), committed: BTreeMap::new() }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = (Source, &Log)> {
+        (0..).map(|partition| Source { topic: 0, partition }).zip(&self.logs)
+    }
+
+    pub fn recovery(&self) -> Recovery {
+        let logs = self.sources().map(|(source, log)| (source, log.offsets.clone())).collect();
+        Recovery { partitions: vec![self.logs.len() as i32], committed: self.committed.clone(), logs }
+    }
+}
+
+#[derive(Debug)]
+pub struct Cluster {
+    pub input: Topic,
+    pub partials: Topic,
+    pub output: Vec<(Millis, Message)>,
+    /// Both groups have the same members, and rebalance together.
+    pub generation: u64,
+    members: Vec<u64>,
+}
+
+impl Cluster {
+    pub fn new(partitions: usize, shards: usize) -> Self {
+        let (input, partials) = (Topic::new(partitions), Topic::new(shards));
+        Self { input, partials, output: Vec::new(), generation: 0, members: Vec::new() }
+    }
+
+    pub fn join(&mut self, member: u64) {
+        if !self.members.contains(&member) {
+            self.members.push(member);
+            self.generation += 1;
+        }
+    }
+
+    pub fn leave(&mut self, member: u64) {
+        self.members.retain(|&other| other != member);
+        self.generation += 1;
+    }
+
+    pub fn assignment(&self, topic: &Topic, member: u64) -> Vec<Source> {
+        let owners = topic.sources().zip(self.members.iter().cycle());
+        owners.filter(|&(_, &owner)| owner == member).map(|((source, _), _)| source).collect()
+    }
+
+    /// Lands a transaction whole, unless the group has moved on from `generation`.
+    pub fn commit(&mut self, wall: Millis, stage: Stage, generation: u64, transaction: Transaction) -> bool {
+        if generation != self.generation {
+            return false;
+        }
+        for message in transaction.messages {
+            match message.to {
+                Destination::Partials(shard) => self.partials.logs[shard as usize].append(wall, message.value),
+                _ => self.output.push((wall, message)),
+            }
+        }
+        for (source, committed) in transaction.offsets {
+            if stage == Stage::Merge {
+                // Trimming at once is the harshest test of the low-water offset.
+                self.partials.logs[source.partition as usize].offsets.start = committed.offset;
+            }
+            if stage == Stage::Map { &mut self.input } else { &mut self.partials }.committed.insert(source, committed);
+        }
+        true
+    }
+}
+
+pub enum Fetch {
+    Records(Records<Line>),
+    CaughtUp(Offset),
+    Truncated,
+}
+
+/// The partitions that are being fetched: each one's position, and when its last seek is answered.
+#[derive(Debug, Default)]
+pub struct Client(BTreeMap<Source, (Offset, Seconds)>);
+
+impl Client {
+    pub fn steer(&mut self, steer: Steer, answered_at: Seconds) {
+        match steer {
+            Steer::Fetch(source, offset) => self.0.insert(source, (offset, answered_at)),
+            Steer::Pause(source) | Steer::Release(source) => self.0.remove(&source),
+        };
+    }
+
+    /// Up to `limit` records of each partition.
+    pub fn fetch(&mut self, now: Seconds, topic: &Topic, limit: usize) -> Vec<(Source, Fetch)> {
+        let ready = self.0.iter_mut().filter(|(_, (_, answered_at))| *answered_at <= now);
+        let fetch = |(&source, (position, _)): (&Source, &mut (Offset, Seconds))| {
+            let log = &topic.logs[source.partition as usize];
+            if *position < log.offsets.start {
+                return (source, Fetch::Truncated);
+            }
+            let first = log.records.partition_point(|record| record.offset < *position);
+            let records: Records<Line> = log.records[first..].iter().take(limit).cloned().collect();
+            *position = records.offsets().map_or(log.offsets.end, |offsets| offsets.end);
+            (source, if records.offsets().is_some() { Fetch::Records(records) } else { Fetch::CaughtUp(*position) })
+        };
+        ready.map(fetch).collect()
+    }
+}

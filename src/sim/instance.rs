@@ -1,0 +1,241 @@
+//! One simulated process. It does for the stages what `runtime` does, with delays in place of threads.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use super::World;
+use super::cluster::{Client, Fetch, Stage};
+use crate::block::{Line, Source};
+use crate::fault::Fault;
+use crate::placement::Placement;
+use crate::plan::Job;
+use crate::stage::map::{self, MapStage, MapTask, Mapped, Mapper, Reduced};
+use crate::stage::merge::{self, MergeStage};
+use crate::stage::{Outcome, Transaction};
+use crate::time::Seconds;
+
+struct Worker {
+    mapper: Mapper,
+    free_at: Seconds,
+    /// The result that it hands over at `free_at`, and how long that took.
+    result: Option<(Mapped<Line>, Seconds)>,
+}
+
+struct Sent {
+    transaction: Transaction,
+    generation: u64,
+    arrives_at: Seconds,
+}
+
+/// One stage's dealings with the cluster.
+#[derive(Default)]
+struct Link {
+    owned: Vec<Source>,
+    client: Client,
+    sent: Option<Sent>,
+}
+
+pub struct Instance {
+    id: u64,
+    job: Arc<Job>,
+    map: MapStage<Line>,
+    merge: MergeStage,
+    input: Link,
+    partials: Link,
+    placement: Placement<MapTask<Line>>,
+    workers: Vec<Worker>,
+    reduced: Vec<Reduced>,
+    generation: u64,
+    sampled_at: Seconds,
+    frozen_until: Seconds,
+}
+
+impl World {
+    fn vary(&mut self, mean: Seconds) -> Seconds {
+        mean * self.random.random_range(0.5..1.5)
+    }
+}
+
+impl Link {
+    /// Takes on a new assignment, and returns what is revoked.
+    fn reassign(&mut self, owned: Vec<Source>, lost: bool) -> Vec<Source> {
+        let before = std::mem::replace(&mut self.owned, owned);
+        before.into_iter().filter(|source| lost || !self.owned.contains(source)).collect()
+    }
+
+    fn send(&mut self, world: &mut World, generation: u64, transaction: Transaction) {
+        let arrives_at = world.now.steady + world.vary(world.physics.commit);
+        self.sent = Some(Sent { transaction, generation, arrives_at });
+    }
+
+    fn outcome(&mut self, world: &mut World, stage: Stage) -> Option<Outcome> {
+        let sent = self.sent.take_if(|sent| sent.arrives_at <= world.now.steady)?;
+        let fails = world.random.random_bool(world.physics.commit_failures);
+        let tried = !fails || world.random.random_bool(0.5);
+        let landed = tried && world.cluster.commit(world.now.wall, stage, sent.generation, sent.transaction);
+        Some(match (landed, fails) {
+            (true, false) => Outcome::Committed,
+            (true, true) => Outcome::Unknown,
+            (false, true) if world.random.random_bool(0.5) => Outcome::Unknown,
+            (false, _) => Outcome::Aborted,
+        })
+    }
+}
+
+impl Instance {
+    pub fn new(job: &Arc<Job>, id: u64) -> Self {
+        let runtime = &job.plan.runtime;
+        let worker = |_| Worker { mapper: Mapper::new(Arc::clone(job)), free_at: 0.0, result: None };
+        Self {
+            id,
+            job: Arc::clone(job),
+            map: MapStage::new(Arc::clone(job), None, id),
+            merge: MergeStage::new(Arc::clone(job)),
+            input: Link::default(),
+            partials: Link::default(),
+            placement: Placement::new(runtime.workers, runtime.locality_wait.as_secs_f64()),
+            workers: (0..runtime.workers).map(worker).collect(),
+            reduced: Vec::new(),
+            generation: 0,
+            sampled_at: 0.0,
+            frozen_until: 0.0,
+        }
+    }
+
+    pub(super) fn crash(self, world: &mut World) {
+        for (stage, sent) in [(Stage::Map, self.input.sent), (Stage::Merge, self.partials.sent)] {
+            if let Some(sent) = sent.filter(|_| world.random.random_bool(0.5)) {
+                world.cluster.commit(world.now.wall, stage, sent.generation, sent.transaction);
+            }
+        }
+        world.cluster.leave(self.id);
+    }
+
+    pub(super) fn freeze(&mut self, world: &mut World, time: Seconds) {
+        self.frozen_until = world.now.steady + time;
+        world.cluster.leave(self.id);
+    }
+
+    pub(super) fn step(&mut self, world: &mut World) -> Result<(), Fault> {
+        if world.now.steady < self.frozen_until {
+            return Ok(());
+        }
+        // News of a rebalance takes a while, and the instance goes on under its old generation until then.
+        if self.generation != world.cluster.generation && world.random.random_bool(0.02) {
+            self.follow_group(world);
+        }
+        self.step_map(world)?;
+        self.step_merge(world)
+    }
+
+    fn follow_group(&mut self, world: &mut World) {
+        let cluster = &mut world.cluster;
+        cluster.join(self.id);
+        // Whoever has missed a generation may have had a successor in it.
+        let lost = cluster.generation > self.generation + 1;
+        self.generation = cluster.generation;
+        self.map.handle_revoked(&self.input.reassign(cluster.assignment(&cluster.input, self.id), lost));
+        self.map.handle_assigned(&self.input.owned);
+        self.merge.handle_revoked(&self.partials.reassign(cluster.assignment(&cluster.partials, self.id), lost));
+        self.merge.handle_assigned(&self.partials.owned);
+    }
+
+    fn step_map(&mut self, world: &mut World) -> Result<(), Fault> {
+        let now = world.now;
+        if let Some(outcome) = self.input.outcome(world, Stage::Map) {
+            self.map.handle_outcome(now, outcome);
+        }
+        if self.map.needs_recovery() {
+            self.map.handle_recovered(now, &world.cluster.input.recovery())?;
+        }
+        if now.steady - self.sampled_at >= self.job.plan.overload.sample_interval().as_secs_f64() {
+            self.sampled_at = now.steady;
+            for (source, log) in world.cluster.input.sources() {
+                self.map.handle_end(now.steady, source, log.offsets.end, false);
+            }
+            if self.map.needs_peers() {
+                self.map.handle_peers(now.steady, &world.cluster.input.committed)?;
+            }
+        }
+        self.reduced.drain(..).for_each(|reduced| self.map.handle_reduced(reduced));
+        self.step_workers(world);
+        self.act(world);
+        if self.map.is_hungry() {
+            let limit = world.random.random_range(1..400);
+            for (source, fetch) in self.input.client.fetch(now.steady, &world.cluster.input, limit) {
+                match fetch {
+                    Fetch::Records(records) => self.map.handle_records(now, source, records),
+                    Fetch::CaughtUp(end) => self.map.handle_caught_up(source, end),
+                    Fetch::Truncated => self.map.handle_position_lost(),
+                }
+            }
+            self.act(world);
+        }
+        Ok(())
+    }
+
+    fn step_workers(&mut self, world: &mut World) {
+        let now = world.now.steady;
+        for (index, worker) in self.workers.iter_mut().enumerate() {
+            while worker.free_at <= now {
+                if let Some((mapped, took)) = worker.result.take() {
+                    self.map.handle_mapped(mapped, took);
+                }
+                let Some((task, _)) = self.placement.take(now, index) else { break };
+                let took = world.vary(world.physics.record) * task.records.as_slice().len() as f64;
+                // A task may begin within the last step, or rounding to steps would waste capacity.
+                worker.free_at = worker.free_at.max(now - 1e-3) + took;
+                worker.result = Some((worker.mapper.map(task), took));
+            }
+        }
+    }
+
+    fn act(&mut self, world: &mut World) {
+        let now = world.now;
+        self.map.handle_tick(now);
+        while let Some(action) = self.map.poll_action() {
+            match action {
+                map::Action::Steer(steer) => {
+                    self.input.client.steer(steer, now.steady + world.vary(world.physics.seek))
+                }
+                map::Action::Map(task) => _ = self.placement.place(now.steady, task),
+                map::Action::Reduce(task) => self.reduced.push(task.run()),
+                map::Action::Commit(batch) => {
+                    self.input.send(world, self.generation, batch.into_transaction(&self.job, now.wall))
+                }
+                map::Action::Report(_) => {}
+            }
+        }
+    }
+
+    fn step_merge(&mut self, world: &mut World) -> Result<(), Fault> {
+        let now = world.now;
+        if let Some(outcome) = self.partials.outcome(world, Stage::Merge) {
+            self.merge.handle_outcome(now, outcome);
+        }
+        if self.merge.needs_recovery() {
+            self.merge.handle_recovered(&world.cluster.partials.recovery())?;
+        }
+        self.merge.handle_tick(now);
+        while let Some(action) = self.merge.poll_action() {
+            match action {
+                merge::Action::Steer(steer) => self.partials.client.steer(steer, now.steady),
+                merge::Action::Commit(transaction) => self.partials.send(world, self.generation, transaction),
+                merge::Action::Report(_) => {}
+            }
+        }
+        let limit = world.random.random_range(1..4);
+        for (source, fetch) in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {
+            match fetch {
+                Fetch::Records(parcels) => {
+                    let mut parcels = parcels.as_slice().iter();
+                    parcels.try_for_each(|parcel| self.merge.handle_parcel(source, parcel.offset, &parcel.value))?;
+                }
+                Fetch::CaughtUp(_) => {}
+                Fetch::Truncated => self.merge.handle_position_lost(),
+            }
+        }
+        Ok(())
+    }
+}

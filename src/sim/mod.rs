@@ -1,0 +1,123 @@
+//! The real stages under virtual time, on a model of Kafka. A seed decides every delay and every fault.
+
+mod cluster;
+mod instance;
+
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use crate::block::Line;
+use crate::fault::Fault;
+use crate::output::Message;
+use crate::plan::{Job, Plan};
+use crate::time::{Millis, Now, Seconds};
+use cluster::Cluster;
+use instance::Instance;
+
+/// Where the wall clock starts: 2024-03-01.
+const EPOCH: Millis = 1_709_251_200_000;
+
+/// How the simulated world behaves. Times are means; each one varies by half either way.
+#[derive(Clone, Copy, Debug)]
+pub struct Physics {
+    /// One worker's time for one record.
+    pub record: Seconds,
+    pub seek: Seconds,
+    pub commit: Seconds,
+    /// The chance that a transaction is aborted, or ends without telling how.
+    pub commit_failures: f64,
+}
+
+impl Default for Physics {
+    fn default() -> Self {
+        Self { record: 1e-3, seek: 0.005, commit: 0.015, commit_failures: 0.0 }
+    }
+}
+
+/// What an instance can reach.
+struct World {
+    now: Now,
+    physics: Physics,
+    cluster: Cluster,
+    random: Xoshiro256PlusPlus,
+}
+
+pub struct Sim {
+    job: Arc<Job>,
+    world: World,
+    instances: Vec<Instance>,
+    started: u64,
+}
+
+impl Sim {
+    /// A cluster with one input topic, and no instance yet.
+    pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
+        let shards = plan.runtime.merge_partitions.unwrap_or(2);
+        let job = Arc::new(Job::new(plan, "000000".into(), shards, 1_000_000));
+        let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
+        let world = World { now, physics, cluster: Cluster::new(partitions, shards as usize), random };
+        Self { job, world, instances: Vec::new(), started: 0 }
+    }
+
+    pub fn now(&self) -> Now {
+        self.world.now
+    }
+
+    pub fn physics(&mut self) -> &mut Physics {
+        &mut self.world.physics
+    }
+
+    /// Lets one millisecond pass.
+    pub fn step(&mut self) -> Result<(), Fault> {
+        let wall = self.world.now.wall + 1;
+        self.world.now = Now { steady: (wall - EPOCH) as Seconds / 1e3, wall };
+        self.instances.iter_mut().try_for_each(|instance| instance.step(&mut self.world))
+    }
+
+    pub fn produce(&mut self, partition: usize, value: Vec<u8>) {
+        self.world.cluster.input.logs[partition].append(self.world.now.wall, value);
+    }
+
+    /// Takes up offsets with no record, as transaction markers and compaction do.
+    pub fn skip(&mut self, partition: usize, offsets: i64) {
+        self.world.cluster.input.logs[partition].offsets.end += offsets;
+    }
+
+    /// Retention deletes all that a partition holds.
+    pub fn expire(&mut self, partition: usize) {
+        let offsets = &mut self.world.cluster.input.logs[partition].offsets;
+        offsets.start = offsets.end;
+    }
+
+    pub fn instances(&self) -> usize {
+        self.instances.len()
+    }
+
+    pub fn start_instance(&mut self) {
+        self.started += 1;
+        self.instances.push(Instance::new(&self.job, self.started));
+        self.world.cluster.join(self.started);
+    }
+
+    /// Ends an instance at once. A transaction that it has sent may or may not land.
+    pub fn crash(&mut self, index: usize) {
+        self.instances.remove(index).crash(&mut self.world);
+    }
+
+    /// Stops an instance past its session timeout. It wakes believing that it still owns its partitions.
+    pub fn freeze(&mut self, index: usize, time: Seconds) {
+        self.instances[index].freeze(&mut self.world, time);
+    }
+
+    /// Every record ever produced to a partition.
+    pub fn input(&self, partition: usize) -> &[Line] {
+        &self.world.cluster.input.logs[partition].records
+    }
+
+    /// The committed rows, ledger rows and dead letters, each with the time at which it could first be read.
+    pub fn output(&self) -> &[(Millis, Message)] {
+        &self.world.cluster.output
+    }
+}
