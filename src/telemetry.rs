@@ -72,6 +72,7 @@ struct Recent {
 impl Telemetry {
     pub fn new(plan: &Plan) -> Self {
         describe();
+        gauge!("dslash_backfill_debt_offsets").set(0.0);
         gauge!("dslash_latency_target_seconds")
             .set(plan.overload.latency_target.map_or(0.0, |target| target.as_secs_f64()));
         let worker = |worker: usize| counter!("dslash_worker_records_total", "worker" => worker.to_string());
@@ -191,6 +192,7 @@ fn describe() {
     );
     describe_gauge!("dslash_latency_target_seconds", "The latency target, or 0 with none.");
     describe_gauge!("dslash_lag_seconds", "How long the oldest unread input has been known of.");
+    describe_gauge!("dslash_backfill_debt_offsets", "Shed offsets to be read later: none, as shedding is final.");
     describe_gauge!("dslash_lag_offsets", "Input offsets that are waiting.");
     describe_gauge!("dslash_grouping_imbalance_ratio", "The busiest reducer's rows over the mean, in the last batch.");
     describe_gauge!("dslash_seek_seconds", "From a seek to its first record.");

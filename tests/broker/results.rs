@@ -1,0 +1,150 @@
+//! What a job writes when nothing goes wrong with the machines.
+
+use base64::Engine;
+use rdkafka::Message;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use serde_json::{Value, json};
+
+use crate::support::audit::{Rules, audit, int, millis};
+use crate::support::broker::{self, PATIENCE, wait_for};
+use crate::support::job::{self, Job};
+use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, send, steady, topic};
+
+#[test]
+fn rows_are_identical_for_any_workers_and_grouping() {
+    let topic = topic(4);
+    // Skewed keys, and enough disorder that many records are late.
+    let records = (0..30_000_i64).map(|index| {
+        let (key, behind) = (3_000 / (1 + index * 7_919 % 3_000), index * 104_729 % 900);
+        (index as i32 % 4, format!(r#"{{"severity":{key},"ts":{}}}"#, MARCH + index / 3 - behind).into_bytes())
+    });
+    produce(&topic, records);
+    let (input, rules) = (job::input(&topic), Rules { every: 500, lateness: 300, ..RULES });
+    let mut results = Vec::new();
+    for grouping in ["key", "pkg", "d-choices"] {
+        for workers in [1, 2, 5] {
+            let settings = format!("window.every = '500ms'\nwindow.lateness = '300ms'\nruntime.workers = {workers}");
+            let output =
+                Job::new(&topic, &format!("{BY_SEVERITY}aggregate.grouping = '{grouping}'\n{settings}")).drain();
+            assert!(audit(rules, &input, &output).late > 1_000);
+            let anonymous = |mut row: Value| {
+                (row["job"], row["epoch"]) = (Value::Null, Value::Null);
+                row.to_string()
+            };
+            let mut rows: Vec<_> = output.rows.into_iter().map(anonymous).collect();
+            rows.sort();
+            results.push(rows);
+        }
+    }
+    assert!(results[0].len() > 1_000 && results.iter().all(|rows| *rows == results[0]));
+}
+
+#[test]
+fn every_compression_is_read() {
+    let topic = topic(4);
+    for codec in ["gzip", "snappy", "lz4", "zstd"] {
+        job::load(&topic, "50000:100ms", &["--compression", codec, "--hosts", "50"]).succeed();
+    }
+    let output = Job::new(&topic, BY_SEVERITY).drain();
+    assert_eq!(audit(RULES, &job::input(&topic), &output).counted, 20_000);
+}
+
+#[test]
+fn a_drain_writes_open_windows_and_the_next_run_finishes_them() {
+    let topic = topic(2);
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}{NEVER_IDLE}"));
+    produce(&topic, steady(2, 0..3).take(250));
+    assert_eq!(audit(RULES, &job::input(&topic), &job.drain()).open_rows, 3);
+    produce(&topic, steady(2, 0..4).skip(250));
+    let output = job.drain();
+    assert_eq!(audit(RULES, &job::input(&topic), &output).open_rows, 3);
+    let revised = output.rows.iter().filter(|row| millis(row, "window_start") == MARCH + 2_000);
+    assert_eq!(revised.filter(|row| row["final"] == true && row["revision"] == 2).count(), 3);
+
+    // A compacted topic keeps one row of each window and group.
+    let mut keys = std::collections::BTreeSet::new();
+    broker::scan(&job.name, |row| _ = keys.insert(row.key().unwrap().to_vec()));
+    assert_eq!((output.rows.len(), keys.len()), (15, 12));
+}
+
+#[test]
+fn bad_records_become_dead_letters_cut_to_fit_and_the_job_goes_on() {
+    let topic = topic(1);
+    let job = Job::new(&topic, BY_SEVERITY);
+    broker::create_topic(&format!("{}-dead", job.name), 1, &[("max.message.bytes", "20000")]);
+    let large: Vec<u8> = (0..300_000_u32).map(|index| (index.wrapping_mul(2_654_435_761) >> 24) as u8).collect();
+    let values = [record(MARCH + 5_000), b"{\"cut".to_vec(), Vec::new(), b"{}".to_vec(), record(MARCH), large.clone()];
+    produce(&topic, values.map(|value| (0, value)));
+    let producer: BaseProducer = broker::config().create().unwrap();
+    producer.send(BaseRecord::<_, ()>::to(&topic).key("tombstone")).unwrap();
+    send(&producer, &topic, [(0, record(MARCH + 5_001))]);
+
+    let output = job.drain();
+    let summary = audit(RULES, &job::input(&topic), &output);
+    assert_eq!((summary.counted, summary.late, summary.rejected), (2, 1, 3));
+    let letter = output.dead_letters.last().unwrap();
+    let payload = base64::engine::general_purpose::STANDARD.decode(letter["payload"].as_str().unwrap()).unwrap();
+    assert!(int(letter, "size") == 300_000 && payload.len() > 10_000 && large.starts_with(&payload));
+}
+
+#[test]
+fn a_job_can_use_the_kafka_key_headers_and_timestamp() {
+    let topic = topic(2);
+    let producer: BaseProducer = broker::config().create().unwrap();
+    for (tenant, time) in [("a", MARCH), ("b", MARCH), ("a", MARCH + 999), ("a", broker::now() + 600_000)] {
+        let headers = OwnedHeaders::new().insert(Header { key: "tenant", value: Some(tenant) });
+        producer
+            .send(BaseRecord::to(&topic).partition(1).key("k").payload("{}").timestamp(time).headers(headers))
+            .unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+    let settings = r#"window.size = '1s'
+        input.filter = '@headers.tenant == "a"'
+        aggregate.group_by = ['@key', '@topic', '@partition', '@headers.none']"#;
+    let output = Job::new(&topic, settings).drain();
+    let key = json!({"@key": "k", "@topic": topic, "@partition": 1, "@headers.none": null});
+    let rows: Vec<_> =
+        output.rows.iter().map(|row| (millis(row, "window_start"), &row["key"], int(row, "seen"))).collect();
+    assert_eq!(rows, [(MARCH, &key, 2)]);
+    assert_eq!(output.dead_letters.iter().map(|letter| &letter["reason"]).collect::<Vec<_>>(), ["future"]);
+}
+
+#[test]
+fn quiet_input_closes_its_last_window_despite_an_empty_partition_and_an_aborted_tail() {
+    let topic = topic(3);
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}window.idle_after = '500ms'"));
+    let producer: BaseProducer = broker::config().set("transactional.id", &topic).create().unwrap();
+    producer.init_transactions(PATIENCE).unwrap();
+    producer.begin_transaction().unwrap();
+    send(&producer, &topic, steady(2, 0..2));
+    producer.commit_transaction(PATIENCE).unwrap();
+    producer.begin_transaction().unwrap();
+    send(&producer, &topic, steady(2, 2..3));
+    producer.abort_transaction(PATIENCE).unwrap();
+
+    let run = job.start().ready();
+    wait_for("the last window", || (run.metric("dslash_rows_total") == 6.0).then_some(()));
+    assert_eq!(run.metric("dslash_lag_offsets"), 0.0);
+    run.stop();
+    let summary = audit(RULES, &job::input(&topic), &job.drain());
+    assert_eq!((summary.counted, summary.open_rows), (200, 0));
+}
+
+#[test]
+fn a_burst_is_shed_by_seeking_and_every_offset_is_accounted_for() {
+    let topic = topic(4);
+    let settings = "overload.latency_target = '1s'\nruntime.extra_sleep = '1ms'\nruntime.memory = '16MiB'";
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}{NEVER_IDLE}{settings}"));
+    let run = job.start().ready();
+    job::load(&topic, "200:1s,100000:4s,200:1s", &[]).succeed();
+    let shed = wait_for("the burst to pass", || {
+        let shed = run.metric("dslash_offsets_shed_total");
+        (shed + run.counted() == 400_400.0).then_some(shed)
+    });
+    let fetched = run.metric("dslash_records_fetched_total");
+    assert!(shed > 300_000.0 && fetched < shed / 2.0, "fetched {fetched} and shed {shed}");
+    run.stop();
+    let summary = audit(RULES, &job::input(&topic), &job.drain());
+    assert!(summary.shed as f64 == shed && summary.inexact_rows > 0, "{summary:?}");
+}

@@ -1,0 +1,116 @@
+//! A real Kafka, and plain rdkafka clients that use it as a user's programs would.
+
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use futures_executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// The script stops the broker when its standard input closes, which it does however this process ends.
+static BROKER: LazyLock<(String, Option<Child>)> = LazyLock::new(|| {
+    if let Ok(brokers) = std::env::var("DSLASH_TEST_BROKERS") {
+        return (brokers, None);
+    }
+    let mut script = Command::new("bash")
+        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/kafka.sh"))
+        .args(free_ports::<2>().map(|port| port.to_string()))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("bash runs");
+    let address = BufReader::new(script.stdout.take().unwrap()).lines().next().and_then(Result::ok);
+    (address.expect("Kafka did not start: it needs Java 17 and Maven, or set DSLASH_TEST_BROKERS"), Some(script))
+});
+
+pub fn brokers() -> &'static str {
+    &BROKER.0
+}
+
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    [(); N].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|socket| socket.local_addr().unwrap().port())
+}
+
+pub fn now() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+/// A name that no earlier run has left on the broker.
+pub fn unique(name: &str) -> String {
+    format!("{name}-{:x}", jiff::Timestamp::now().as_microsecond())
+}
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+pub fn config() -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", brokers()).set("allow.auto.create.topics", "false");
+    config
+}
+
+pub fn admin() -> AdminClient<DefaultClientContext> {
+    config().create().unwrap()
+}
+
+pub fn partitions(topic: &str) -> i32 {
+    let client: BaseConsumer = config().create().unwrap();
+    client.fetch_metadata(Some(topic), PATIENCE).unwrap().topics()[0].partitions().len() as i32
+}
+
+pub fn create_topic(name: &str, count: i32, settings: &[(&str, &str)]) {
+    let topic = NewTopic::new(name, count, TopicReplication::Fixed(-1));
+    let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
+    block_on(admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    wait_for("the topic", || (partitions(name) == count).then_some(()));
+}
+
+/// Every partition of a topic, at its start.
+pub fn from_the_start(topic: &str) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_range(topic, 0, partitions(topic) - 1);
+    list.set_all_offsets(Offset::Beginning).unwrap();
+    list
+}
+
+/// A `read_committed` consumer of whole topics.
+pub fn consumer(topics: &[&str]) -> BaseConsumer {
+    let mut config = config();
+    config.set("group.id", unique("reader")).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+    config.set("fetch.wait.max.ms", "50").set("fetch.queue.backoff.ms", "5");
+    let consumer: BaseConsumer = config.create().unwrap();
+    topics.iter().for_each(|topic| consumer.incremental_assign(&from_the_start(topic)).unwrap());
+    consumer
+}
+
+/// Calls `each` with all that is committed to a topic.
+pub fn scan(topic: &str, mut each: impl FnMut(OwnedMessage)) {
+    let consumer = consumer(&[topic]);
+    let mut unfinished: Vec<i32> = (0..partitions(topic)).collect();
+    while !unfinished.is_empty() {
+        match consumer.poll(PATIENCE).expect("the broker answers") {
+            Ok(message) => each(message.detach()),
+            Err(KafkaError::PartitionEOF(partition)) => unfinished.retain(|&other| other != partition),
+            Err(error) => panic!("cannot read `{topic}`: {error}"),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Running the binary on the test broker.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+
+use rdkafka::Message;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::audit::{Input, Output};
+use super::broker::{self, brokers, wait_for};
+
+pub fn dslash() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_dslash"))
+}
+
+/// Starts `dslash load`.
+pub fn load(topic: &str, rates: &str, more: &[&str]) -> Process {
+    Process::start(dslash().args(["load", "--brokers", brokers(), "--topic", topic, "--rates", rates]).args(more))
+}
+
+pub fn input(topic: &str) -> Input {
+    let mut input = Input::new();
+    broker::scan(topic, |record| {
+        let value = record.payload().unwrap_or_default().to_vec();
+        input.entry(record.partition().into()).or_default().insert(record.offset(), value);
+    });
+    input
+}
+
+pub struct Job {
+    pub name: String,
+    topic: String,
+    folder: TempDir,
+}
+
+impl Job {
+    /// `settings` is the rest of the job file, in dotted keys.
+    pub fn new(topic: &str, settings: &str) -> Self {
+        let job = Self { name: broker::unique("job"), topic: topic.into(), folder: TempDir::new().unwrap() };
+        job.rewrite(settings);
+        job
+    }
+
+    pub fn rewrite(&self, settings: &str) {
+        let Self { name, topic, .. } = self;
+        let text = format!(
+            "name = '{name}'
+             kafka.brokers = ['${{BROKERS}}']
+             input.topics = ['{topic}']
+             output.topic = '{name}'
+             runtime.http = '127.0.0.1:0'
+             {settings}"
+        );
+        std::fs::write(self.file(), text).unwrap();
+    }
+
+    fn file(&self) -> PathBuf {
+        self.folder.path().join("job.toml")
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = dslash();
+        command.args(words).arg(self.file()).env("BROKERS", brokers()).env("TMPDIR", self.folder.path());
+        command
+    }
+
+    pub fn start(&self) -> Process {
+        Process::start(&mut self.command(&["run"]))
+    }
+
+    pub fn drain(&self) -> Output {
+        Process::start(&mut self.command(&["run", "--drain"])).succeed();
+        self.output()
+    }
+
+    pub fn read(&self, suffix: &str) -> Vec<Value> {
+        let mut rows = Vec::new();
+        broker::scan(&format!("{}{suffix}", self.name), |row| {
+            rows.push(serde_json::from_slice(row.payload().unwrap()).unwrap())
+        });
+        rows
+    }
+
+    pub fn output(&self) -> Output {
+        Output { rows: self.read(""), ledger: self.read("-ledger"), dead_letters: self.read("-dead") }
+    }
+}
+
+/// A child with its log kept. Dropping it is a `kill -9`.
+pub struct Process {
+    child: Child,
+    folder: TempDir,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let folder = TempDir::new().unwrap();
+        let log = File::create(folder.path().join("log")).unwrap();
+        Self { child: command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(), folder }
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.folder.path().join("log")).unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn status(&mut self) -> Option<i32> {
+        wait_for("the process to end", || self.child.try_wait().unwrap()).code()
+    }
+
+    pub fn succeed(&mut self) {
+        assert_eq!(self.status(), Some(0));
+    }
+
+    pub fn stop(mut self) {
+        self.signal(Signal::TERM);
+        self.succeed();
+    }
+
+    /// The status and body of an HTTP request.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let address =
+            wait_for("HTTP", || Some(self.log().split_once("serving http://")?.1.split_once('\n')?.0.to_owned()));
+        let mut stream = TcpStream::connect(address).unwrap();
+        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+    }
+
+    pub fn ready(self) -> Self {
+        wait_for("readiness", || (self.get("/readyz").0 == 200).then_some(()));
+        self
+    }
+
+    pub fn metric(&self, name: &str) -> f64 {
+        let page = self.get("/metrics").1;
+        let value = page.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {name} in {page}")).parse().unwrap()
+    }
+
+    pub fn counted(&self) -> f64 {
+        self.metric("dslash_records_total{fate=\"counted\"}")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# A single-node Apache Kafka on loopback, from Maven Central's jars. It needs Java 17 or later, and Maven.
+#
+#   kafka.sh [PORT [CONTROLLER_PORT]]
+#
+# It prints the broker's address once it listens. When its standard input closes, or on Ctrl-C, it stops the broker
+# and deletes the data, so a test run that is killed leaves nothing behind.
+set -euo pipefail
+
+version=${KAFKA_VERSION:-4.4.0}
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/kafka-$version
+port=${1:-9092}
+controller_port=${2:-$((port + 1))}
+
+if [ ! -f "$cache/libs/.complete" ]; then
+  mkdir -p "$cache"
+  cat >"$cache/pom.xml" <<POM
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>local</groupId><artifactId>kafka</artifactId><version>0</version><packaging>pom</packaging>
+  <dependencies>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>$version</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka-tools</artifactId><version>$version</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>
+POM
+  mvn -q -B -f "$cache/pom.xml" dependency:copy-dependencies -DoutputDirectory="$cache/libs" >&2 </dev/null
+  touch "$cache/libs/.complete"
+fi
+
+listening() { (exec 3<>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; }
+if listening; then
+  echo "port $port is taken" >&2
+  exit 1
+fi
+
+dir=$(mktemp -d)
+broker=
+trap '[ -z "$broker" ] || { kill -9 "$broker"; wait "$broker"; } 2>/dev/null || true; rm -rf "$dir"' EXIT
+
+cat >"$dir/server.properties" <<CONF
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:$controller_port
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller_port
+controller.listener.names=CONTROLLER
+log.dirs=$dir/data
+num.partitions=4
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=2
+transaction.state.log.replication.factor=1
+transaction.state.log.min.isr=1
+transaction.state.log.num.partitions=2
+share.coordinator.state.topic.replication.factor=1
+share.coordinator.state.topic.min.isr=1
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=1000
+CONF
+
+jvm=(java -cp "$cache/libs/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
+"${jvm[@]}" kafka.tools.StorageTool format -t bG9jYWwta2Fma2EtMDAwMQ -c "$dir/server.properties" >/dev/null </dev/null
+"${jvm[@]}" -Xmx1g kafka.Kafka "$dir/server.properties" >"$dir/log" 2>&1 </dev/null &
+broker=$!
+
+for _ in $(seq 1200); do
+  if listening; then
+    echo "127.0.0.1:$port"
+    cat >/dev/null
+    exit
+  fi
+  kill -0 "$broker" 2>/dev/null || break
+  sleep 0.1
+done
+tail -20 "$dir/log" >&2
+exit 1

@@ -1,0 +1,5 @@
+//! What the broker tests and the benchmarks share.
+
+pub mod audit;
+pub mod broker;
+pub mod job;
