@@ -1,4 +1,4 @@
-//! What users read: result rows, ledger rows and dead letters, as JSON. `schemas/` describes the same fields.
+//! What users read: result rows, ledger rows and dead letters, as JSON.
 
 use std::io::Write;
 use std::ops::Range;

@@ -140,6 +140,8 @@ fn escaped_byte(letter: u8) -> Option<u8> {
     }
 }
 
+// As wide as the tag of a `Value`, for the same reason.
+#[repr(u64)]
 #[derive(Clone, Copy, Debug)]
 enum Expected {
     Object,

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use super::{Number, json};
 
+// With a one-byte tag, a copy reads across the stores that made it, and stalls on every field of every record.
+#[repr(u64)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
     /// Null, or missing.

@@ -61,7 +61,7 @@ impl Settings {
             .prefer("fetch.queue.backoff.ms", 1)
             .prefer("fetch.error.backoff.ms", 100)
             // This limits what a consumer sends, not what it receives, but must not exceed `fetch.max.bytes`.
-            .require("message.max.bytes", 64 << 10)
+            .require("message.max.bytes", 1_000)
     }
 
     /// Sets a value unless the job does.

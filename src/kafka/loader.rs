@@ -49,14 +49,18 @@ impl Loader {
     pub fn new(connection: &Connection, topic: &str, compression: &str) -> Result<Self> {
         let settings = Settings::new(connection)
             .require("compression.type", compression)
+            // Smaller batches cost a broker on the same machine much of the CPU that is being measured.
+            .require("linger.ms", 20)
             .require("partitioner", "murmur2_random")
             // A retry must not reorder a partition, or the load itself would make late records.
             .require("enable.idempotence", true)
             .require("delivery.report.only.error", true)
             .require("message.timeout.ms", DELIVERY_TIMEOUT.as_millis());
         let producer: BaseProducer<Failures> = settings.create(Failures::default())?;
-        // Connects now, so that the first records are not old by the time that they are written.
+        // librdkafka asks for its producer id up to 500 ms after it has connected. Records sent before then
+        // would be old by the time that they were written, and the job would be blamed.
         super::admin::partition_count(producer.client(), topic)?;
+        producer.poll(Duration::from_millis(600));
         Ok(Self { producer, topic: topic.into() })
     }
 

@@ -23,6 +23,6 @@ pub fn burn(time: Duration) {
     let used = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
     let until = used().saturating_add(time);
     while used() < until {
-        (0..1_000).for_each(|spin| _ = std::hint::black_box(spin));
+        (0..10_000).for_each(|spin| _ = std::hint::black_box(spin));
     }
 }

@@ -14,12 +14,13 @@ use crate::output::{Destination, Message};
 use crate::plan::{Job, Plan};
 use crate::stage::map::{self, MapStage};
 use crate::stage::merge::{self, Ending, MergeStage};
-use crate::stage::{Ends, Outcome, Recovery};
+use crate::stage::{Ends, Outcome, Recovery, Steer};
 
 const SOURCE: Source = Source { topic: 0, partition: 0 };
 
-/// One read of the input, and so the most that one block holds, a longer line aside.
-const READ_BYTES: usize = 256 << 10;
+/// The most that is handed to the stage at once, unless it is a single line. That fits the least memory budget, so
+/// the stage never gives records back, which a pipe could not deliver again.
+const RUN_BYTES: usize = 256 << 10;
 
 /// As in a topic with Kafka's default limit.
 const DEAD_LETTER_BYTES: usize = 1_000_000;
@@ -48,6 +49,7 @@ pub fn run(
     merging.stage.handle_recovered(&recovery)?;
 
     let (mut tally, never): (Tally, Receiver<Records<Line>>) = (Tally::default(), crossbeam_channel::never());
+    let mut delivered = 0;
     loop {
         let now = clock::now();
         mapping.handle_tick(now);
@@ -64,7 +66,7 @@ pub fn run(
                 map::Action::Report(Event::Settled { entries, .. }) => {
                     entries.iter().for_each(|entry| tally += entry.tally)
                 }
-                // One source is never paused for another's sake, but one block may be more than the budget.
+                map::Action::Steer(Steer::Fetch(_, offset)) => assert_eq!(offset, delivered, "a pipe cannot seek"),
                 map::Action::Report(_) | map::Action::Steer(_) => {}
             }
         }
@@ -75,7 +77,10 @@ pub fn run(
         select! {
             recv(finished) -> done => drop(done.map(|done| done.deliver(&mut mapping))),
             recv(if reading.is_some() && mapping.is_hungry() { &read } else { &never }) -> records => match records {
-                Ok(records) => mapping.handle_records(clock::now(), SOURCE, records),
+                Ok(records) => {
+                    delivered += records.as_slice().len() as Offset;
+                    mapping.handle_records(clock::now(), SOURCE, records);
+                }
                 Err(_) => {
                     let end = reading.take().and_then(|thread| thread.join().ok()).expect("a panic ends the process");
                     let end = end.map_err(|error| Error::Io("cannot read the input".into(), error))?;
@@ -117,23 +122,25 @@ impl Merging {
 
 /// Sends the lines as they come, so that a pipe gets its rows while it is still open. Returns how many there were.
 fn read_lines(input: Box<dyn Read + Send>, lines: &Sender<Records<Line>>) -> io::Result<Offset> {
-    let mut input = BufReader::with_capacity(READ_BYTES, input);
-    let (mut records, mut timestamp) = (Records::default(), None);
-    for offset in 0.. {
+    let mut input = BufReader::with_capacity(RUN_BYTES, input);
+    let (mut records, mut offset, mut timestamp) = (Records::default(), 0, None);
+    let send = |records: &mut Records<Line>| lines.send(std::mem::take(records)).map_err(io::Error::other);
+    loop {
         let mut value = Vec::new();
         if input.read_until(b'\n', &mut value)? == 0 {
             return Ok(offset);
         }
         value.pop_if(|byte| *byte == b'\n');
         value.pop_if(|byte| *byte == b'\r');
+        if records.bytes() + value.len() > RUN_BYTES {
+            send(&mut records)?;
+        }
         records.push(Line { offset, timestamp: *timestamp.get_or_insert_with(|| clock::now().wall), value });
+        offset += 1;
         // The next line would need another read, which may block.
         if memchr::memchr(b'\n', input.buffer()).is_none() {
             timestamp = None;
-            if lines.send(std::mem::take(&mut records)).is_err() {
-                break;
-            }
+            send(&mut records)?;
         }
     }
-    Err(io::ErrorKind::BrokenPipe.into())
 }

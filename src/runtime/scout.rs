@@ -12,7 +12,8 @@ use crate::kafka::Group;
 use crate::stage::{Committed, Ends};
 use crate::time::Seconds;
 
-const PARTITIONS_EVERY: Seconds = 5.0;
+/// Windows go on closing without a new partition until it is seen, and its first records may be late by that much.
+const PARTITIONS_EVERY: Seconds = 1.0;
 const PEERS_EVERY: Seconds = 0.25;
 
 /// An answer, with the time at which it was asked for.

@@ -26,7 +26,7 @@ use crate::event::Event;
 use crate::fault::Fault;
 use crate::ledger::{Entry, Fate};
 use crate::plan::Job;
-use crate::time::{Now, Seconds};
+use crate::time::{Millis, Now, Seconds};
 use commit::Batches;
 use cursor::Cursor;
 use feed::Feed;
@@ -63,6 +63,9 @@ pub struct MapStage<R> {
     sources: BTreeMap<Source, Reading<R>>,
     lease: u64,
     partitions: Vec<i32>,
+    /// Partitions that appeared while this instance was reading, each with its least promise then. Its parcels
+    /// have held the merge stage there ever since.
+    added: BTreeMap<Source, Millis>,
     admission: Admission,
     decided_at: Seconds,
     reported_at: Seconds,
@@ -88,6 +91,7 @@ impl<R: Record> MapStage<R> {
             sources: BTreeMap::new(),
             lease: 0,
             partitions: Vec::new(),
+            added: BTreeMap::new(),
             decided_at: f64::NEG_INFINITY,
             reported_at: f64::NEG_INFINITY,
             running: (0, 0),
@@ -146,13 +150,13 @@ impl<R: Record> MapStage<R> {
 
     pub fn handle_recovered(&mut self, now: Now, recovery: &Recovery) -> Result<(), Fault> {
         let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
-        super::raise(&mut self.partitions, &recovery.partitions);
-        let promised = self.sources.values().map(|reading| reading.cursor.state.promise).min();
+        self.handle_partitions(&recovery.partitions);
         for &source in &self.owned {
             // A partition can be assigned a moment before the metadata shows it; the next recovery has it.
             let Some(log) = recovery.logs.get(&source).filter(|_| !self.sources.contains_key(&source)) else {
                 continue;
             };
+            let promised = self.added.get(&source).copied();
             let (offset, state) = recover::start(&self.job, source, recovery, &checkpoints, promised)?;
             let mut cursor = Cursor::new(source, offset, state);
             if offset < log.start {
@@ -172,7 +176,15 @@ impl<R: Record> MapStage<R> {
 
     /// The input topics now have this many partitions.
     pub fn handle_partitions(&mut self, partitions: &[i32]) {
+        if let Some(promise) = self.least_promise() {
+            let added = Source::all(partitions).filter(|source| source.partition >= self.partitions[source.topic]);
+            self.added.extend(added.map(|source| (source, promise)));
+        }
         super::raise(&mut self.partitions, partitions);
+    }
+
+    fn least_promise(&self) -> Option<Millis> {
+        self.sources.values().map(|reading| reading.cursor.state.promise).min()
     }
 
     /// A request sent at `asked_at` found the readable log of `source` to end at `end`. `uncommitted` says that

@@ -16,8 +16,8 @@ pub fn checkpoints(job: &Job, committed: &BTreeMap<Source, Committed>) -> Result
     committed.iter().map(|(&source, committed)| Ok((source, decode(committed)?))).collect()
 }
 
-/// The offset and state to go on from. `promised` is the least promise of the sources that this instance is
-/// already reading, which may be ahead of what they have committed.
+/// The offset and state to go on from. `promised` is the most that can have closed without this source, if this
+/// instance saw it being added.
 pub fn start(
     job: &Job,
     source: Source,

@@ -165,8 +165,7 @@ impl<R: Record> MapStage<R> {
 
     /// The end of the last window that this instance's sources let close.
     fn closes(&self) -> Millis {
-        let least = self.sources.values().map(|reading| reading.cursor.state.promise).min();
-        self.job.plan.windows.pane(least.unwrap_or(NEVER))
+        self.job.plan.windows.pane(self.least_promise().unwrap_or(NEVER))
     }
 
     fn seal_at(&self) -> Option<Seconds> {

@@ -1,0 +1,25 @@
+# List the recipes
+default:
+    @just --list
+
+# Run every test, on a Kafka that they start and stop
+test:
+    cargo test
+
+# Check formatting and lints
+lint:
+    cargo fmt --check
+    cargo clippy --workspace --all-targets -- -D warnings
+    shellcheck .ci/run tests/support/kafka.sh
+
+# Drain ten million records beside a loop that only consumes them
+bench:
+    cargo bench --bench throughput
+
+# Measure latency at half of capacity and in a burst, with and without control
+bench-overload:
+    cargo bench --bench overload
+
+# Run a throwaway Kafka on localhost:9092 until Ctrl-C
+kafka:
+    tests/support/kafka.sh

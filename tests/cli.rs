@@ -1,0 +1,233 @@
+//! `try` and `check`, as a user runs them. No broker is needed.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const BY_K: &str = "[input]\ntime = { field = 'ts' }\n[window]\nsize = '10s'\n[aggregate]\ngroup_by = ['k']\n";
+
+const WHOLE: &str = "name = 'n'
+[input]
+topics = ['in']
+[window]
+size = '10s'
+[aggregate]
+group_by = ['k']
+[output]
+topic = 'out'
+";
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn with_job(job: &str) -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        std::fs::write(folder.0.path().join("job.toml"), job).unwrap();
+        folder
+    }
+
+    fn dslash(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_dslash"));
+        command.args(args).current_dir(self.0.path());
+        command
+    }
+
+    fn read(&self, name: &str) -> Vec<Value> {
+        json_lines(&std::fs::read(self.0.path().join(name)).unwrap())
+    }
+
+    /// The rows and the log.
+    fn try_on(&self, input: &[u8]) -> (Vec<Value>, String) {
+        std::fs::write(self.0.path().join("input"), input).unwrap();
+        let output = self
+            .dslash(&["try", "job.toml", "input", "--ledger", "ledger", "--dead-letters", "dead"])
+            .output()
+            .unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{log}");
+        (json_lines(&output.stdout), log)
+    }
+}
+
+fn json_lines(bytes: &[u8]) -> Vec<Value> {
+    serde_json::Deserializer::from_slice(bytes).into_iter().map(Result::unwrap).collect()
+}
+
+fn sorted(values: impl Iterator<Item = Value>) -> Vec<String> {
+    let mut texts: Vec<_> = values.map(|value| value.to_string()).collect();
+    texts.sort();
+    texts
+}
+
+fn essence(rows: &[Value]) -> Vec<String> {
+    sorted(rows.iter().map(|row| json!([row["window_start"], row["key"], row["values"]])))
+}
+
+fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+#[test]
+fn awkward_inputs_give_their_right_results() {
+    let cases: serde_json::Map<String, Value> = toml::from_str(include_str!("cases.toml")).unwrap();
+    assert!(cases.len() >= 18);
+    for (name, case) in cases {
+        let parts =
+            [("input", "time = { field = 'ts' }"), ("window", "size = '10s'"), ("aggregate", "group_by = ['k']")];
+        let job = parts.map(|(table, default)| format!("[{table}]\n{}\n", case[table].as_str().unwrap_or(default)));
+        let folder = Folder::with_job(&job.concat());
+        let (rows, _) = folder.try_on(case["lines"].as_str().unwrap().as_bytes());
+        assert_eq!(essence(&rows), sorted(json_lines(case["rows"].as_str().unwrap().as_bytes()).into_iter()), "{name}");
+        let dead = case["dead"].as_object().into_iter().flatten();
+        let dead =
+            dead.flat_map(|(reason, lines)| lines.as_array().unwrap().iter().map(move |line| json!([reason, line])));
+        let letters = folder.read("dead").into_iter().map(|letter| json!([letter["reason"], letter["offset"]]));
+        assert_eq!(sorted(letters), sorted(dead), "{name}");
+    }
+}
+
+#[test]
+fn rows_ledger_and_dead_letters_have_their_documented_shape() {
+    let folder = Folder::with_job(&format!("name = 'n'\n{BY_K}"));
+    let (rows, log) = folder.try_on(b"{\"ts\":1,\"k\":\"\xff\",\"other\":\"\xff\"}\n\noops\n{\"ts\":95}\n");
+    let row = json!({"window_start": "1970-01-01T00:00:00Z", "window_end": "1970-01-01T00:00:10Z", "key": {"k": "\u{fffd}"},
+        "values": {"count": 1}, "seen": 1, "unread": 0, "exact": true, "final": true, "revision": 1, "job": "n", "epoch": "000000"});
+    assert_eq!((rows.len(), &rows[0]), (2, &row));
+    let letter = json!({"reason": "malformed", "detail": "expected a JSON object at byte 0", "topic": "input", "partition": 0,
+        "offset": 2, "size": 4, "payload": "b29wcw==", "job": "n", "epoch": "000000"});
+    assert_eq!(folder.read("dead"), [letter]);
+    assert!(log.contains("1 of 4 records were not counted"), "{log}");
+
+    let (ranges, windows): (Vec<_>, Vec<_>) = folder.read("ledger").into_iter().partition(|row| row["type"] == "range");
+    let total = |fate: &str| ranges.iter().map(|range| range[fate].as_u64().unwrap()).sum::<u64>();
+    assert_eq!(["counted", "filtered", "late", "rejected", "empty"].map(total), [2, 0, 0, 1, 1]);
+    let silence = json!({"type": "window", "window_start": "1970-01-01T00:00:10Z", "window_end": "1970-01-01T00:01:30Z",
+        "unread": 0, "final": true, "shard": 0, "shards": 1, "job": "n", "epoch": "000000"});
+    assert_eq!((windows.len(), &windows[1]), (3, &silence));
+}
+
+#[test]
+fn a_pipe_gets_its_rows_while_it_is_open() {
+    let folder = Folder::with_job(BY_K);
+    let mut child = folder.dslash(&["try", "job.toml"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut stdin = child.stdin.take().unwrap();
+    let mut rows = BufReader::new(child.stdout.take().unwrap()).lines();
+    stdin.write_all(b"{\"ts\":1,\"k\":\"early\"}\n{\"ts\":11,\"k\":\"later\"}\n").unwrap();
+    assert!(rows.next().unwrap().unwrap().contains("early"));
+    drop(stdin);
+    assert!(rows.next().unwrap().unwrap().contains("later"));
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn input_beyond_the_memory_budget_loses_nothing() {
+    let folder = Folder::with_job(&format!("{BY_K}[runtime]\nmemory = '16MiB'"));
+    let keys: String = (0..100_000).map(|key| format!("{{\"ts\":1,\"k\":{key}}}\n")).collect();
+    let (long, deep) = (format!("{{\"ts\":1,\"x\":\"{}\"}}\n", "x".repeat(5 << 20)), "{\"a\":".repeat(100_000));
+    let (rows, _) =
+        folder.try_on([&"\n".repeat(300_000), &long, &keys, &long, &deep].map(String::as_str).concat().as_bytes());
+    assert_eq!((rows.len(), rows.iter().map(|row| row["seen"].as_u64().unwrap()).sum::<u64>()), (100_001, 100_002));
+    assert_eq!(folder.read("dead").iter().map(|letter| &letter["reason"]).collect::<Vec<_>>(), ["too_large"]);
+}
+
+#[test]
+fn empty_and_gzipped_input_are_read() {
+    let folder = Folder::with_job(BY_K);
+    assert!(folder.try_on(b"").0.is_empty());
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(b"{\"ts\":1}\n{\"ts\":2}\n").unwrap();
+    assert_eq!(folder.try_on(&gzip.finish().unwrap()).0[0]["seen"], 2);
+}
+
+#[test]
+fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
+    let count = |time: &str, key: Value, count: u64| json!([format!("2024-03-01T{time}Z"), key, {"count": count}]);
+    let log = |time, severity: &str, code: u64, n| count(time, json!({"severity": severity, "code": code}), n);
+    let status = |time, status: u64, n| count(time, json!({"status": status}), n);
+    let all = vec![
+        log("12:00:00", "INFO", 200, 1),
+        log("12:00:00", "ERROR", 500, 3),
+        log("12:00:00", "DEBUG", 404, 1),
+        log("12:00:00", "WARN", 200, 1),
+        log("12:00:20", "INFO", 200, 1),
+    ];
+    let connectors = [
+        ("paper-io", "logs.jsonl", all),
+        ("paper-cpu", "logs.jsonl", vec![log("12:00:00", "ERROR", 500, 2), log("12:00:02", "WARN", 200, 1)]),
+        (
+            "access-log",
+            "access.log",
+            vec![status("12:00:00", 200, 2), status("12:00:00", 404, 1), status("13:00:00", 304, 1)],
+        ),
+    ];
+    let files = project("connectors").read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
+    assert_eq!(files.count(), connectors.len());
+    for (name, sample, want) in connectors {
+        let folder = Folder::with_job(&std::fs::read_to_string(project(&format!("connectors/{name}.toml"))).unwrap());
+        assert!(folder.dslash(&["check", "job.toml"]).output().unwrap().status.success(), "{name}");
+        let (rows, _) = folder.try_on(&std::fs::read(project("connectors/samples").join(sample)).unwrap());
+        assert_eq!(essence(&rows), sorted(want.into_iter()), "{name}");
+    }
+}
+
+#[test]
+fn a_bad_job_file_gets_its_line_its_cause_and_a_fix() {
+    let added = |lines: &str| format!("{WHOLE}{lines}");
+    let input = |line: &str| WHOLE.replace("[input]", &format!("[input]\n{line}"));
+    for (job, line, cause, fix) in [
+        (WHOLE.replace("size", "sise"), 5, "unknown key `window.sise`", "did you mean `size`?"),
+        (WHOLE.replace("'10s'", "10s"), 5, "string", "in quotes"),
+        (WHOLE.replace("'10s'", "10"), 5, "`10` is not a duration", "a number and a unit"),
+        (WHOLE.replace("'10s'", "'10s'\nevery = '3s'"), 6, "does not divide `size`", "a multiple"),
+        (WHOLE.replace("topics = ['in']", ""), 2, "`input.topics` is missing", "add `topics = "),
+        (WHOLE.replace("['k']", "'k'"), 7, "expected a list", "[\"a\", \"b\"]"),
+        (WHOLE.replace("'out'", "'in'"), 9, "would read its own output", "another topic"),
+        (WHOLE.replace("'n'", "'${DSLASH_UNSET}'"), 1, "DSLASH_UNSET is not set", "give a default"),
+        (WHOLE.replace("'n'", "\"a\\u001b[2J\""), 1, "not a name that Kafka takes", "letters, digits"),
+        (input("filter = 'code = 500'"), 3, "expected ==", "a filter reads like"),
+        (input("format = 'acess-log'"), 3, "unknown value", "did you mean `access-log`?"),
+        (input("format = 'access-log'").replace("'k'", "'staus'"), 8, "no field `staus`", "did you mean `status`?"),
+        (input("time = { format = 'unix_s' }"), 3, "`input.time.field` is missing", "add `field = "),
+        (added("[overload]\ncontrol = 'deadline'"), 10, "`overload.latency_target` is missing", "add `latency_target"),
+        (added("[overload]\nlatency_target = '1s'\nshadow = true"), 12, "does not support", "remove it"),
+        (added("[runtime]\nworkers = 0"), 11, "`runtime.workers`", "from 1 to"),
+        (added("[runtime]\nmemory = '1KiB'"), 11, "16MiB or more", "256MiB"),
+        (added("[kafka.properties]\n'group.id' = 'x'"), 11, "guarantees rest on it", "remove it"),
+        (added("[kafka.properties]\nlinger.mz = 5"), 11, "No such configuration property", "librdkafka"),
+    ] {
+        for command in ["check", "run"] {
+            let output = Folder::with_job(&job).dslash(&[command, "job.toml"]).output().unwrap();
+            let said = String::from_utf8(output.stderr).unwrap();
+            assert_eq!(output.status.code(), Some(2), "{said}");
+            assert!([&format!("job.toml:{line}:"), cause, fix].iter().all(|part| said.contains(part)), "{said}");
+            assert!(!said.contains('\u{1b}'), "{said:?}");
+        }
+    }
+}
+
+#[test]
+fn strings_read_the_environment() {
+    let folder =
+        Folder::with_job(&format!("\u{feff}{}", WHOLE.replace("'n'", "'${A}-${B:-b}-${C:-c}'").replace('\n', "\r\n")));
+    let output = folder.dslash(&["check", "job.toml"]).env("A", "a").env("B", "set").env_remove("C").output().unwrap();
+    assert_eq!(String::from_utf8(output.stdout).unwrap(), "job.toml: job `a-set-c` is valid\n");
+}
+
+#[test]
+fn bad_usage_is_status_2_and_destroys_nothing() {
+    let folder = Folder::with_job(BY_K);
+    for args in [
+        &["try", "absent.toml"][..],
+        &["try", "job.toml", "absent"],
+        &["try", "job.toml", "job.toml", "--ledger", "./job.toml"],
+        &["check", "job.toml"],
+        &["load", "--topic", "t", "--rates", "fast"],
+        &["load", "--topic", "t", "--zipf=-1"],
+    ] {
+        assert_eq!(folder.dslash(args).output().unwrap().status.code(), Some(2), "{args:?}");
+    }
+    assert_eq!(std::fs::read_to_string(folder.0.path().join("job.toml")).unwrap(), BY_K);
+}
