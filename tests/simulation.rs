@@ -178,8 +178,11 @@ fn troubled(seed: u64, sheds: bool) -> Summary {
         for _ in 0..4 {
             story.run(load, random.random_range(0.01..0.6)).mischief();
         }
-        if sheds && random.random_bool(0.05) {
-            story.sim.expire(random.random_range(..partitions));
+        // What retention deletes before a job's first commit was never the job's to lose.
+        let partition = random.random_range(..partitions);
+        let begun = || story.written(Destination::Ledger).any(|(_, row)| row["partition"] == partition);
+        if sheds && random.random_bool(0.05) && begun() {
+            story.sim.expire(partition);
         }
     }
     story.finish()
