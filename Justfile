@@ -1,6 +1,6 @@
 # List the recipes
 default:
-    @just --list
+    @{{ just_executable() }} --list
 
 # Run every test, on a Kafka that they start and stop
 test:

@@ -29,6 +29,10 @@ impl Wanted {
 }
 
 fn split(line: &[u8]) -> Result<[Value<'_>; 10], &'static str> {
+    // What follows the agent is ignored, so a second line would vanish without a word.
+    if memchr::memchr2(b'\n', b'\r', line).is_some() {
+        return Err("one line, with no line break in it");
+    }
     let (who, rest) = cut(line, b'[').ok_or("a time in square brackets")?;
     let (client, who) = word(who);
     // A user's name may hold spaces, so it is all that follows the identity.
@@ -123,6 +127,12 @@ mod tests {
         let line = format!(r#"{HEAD} "\x16\x03 \x01" 400 7 "-" "Mozi\"#);
         let fields = split(line.as_bytes()).unwrap();
         assert_eq!(fields[3..], [Null, Null, Null, Integer(400), Integer(7), Null, Text(b"Mozi\\")]);
+    }
+
+    #[test]
+    fn two_lines_in_one_record_are_refused() {
+        let line = format!(r#"{HEAD} "GET / HTTP/1.1" 200 7 "-" "curl/8""#);
+        assert!(["\n", "\r"].iter().all(|end| split(format!("{line}{end}{line}").as_bytes()).is_err()));
     }
 
     #[test]
