@@ -126,12 +126,15 @@ impl Group {
             Some((_, cause)) => return Err(Error::Fatal(format!("cannot stay in group `{}`: {cause}", self.name))),
             None => {}
         }
+        let changes = self.consumer.context().changes.lock().map(|mut changes| std::mem::take(&mut *changes));
+        let changes = changes.expect("a panic ends the process");
         // Lost connections are reported by the calls that they make fail. What a broker refuses shows only here.
-        if let Some(error) = errors.iter().find(|error| error.rdkafka_error_code().is_some_and(|code| code as i32 > 0))
-        {
-            return Err(Error::Transient(format!("group `{}`: {error}", self.name)));
+        let refusal = errors.iter().find(|error| error.rdkafka_error_code().is_some_and(|code| code as i32 > 0));
+        match refusal {
+            // A change has been answered already, so no error may keep it from the caller.
+            Some(error) if changes.is_empty() => Err(Error::Transient(format!("group `{}`: {error}", self.name))),
+            _ => Ok(changes),
         }
-        Ok(self.consumer.context().changes.lock().map(|mut changes| std::mem::take(&mut *changes)).unwrap_or_default())
     }
 
     pub fn membership(&self) -> Option<Membership> {
