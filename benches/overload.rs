@@ -40,7 +40,8 @@ fn main() -> ExitCode {
         cost: setting("DSLASH_BENCH_COST", "100us"),
         partitions: setting("DSLASH_BENCH_PARTITIONS", "4").parse().unwrap(),
     };
-    let capacity = bench.capacity();
+    // A broker that is still compiling itself takes CPU, and a capacity that is too low would flatter every ratio.
+    let capacity = (0..6).map(|_| bench.capacity()).fold(0.0, f64::max);
     println!("capacity: {capacity:.0} records a second\n");
     println!("| load | control | p99 record latency | greatest result delay | on time, of capacity | shed | fetched |");
     println!("|---|---|---|---|---|---|---|");
