@@ -125,7 +125,7 @@ fn quiet_input_closes_its_last_window_despite_an_empty_partition_and_an_aborted_
 
     let run = job.start().ready();
     wait_for("the last window", || (run.metric("dslash_rows_total") == 6.0).then_some(()));
-    assert_eq!(run.metric("dslash_lag_offsets"), 0.0);
+    wait_for("no lag", || (run.metric("dslash_lag_offsets") == 0.0).then_some(()));
     run.stop();
     let summary = audit(RULES, &job::input(&topic), &job.drain());
     assert_eq!((summary.counted, summary.open_rows), (200, 0));
