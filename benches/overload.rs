@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 use serde_json::Value;
-use support::audit::{int, millis, quantile};
+use support::audit::int;
 use support::broker;
 use support::job::{self, Job};
+use support::latency::Timeline;
 
 const TARGET: i64 = 1_000;
 const SECONDS: i64 = 20;
@@ -129,24 +130,13 @@ impl Bench {
         assert!(last - first < (SECONDS + 2 * MARGIN + 1) * 1_000, "this machine cannot produce that load");
         let loud = first + MARGIN * 1_000..first + (MARGIN + SECONDS) * 1_000;
 
-        let (mut latencies, mut on_time) = (Vec::new(), 0);
-        for (read_at, range) in seen.iter().filter(|(_, row)| row["fate"] == "read") {
-            for time in &times[&int(range, "partition")][int(range, "from") as usize..int(range, "to") as usize] {
-                latencies.push((read_at - time, 1));
-                on_time += u32::from(loud.contains(time) && read_at - time <= TARGET);
-            }
-        }
-        let closable_at = |end| {
-            times.values().map(|times| times.get(times.partition_point(|&time| time < end))).collect::<Option<Vec<_>>>()
-        };
-        let rows = seen.iter().filter(|(_, row)| row["values"].is_object());
-        let delays = rows
-            .filter_map(|(read_at, row)| Some(read_at - closable_at(millis(row, "window_end"))?.into_iter().max()?));
+        let timeline = Timeline { times, seen };
+        let on_time = timeline.records().filter(|(time, latency)| loud.contains(time) && *latency <= TARGET).count();
         Figures {
-            shed_share: 1.0 - latencies.len() as f64 / total as f64,
-            record_p99: quantile(latencies, 0.99),
-            delay_max: delays.max().unwrap(),
-            on_time: f64::from(on_time) / SECONDS as f64,
+            shed_share: 1.0 - timeline.records().count() as f64 / total as f64,
+            record_p99: timeline.record_p99(),
+            delay_max: timeline.delay_max(),
+            on_time: on_time as f64 / SECONDS as f64,
             fetched_share: fetched / total as f64,
         }
     }

@@ -4,11 +4,14 @@
 
 #[path = "support/audit.rs"]
 mod audit;
+#[path = "support/latency.rs"]
+mod latency;
 
-use audit::{Input, Output, Rules, Summary, int, millis, quantile};
+use audit::{Input, Output, Rules, Summary, int};
 use dslash::config::{self, Isolated, Purpose};
 use dslash::output::Destination;
 use dslash::sim::{Physics, Sim};
+use latency::Timeline;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -136,23 +139,12 @@ impl Story {
 
     /// The 99th percentile of record latency, and the greatest result delay, in milliseconds.
     fn latency(&self) -> (i64, i64) {
-        let input = self.input();
-        let mut latencies = Vec::new();
-        for (wall, range) in self.written(Destination::Ledger).filter(|(_, row)| row["fate"] == "read") {
-            let records = self.sim.input(int(&range, "partition") as usize);
-            let records = &records[int(&range, "from") as usize..int(&range, "to") as usize];
-            latencies.extend(records.iter().map(|record| (wall - record.timestamp, 1)));
-        }
-        let closable_at = |end: i64| {
-            let first = |&partition: &i64| {
-                self.sim.input(partition as usize).iter().map(|record| record.timestamp).find(|&time| time >= end)
-            };
-            input.keys().map(first).collect::<Option<Vec<_>>>()?.into_iter().max()
+        let times = |partition| self.sim.input(partition).iter().map(|record| record.timestamp).collect();
+        let timeline = Timeline {
+            times: (0..self.partitions).map(|partition| (partition as i64, times(partition))).collect(),
+            seen: self.written(Destination::Ledger).chain(self.written(Destination::Rows)).collect(),
         };
-        let delays = self
-            .written(Destination::Rows)
-            .filter_map(|(wall, row)| Some(wall - closable_at(millis(&row, "window_end"))?));
-        (quantile(latencies, 0.99), delays.max().unwrap())
+        (timeline.record_p99(), timeline.delay_max())
     }
 }
 

@@ -153,14 +153,3 @@ fn check_window_rows(rules: Rules, ledger: &[Value]) {
         }
     }
 }
-
-/// The `share` quantile of values that each stand for a number of things.
-pub fn quantile(mut weighted: Vec<(i64, i64)>, share: f64) -> i64 {
-    weighted.sort_unstable();
-    let mut left = (weighted.iter().map(|(_, weight)| weight).sum::<i64>() as f64 * share).ceil() as i64;
-    let reached = |&(_, weight): &(i64, i64)| {
-        left -= weight;
-        left <= 0
-    };
-    weighted.into_iter().find(reached).expect("there are values").0
-}
