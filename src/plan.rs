@@ -201,6 +201,9 @@ impl Fingerprint {
     }
 }
 
+/// Kafka's and librdkafka's default limit for a message.
+pub const MESSAGE_BYTES: usize = 1_000_000;
+
 /// A plan, joined by what only the cluster can say about it.
 #[derive(Debug)]
 pub struct Job {
@@ -217,5 +220,10 @@ pub struct Job {
 impl Job {
     pub fn new(plan: Plan, epoch: String, shards: i32, dead_letter_bytes: usize) -> Self {
         Self { fingerprint: plan.fingerprint(), plan, epoch, shards, dead_letter_bytes }
+    }
+
+    /// A job with no cluster to ask: a run on a file, or a simulation.
+    pub fn offline(plan: Plan, shards: i32) -> Self {
+        Self::new(plan, "000000".into(), shards, MESSAGE_BYTES)
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Error, Result};
+use super::{Error, Result, native};
 use crate::plan::{Connection, Memory};
 
 /// How long a call may block the thread that made it.
@@ -121,6 +122,13 @@ impl ClientContext for Complaints {
             *last = Some(reason.into());
         }
     }
+}
+
+/// Serves all of a consumer's waiting events, and returns the errors among them. It polls even if there are none,
+/// because that is how a member shows its group that it is alive.
+pub fn serve<C: ConsumerContext>(consumer: &BaseConsumer<C>) -> Vec<KafkaError> {
+    let events = 0..native::events_waiting(consumer.client()).max(1);
+    events.filter_map(|_| consumer.poll(Duration::ZERO)?.err()).collect()
 }
 
 /// Words a failed call as one to try again.

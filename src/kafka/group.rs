@@ -12,8 +12,8 @@ use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::admin::partition_count;
-use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
-use super::{Error, Result, native};
+use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
+use super::{Error, Result};
 use crate::block::{Offset, Source};
 use crate::stage::{Committed, Ends, Recovery};
 
@@ -113,8 +113,7 @@ impl Group {
     /// the group cannot give a partition away until this has reported it revoked, so a membership is never
     /// newer than the ownership that its caller knows.
     pub fn poll(&self) -> Result<Vec<Change>> {
-        let events = 0..native::events_waiting(self.consumer.client()).max(1);
-        let errors: Vec<KafkaError> = events.filter_map(|_| self.consumer.poll(Duration::ZERO)?.err()).collect();
+        let errors = serve(&self.consumer);
         match self.consumer.client().fatal_error() {
             Some((RDKafkaErrorCode::FencedInstanceId, _)) => {
                 let fix = "give each its own `runtime.instance`";

@@ -4,16 +4,15 @@
 //! [`super::Group`] does, on connections of its own, where no request waits behind a parked fetch.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use rdkafka::types::RDKafkaErrorCode;
 
 use super::Result;
-use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
+use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
 use super::group::list;
-use super::native::{self, Message, Queue};
+use super::native::{Message, Queue};
 use crate::block::{Offset, Records, Source};
 use crate::stage::Steer;
 
@@ -145,8 +144,6 @@ impl Reader {
 
     /// Serves the client's logs and errors, which would pile up otherwise.
     pub fn serve(&self) {
-        for _ in 0..native::events_waiting(self.consumer.client()) {
-            self.consumer.poll(Duration::ZERO);
-        }
+        serve(self.consumer);
     }
 }

@@ -30,7 +30,7 @@ pub struct Topics {
     pub dead_letters: String,
     pub partials: String,
     pub sources: Vec<String>,
-    /// The least `max.message.bytes` among the topics written to.
+    /// The least `max.message.bytes` among the topics written to, and at most the client's own default.
     pub batch_bytes: usize,
 }
 
@@ -77,7 +77,7 @@ impl Writer {
             .prefer("compression.type", "lz4")
             .prefer("partitioner", "murmur2_random")
             .prefer("linger.ms", 1)
-            .prefer("batch.size", topics.batch_bytes.min(1_000_000))
+            .prefer("batch.size", topics.batch_bytes)
             .prefer("queue.buffering.max.kbytes", (memory.batch() >> 10).clamp(2 << 10, 1 << 20));
         Self { settings, topics, producer: None }
     }

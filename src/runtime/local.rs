@@ -22,9 +22,6 @@ const SOURCE: Source = Source { topic: 0, partition: 0 };
 /// the stage never gives records back, which a pipe could not deliver again.
 const RUN_BYTES: usize = 256 << 10;
 
-/// As in a topic with Kafka's default limit.
-const DEAD_LETTER_BYTES: usize = 1_000_000;
-
 /// Runs `plan` over `input` to its end, and hands each transaction's messages to `write`. Returns the records' fates.
 pub fn run(
     mut plan: Plan,
@@ -32,7 +29,7 @@ pub fn run(
     mut write: impl FnMut(&[Message]) -> Result<(), Error>,
 ) -> Result<Tally, Error> {
     plan.input.topics.truncate(1);
-    let job = Arc::new(Job::new(plan, "000000".into(), 1, DEAD_LETTER_BYTES));
+    let job = Arc::new(Job::offline(plan, 1));
     let (done, finished) = crossbeam_channel::unbounded();
     let pool = Pool::start(&job, move |task| drop(done.send(task)))?;
     let (lines, read) = crossbeam_channel::bounded(2);

@@ -6,14 +6,11 @@ use super::instance::Instance;
 use super::status::Part;
 use super::{Error, Shared};
 use crate::kafka::{self, Admin, Group, Settings, TopicSpec, Topics, Writer};
-use crate::plan::{Job, Plan};
+use crate::plan::{Job, MESSAGE_BYTES, Plan};
 use crate::stage::Ends;
 
 /// Every batch writes to each merge partition, so more than the instances can use only slows commits.
 const SHARDS_DEFAULT_MAX: i32 = 4;
-
-/// Kafka's and librdkafka's default limit for a message.
-const MESSAGE_BYTES: usize = 1_000_000;
 
 /// Parcels are deleted by trimming alone: a window may stay open for longer than any retention.
 const PARTIALS_SETTINGS: [(&str, &str); 5] = [

@@ -55,7 +55,7 @@ impl Sim {
     /// A cluster with one input topic, and no instance yet.
     pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
         let shards = plan.runtime.merge_partitions.unwrap_or(2);
-        let job = Arc::new(Job::new(plan, "000000".into(), shards, 1_000_000));
+        let job = Arc::new(Job::offline(plan, shards));
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
         let world = World { now, physics, cluster: Cluster::new(partitions, shards as usize), random };
         Self { job, world, instances: Vec::new(), started: 0 }
