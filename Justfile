@@ -16,9 +16,9 @@ lint:
 bench:
     cargo bench --bench throughput
 
-# Measure latency at half of capacity and in a burst, with and without control
-bench-overload:
-    cargo bench --bench overload
+# Run the overload experiments, or those named, and write their tables and plots into docs/overload.md
+reproduce *experiments:
+    cargo bench --bench overload -- {{ experiments }}
 
 # Run a throwaway Kafka on localhost:9092 until Ctrl-C
 kafka:

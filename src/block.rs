@@ -23,11 +23,25 @@ impl Source {
     }
 }
 
+/// The two places at which a source is read, each by a client of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Live,
+    /// Follows behind, and reads what the live lane has shed.
+    Backfill,
+}
+
+/// How many offsets two ranges share.
+pub fn overlap(a: &Range<Offset>, b: &Range<Offset>) -> Offset {
+    (a.end.min(b.end) - a.start.max(b.start)).max(0)
+}
+
 /// The obligation to settle a block. It cannot be cloned, so no block is settled twice.
 #[derive(Debug)]
 #[must_use = "an unsettled block holds back its partition's offset"]
 pub struct Ticket {
     pub source: Source,
+    pub lane: Lane,
     /// Changes each time the source is taken up from its committed offset, which voids older tickets.
     pub lease: u64,
     pub offsets: Range<Offset>,

@@ -3,11 +3,14 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::block::Offset;
+use crate::debt::Owing;
 use crate::fault::Fault;
 use crate::plan::{Fingerprint, Job};
 use crate::time::{Millis, NEVER};
 
-const VERSION: u32 = 1;
+/// Version 1 lacks the fields that have a default.
+const VERSION: u32 = 2;
 
 /// The state of a source, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,16 +24,21 @@ pub struct Checkpoint {
     pub gap: Option<Gap>,
     /// How many partitions the topic had when the job first saw it.
     pub first_partitions: i32,
+    #[serde(default)]
+    pub owing: Option<Owing>,
 }
 
 impl Checkpoint {
     pub fn new(promise: Millis, first_partitions: i32) -> Self {
-        Self { promise, last_window_end: NEVER, idle: false, gap: None, first_partitions }
+        Self { promise, last_window_end: NEVER, idle: false, gap: None, first_partitions, owing: None }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gap {
+    #[serde(default)]
+    pub from: Offset,
+    /// Those that will never be read. The rest are debts.
     pub offsets: u64,
     /// A record of the gap dated after this would have been rejected as future.
     pub newest_possible: Millis,
@@ -39,14 +47,24 @@ pub struct Gap {
 /// The state of a merge partition: how much of what a replay finds is written already.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
-    /// Windows that end at or before this have their final rows.
+    /// Windows that end at or before this have their rows, which are final unless the window is held.
     pub frontier: Millis,
-    /// The revision of the newest provisional rows.
+    /// Runs of closed windows that wait for debts: those that end after the first time, and up to the second.
+    #[serde(default)]
+    pub held: Vec<(Millis, Millis)>,
+    /// The revision of the newest rows of windows that were still open.
     pub revision: u64,
     /// Parcels before this offset have been folded before.
     pub read_to: i64,
     /// The input topics' partition counts. A replay may begin after the parcel that raised one.
     pub partitions: Vec<i32>,
+}
+
+impl Mark {
+    /// Whether all windows that end after `after` and no later than `last` have their final rows.
+    pub fn is_final(&self, after: Millis, last: Millis) -> bool {
+        last <= self.frontier && !self.held.iter().any(|&(from, to)| after < to && from < last)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,7 +91,7 @@ pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Re
     }
     let foreign = |_| Fault::ForeignOffsets { group: group.into() };
     let Header { version } = serde_json::from_str(metadata).map_err(foreign)?;
-    if version != VERSION {
+    if !(1..=VERSION).contains(&version) {
         return Err(Fault::UnknownVersion { what: format!("the committed offsets of group `{group}`"), version });
     }
     let stored: Stored<T> = serde_json::from_str(metadata).map_err(foreign)?;

@@ -1,7 +1,7 @@
 //! What happened, once a batch or block. Only `telemetry` turns these into metrics and log lines.
 
 use crate::ledger::Entry;
-use crate::placement::Locality;
+use crate::placement::Scheduled;
 use crate::time::{Millis, Seconds};
 
 #[derive(Clone, Debug)]
@@ -14,6 +14,23 @@ pub enum Event {
     /// The input that is waiting: the age of its oldest offset, and its size.
     Lag {
         seconds: Seconds,
+        offsets: u64,
+    },
+    /// The age of the oldest offset that waits in a protected topic.
+    ProtectedLag {
+        seconds: Seconds,
+    },
+    /// The shed offsets that are still to be read, and the age of the oldest debt.
+    Debt {
+        offsets: u64,
+        seconds: Seconds,
+    },
+    /// A backlog that was found at assignment does not fit the target.
+    BacklogDeferred {
+        offsets: u64,
+    },
+    /// What the controller would have shed, were it not in shadow.
+    ShadowShed {
         offsets: u64,
     },
     /// The measured time of a seek, and of a batch's way through both transactions.
@@ -30,7 +47,7 @@ pub enum Event {
     },
     Mapped {
         worker: usize,
-        locality: Locality,
+        scheduled: Scheduled,
         records: u64,
     },
     RowsWritten {

@@ -7,8 +7,8 @@ use crate::plan::{Fingerprint, Job};
 pub enum Fault {
     #[error(
         "{changes} changed since job `{name}` last ran, so its open windows no longer apply. Undo the change, or \
-         start afresh: choose another `name`, or delete the groups `{name}` and `{name}-merge` and the topic \
-         `{name}-partials`"
+         start afresh: choose another `name`, or delete the groups `{name}` and `{name}-merge` and the topics \
+         `{name}-partials` and `{name}-debts`"
     )]
     JobChanged { name: String, changes: String },
     #[error("group `{group}` has committed offsets that dslash did not write. Give the job a `name` of its own")]
@@ -24,6 +24,11 @@ pub enum Fault {
     BadParcel { topic: String, shard: i32, offset: Offset, cause: String },
     #[error("partition {shard} of `{topic}` was deleted from offset {offset}, which open windows still need")]
     ParcelsLost { topic: String, shard: i32, offset: Offset },
+    #[error(
+        "`{name}-debts` does not hold the debts of `{topic}` partition {partition}: {cause}. If it was deleted or \
+         written to, the windows that wait for them cannot be finished; give the job another `name`"
+    )]
+    DebtsLost { name: String, topic: String, partition: i32, cause: String },
     #[error(
         "the ranges of `{topic}` partition {partition} do not join: one ends at {ended} and the next starts at \
          {started}. Were the group's offsets changed by hand?"

@@ -16,6 +16,10 @@ pub enum Fate {
     Shed,
     /// Deleted by retention before it was read.
     Lost,
+    /// Shed, and read later.
+    Backfilled,
+    /// Shed, and given up: retention or `max_debt` came first.
+    Expired,
 }
 
 /// The records of a range, by what became of them.
@@ -75,10 +79,10 @@ impl Entry {
         self.oldest.map(|oldest| wall.saturating_sub(oldest).max(0))
     }
 
-    /// Adds this to a source's entries, as part of the last one if their fates agree.
+    /// Adds this to a source's entries, as part of the last one if they join and their fates agree.
     pub fn append_to(self, entries: &mut Vec<Entry>) {
         match entries.last_mut() {
-            Some(last) if last.fate == self.fate => {
+            Some(last) if last.fate == self.fate && last.offsets.end == self.offsets.start => {
                 last.offsets.end = self.offsets.end;
                 last.tally += self.tally;
                 last.oldest = last.oldest.into_iter().chain(self.oldest).min();

@@ -9,6 +9,8 @@ pub mod aggregate;
 pub mod block;
 pub mod checkpoint;
 pub mod config;
+pub mod debt;
+pub mod estimate;
 pub mod event;
 pub mod fault;
 pub mod filter;
@@ -22,6 +24,7 @@ pub mod placement;
 pub mod plan;
 pub mod sim;
 pub mod stage;
+pub mod study;
 pub mod time;
 pub mod window;
 

@@ -44,21 +44,35 @@ impl Logs {
 
 /// Rates in records a second, each for a time: `2000:10s,200000:5s`.
 #[derive(Clone, Debug)]
-pub struct Schedule(pub Vec<(f64, Seconds)>);
+pub struct Schedule(Vec<Phase>);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Phase {
+    rate: f64,
+    end: Seconds,
+    /// The records that are due by its end.
+    due: f64,
+}
 
 impl Schedule {
     pub fn duration(&self) -> Seconds {
-        self.0.iter().map(|(_, time)| time).sum()
+        self.0.last().map_or(0.0, |phase| phase.end)
     }
 
     /// How many records are due once `elapsed` has passed.
-    pub fn due(&self, mut elapsed: Seconds) -> u64 {
-        let mut due = 0.0;
-        for &(rate, time) in &self.0 {
-            due += rate * elapsed.clamp(0.0, time);
-            elapsed -= time;
-        }
-        due.round() as u64
+    pub fn due(&self, elapsed: Seconds) -> u64 {
+        let phase = self.0.get(self.0.partition_point(|phase| phase.end < elapsed)).or(self.0.last());
+        phase.map_or(0.0, |phase| phase.due - phase.rate * (phase.end - elapsed).max(0.0)).round() as u64
+    }
+}
+
+impl FromIterator<(f64, Seconds)> for Schedule {
+    fn from_iter<I: IntoIterator<Item = (f64, Seconds)>>(phases: I) -> Self {
+        let follow = |last: &mut Phase, (rate, time): (f64, Seconds)| {
+            *last = Phase { rate, end: last.end + time, due: last.due + rate * time };
+            Some(*last)
+        };
+        Self(phases.into_iter().scan(Phase::default(), follow).collect())
     }
 }
 
@@ -72,7 +86,7 @@ impl FromStr for Schedule {
             Some((rate, humantime::parse_duration(time.trim()).ok()?.as_secs_f64()))
         };
         let checked = |text| phase(text).ok_or_else(|| format!("`{text}` is not RATE:DURATION, as in 2000:10s"));
-        text.split(',').map(checked).collect::<Result<_, _>>().map(Self)
+        text.split(',').map(checked).collect()
     }
 }
 

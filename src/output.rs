@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::aggregate::State;
 use crate::aggregate::key::{self, write_json};
 use crate::block::{Offset, Record, Source};
+use crate::estimate::Estimate;
 use crate::ledger::{Entry, Fate, Reason, Rejection, Tally};
 use crate::plan::Job;
 use crate::time::{Millis, Rfc3339};
@@ -21,6 +22,8 @@ pub enum Destination {
     Rows,
     Ledger,
     DeadLetters,
+    /// The compacted topic of debts. An empty value is a tombstone.
+    Debts,
     /// This partition of the partials topic.
     Partials(i32),
 }
@@ -80,7 +83,8 @@ impl<'a> RowWriter<'a> {
         Self { job, head: head.into_bytes(), tail }
     }
 
-    pub fn row(&self, key: &[u8], state: &State) -> Message {
+    /// `estimate` is of the group's records, in a window that lacks some.
+    pub fn row(&self, key: &[u8], state: &State, estimate: Option<Estimate>) -> Message {
         let aggregate = &self.job.plan.aggregate;
         let mut value = Vec::with_capacity(self.head.len() + key.len() + self.tail.len() + 128);
         value.extend_from_slice(&self.head);
@@ -88,8 +92,13 @@ impl<'a> RowWriter<'a> {
         write_object(parts, &mut value, |part, out| out.extend_from_slice(part));
         let key = [&value[..], b"}"].concat();
         value.extend_from_slice(br#","values":"#);
-        let values = aggregate.values.iter().map(|(name, aggregate)| (name, aggregate.value(state)));
+        let values = aggregate.values.iter().map(|(name, aggregate)| (name, aggregate.value(state, estimate)));
         write_object(values, &mut value, |value, out| write_json(&value, out));
+        if let Some(interval) = estimate.and_then(|estimate| estimate.interval) {
+            value.extend_from_slice(br#","intervals":"#);
+            let intervals = aggregate.values.iter().map(|(name, _)| (name, interval));
+            write_object(intervals, &mut value, |interval, out| write_json(&interval, out));
+        }
         write!(value, r#","seen":{}"#, state.seen).expect("plain data can be written to memory");
         value.extend_from_slice(&self.tail);
         Message { to: Destination::Rows, key, value }
@@ -137,7 +146,9 @@ pub fn range_row(job: &Job, entry: &Entry, wall: Millis) -> Message {
     let (topic, partition) = (&job.plan.input.topics[entry.source.topic], entry.source.partition);
     let (from, to, fate, tally) = (entry.offsets.start, entry.offsets.end, entry.fate, entry.tally);
     let row = LedgerRow::Range { topic, partition, from, to, fate, tally, latency_ms: entry.latency(wall) };
-    let key = format!("range/{topic}/{partition}/{from}");
+    // These start where a shed range does, and compaction must keep both.
+    let kind = if matches!(fate, Fate::Backfilled | Fate::Expired) { "debt" } else { "range" };
+    let key = format!("{kind}/{topic}/{partition}/{from}");
     Message { to: Destination::Ledger, key: key.into_bytes(), value: signed(job, row) }
 }
 

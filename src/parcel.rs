@@ -1,5 +1,6 @@
 //! Parcels: what the map stage tells the merge stage. One version byte, then Avro by `schemas/parcel.avsc`.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use apache_avro::Schema;
@@ -7,11 +8,13 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::writer::datum::GenericDatumWriter;
 use serde::{Deserialize, Serialize};
 
+use crate::aggregate::State;
 use crate::block::{Offset, Source};
+use crate::debt::Owing;
 use crate::plan::Fingerprint;
 use crate::time::Millis;
 
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 
 static SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::parse_str(include_str!("../schemas/parcel.avsc")).expect("the schema is valid"));
@@ -22,18 +25,30 @@ static WRITER: LazyLock<GenericDatumWriter<'static>> =
 static READER: LazyLock<GenericDatumReader<'static>> =
     LazyLock::new(|| GenericDatumReader::builder(&SCHEMA).build().expect("the schema has no references"));
 
+static SCHEMA_1: LazyLock<Schema> =
+    LazyLock::new(|| Schema::parse_str(include_str!("../schemas/parcel-v1.avsc")).expect("the schema is valid"));
+
+/// Fills in the defaults of the fields that version 1 lacks.
+static READER_1: LazyLock<GenericDatumReader<'static>> = LazyLock::new(|| {
+    GenericDatumReader::builder(&SCHEMA_1).reader_schema(&SCHEMA).build().expect("the schemas have no references")
+});
+
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parcel {
     pub fingerprint: Fingerprint,
     pub partitions: Vec<i32>,
+    pub strata: Vec<Stratum>,
     pub panes: Vec<Pane>,
     pub unread: Vec<Unread>,
+    pub repaid: Vec<Span>,
     pub progress: Vec<Progress>,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pane {
     pub start: Millis,
+    /// An index into the parcel's strata, if these rows are the sample of one.
+    pub stratum: Option<i32>,
     /// A key that was split among reducers comes once from each.
     pub rows: Vec<Row>,
 }
@@ -44,12 +59,59 @@ pub struct Row {
     pub seen: i64,
 }
 
+impl Row {
+    pub fn state(&self) -> State {
+        State { seen: self.seen.unsigned_abs() }
+    }
+}
+
+/// The offsets `from..to` of a source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub topic: i32,
+    pub partition: i32,
+    pub from: Offset,
+    pub to: Offset,
+}
+
+impl Span {
+    pub fn new(source: Source, offsets: Range<Offset>) -> Self {
+        Self { topic: source.topic as i32, partition: source.partition, from: offsets.start, to: offsets.end }
+    }
+
+    pub fn source(&self) -> Source {
+        Source { topic: self.topic as usize, partition: self.partition }
+    }
+
+    pub fn offsets(&self) -> Range<Offset> {
+        self.from..self.to
+    }
+}
+
+/// One slice of one source, of which only a sample is read. It is sent again each time that it grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stratum {
+    /// The part that is settled, and how many of its offsets were read.
+    pub span: Span,
+    pub read: i64,
+    /// The same for the whole, as planned. A window may close while the slice is still being read.
+    pub planned_to: Offset,
+    pub planned_read: i64,
+    /// The event times of what was read.
+    pub oldest: Millis,
+    pub newest: Millis,
+}
+
 /// Offsets that are missing from the windows that end after `after` and start before `before`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unread {
     pub offsets: i64,
     pub after: Millis,
     pub before: Millis,
+    /// Where they lie. A debt is the whole of its span.
+    pub span: Span,
+    /// Whether they are a debt, and may yet be read.
+    pub owed: bool,
 }
 
 /// A source has settled `from..to`, and now makes `promise`.
@@ -60,9 +122,15 @@ pub struct Progress {
     pub from: Offset,
     pub to: Offset,
     pub promise: Millis,
+    pub owing: Option<Owing>,
 }
 
 impl Progress {
+    /// The promise that waits for the source's debts.
+    pub fn settled_promise(&self) -> Millis {
+        self.owing.map_or(self.promise, |owing| owing.promise)
+    }
+
     pub fn source(&self) -> Source {
         Source { topic: self.topic as usize, partition: self.partition }
     }
@@ -88,6 +156,7 @@ impl Parcel {
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         match bytes.split_first() {
             Some((&VERSION, mut avro)) => Ok(READER.read_deser(&mut avro)?),
+            Some((1, mut avro)) => Ok(apache_avro::from_value(&READER_1.read_value(&mut avro)?)?),
             Some((&version, _)) => Err(DecodeError::Version(version)),
             None => Err(DecodeError::Empty),
         }

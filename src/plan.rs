@@ -10,6 +10,7 @@ use crate::aggregate::Aggregate;
 use crate::filter::Filter;
 use crate::format::{Decoder, Field, Slot, TimeFormat};
 use crate::grouping::Grouping;
+use crate::placement::Policy;
 use crate::time::Millis;
 use crate::window::Windows;
 
@@ -80,18 +81,25 @@ pub struct KeyPart {
     pub slot: Slot,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Overload {
     pub latency_target: Option<Duration>,
     pub control: Control,
     /// The longest that a settled block waits for its transaction to begin.
+    pub commit_interval: Duration,
+    /// The paper's `β`, for the controllers that admit one job at each tick.
     pub batch_interval: Duration,
+    pub backfill: bool,
+    pub max_debt: Millis,
+    pub shadow: bool,
+    /// The indexes of the input topics that are never shed.
+    pub protect: Vec<usize>,
 }
 
 impl Overload {
-    /// The target that shedding enforces, if it does.
+    /// The target that shedding enforces, or in shadow would.
     pub fn deadline(&self) -> Option<Duration> {
-        self.latency_target.filter(|_| self.control == Control::Deadline)
+        self.latency_target.filter(|_| self.control.sheds())
     }
 
     /// How often the ends of the input are sampled, which is also how much too old an offset may be taken for.
@@ -105,11 +113,27 @@ impl Overload {
 pub enum Control {
     Deadline,
     Off,
+    /// The paper's placement, shedding and delaying.
+    Psd,
+    /// The same with no delaying.
+    Ps,
+    /// Spark's backpressure.
+    Pid,
+}
+
+impl Control {
+    pub const NAMES: [(&str, Self); 5] =
+        [("off", Self::Off), ("pid", Self::Pid), ("ps", Self::Ps), ("psd", Self::Psd), ("deadline", Self::Deadline)];
+
+    pub fn sheds(self) -> bool {
+        !matches!(self, Self::Off | Self::Pid)
+    }
 }
 
 #[derive(Debug)]
 pub struct Runtime {
     pub workers: usize,
+    pub placement: Policy,
     pub locality_wait: Duration,
     pub memory: Memory,
     pub extra_cost: Duration,
@@ -147,6 +171,16 @@ impl Memory {
         self.0 / 8
     }
 
+    /// Records that are fetched to repay debts.
+    pub fn backfill(self) -> usize {
+        self.0 / 32
+    }
+
+    /// The samples that a merge stage keeps apart, before it joins the older ones.
+    pub fn samples(self) -> usize {
+        self.0 / 8
+    }
+
     /// Records that the workers hold.
     pub fn mapping(self) -> usize {
         self.0 / 16
@@ -169,6 +203,10 @@ pub struct Output {
 impl Plan {
     pub fn partials_topic(&self) -> String {
         format!("{}-partials", self.name)
+    }
+
+    pub fn debts_topic(&self) -> String {
+        format!("{}-debts", self.name)
     }
 
     pub fn merge_group(&self) -> String {

@@ -7,6 +7,10 @@ use crate::time::Seconds;
 
 const SAMPLES_MAX: usize = 2_048;
 
+/// The last offsets of a log, enough for a record and a transaction marker, are never shed. If the input stops
+/// there, that record still tells which windows the shed range can touch.
+const TAIL: Offset = 2;
+
 #[derive(Debug)]
 pub struct Births {
     /// Never empty. The offsets before `end`, back to the end of the block before, were born at `at`.
@@ -27,6 +31,10 @@ impl Births {
 
     pub fn end(&self) -> Offset {
         self.blocks.back().map_or(0, |block| block.end)
+    }
+
+    pub fn sheddable_end(&self) -> Offset {
+        self.end() - TAIL
     }
 
     pub fn observe(&mut self, asked_at: Seconds, end: Offset) {

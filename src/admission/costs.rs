@@ -8,9 +8,12 @@ const MEMORY: f64 = 0.7;
 /// A measurement counts as at most this many times the estimate, so that one stall does not shed a slice.
 const OUTLIER: f64 = 3.0;
 
+const WARM_UP: Seconds = 0.01;
+
 #[derive(Debug)]
 pub struct Costs {
     workers: f64,
+    measured: Seconds,
     /// Time in map tasks, which is all there is to measure at light load.
     mapping: Rate,
     /// Time on the clock while work was always waiting, which also holds fetching and the fight for cores.
@@ -58,7 +61,16 @@ impl Costs {
     pub fn new(workers: usize) -> Self {
         let (mapping, saturated, period) = Default::default();
         let guess = Mean(0.01);
-        Self { workers: workers as f64, mapping, saturated, period, seek: guess, commit: guess, batch: guess }
+        Self {
+            workers: workers as f64,
+            measured: 0.0,
+            mapping,
+            saturated,
+            period,
+            seek: guess,
+            commit: guess,
+            batch: guess,
+        }
     }
 
     /// How long the whole pool takes over this many offsets: the paper's `n·ĉ`.
@@ -83,12 +95,19 @@ impl Costs {
         self.batch.0 + 2.0 * self.commit.0
     }
 
-    /// A task that was sized to last `meant` took `took`.
-    pub fn handle_mapped(&mut self, offsets: u64, took: Seconds, meant: Seconds) {
+    /// Whether the pool has mapped for long enough that cold caches do not make up most of the cost.
+    pub fn is_measured(&self) -> bool {
+        self.measured >= WARM_UP
+    }
+
+    /// A task that was sized to last `meant` took `took`. One that is not `controlled` only takes time from those
+    /// that are, as another process would, and so raises their cost.
+    pub fn handle_mapped(&mut self, offsets: u64, took: Seconds, meant: Seconds, controlled: bool) {
         let offsets = offsets as f64;
         self.mapping.seconds += took.min((OUTLIER * self.mapping.per_offset() * offsets).max(10.0 * meant));
         self.mapping.offsets += offsets;
-        self.period.offsets += offsets;
+        self.measured += took;
+        self.period.offsets += if controlled { offsets } else { 0.0 };
     }
 
     pub fn handle_sought(&mut self, took: Seconds) {

@@ -7,8 +7,9 @@
 
 use rand::{Rng, RngExt};
 
+use super::Costs;
 use super::births::Births;
-use super::{Costs, Order, Step};
+use super::order::{Order, Route, Waiting};
 use crate::block::Offset;
 use crate::time::Seconds;
 
@@ -18,16 +19,6 @@ const PLANNED: f64 = 0.9;
 
 /// The share of the target after which a block is shed even if it was planned.
 const OVERDUE: f64 = 0.95;
-
-/// The last offsets of a log, enough for a record and a transaction marker, are never shed. If the input stops
-/// there, that record still tells which windows the shed range can touch.
-const TAIL: Offset = 2;
-
-/// A source's offsets that no step covers yet.
-pub struct Backlog<'a> {
-    pub births: &'a Births,
-    pub from: Offset,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
@@ -58,7 +49,7 @@ impl Deadline {
 
     fn sheddable_before(self, time: Seconds, now: Seconds, costs: &Costs, births: &Births) -> Offset {
         // If even the newest slice could be shed, nothing might run, and no cost would be measured again.
-        births.before(time.min(now - self.slice_time(costs))).min(births.end() - TAIL)
+        births.before(time.min(now - self.slice_time(costs))).min(births.sheddable_end())
     }
 
     /// Orders the next slice. `in_hand` is the offsets that the pool must get through first.
@@ -67,7 +58,7 @@ impl Deadline {
         now: Seconds,
         costs: &Costs,
         in_hand: u64,
-        backlogs: &[Backlog<'_>],
+        queues: &[Waiting<'_>],
         random: &mut impl Rng,
     ) -> Vec<Order> {
         let slice_time = self.slice_time(costs);
@@ -75,14 +66,14 @@ impl Deadline {
         let just_in_time = now + costs.time_for(in_hand) - self.age_limit(PLANNED, costs);
         let expiry = just_in_time + slice_time / 4.0;
 
-        let start = |backlog: &Backlog<'_>| backlog.from.max(self.sheddable_before(expiry, now, costs, backlog.births));
-        let starts: Vec<Offset> = backlogs.iter().map(start).collect();
-        let waiting = backlogs.iter().zip(&starts).filter(|&(backlog, &start)| start < backlog.births.end());
-        let oldest = waiting.map(|(backlog, &start)| backlog.births.of(start)).fold(now, f64::min).max(expiry);
+        let start = |queue: &Waiting<'_>| queue.from.max(self.sheddable_before(expiry, now, costs, queue.births));
+        let starts: Vec<Offset> = queues.iter().map(start).collect();
+        let unfinished = queues.iter().zip(&starts).filter(|&(queue, &start)| start < queue.births.end());
+        let oldest = unfinished.map(|(queue, &start)| queue.births.of(start)).fold(now, f64::min).max(expiry);
 
         let slice =
-            |(backlog, &start): (&Backlog<'_>, &Offset)| start..backlog.births.before(oldest + slice_time).max(start);
-        let slices: Vec<_> = backlogs.iter().zip(&starts).map(slice).collect();
+            |(queue, &start): (&Waiting<'_>, &Offset)| start..queue.births.before(oldest + slice_time).max(start);
+        let slices: Vec<_> = queues.iter().zip(&starts).map(slice).collect();
         let work = costs.time_for(slices.iter().map(|slice| slice.end.abs_diff(slice.start)).sum());
         let slack = oldest - just_in_time;
         // Until a whole slice has waited, the job is caught up, and streams whatever arrives. That wait is also
@@ -94,43 +85,18 @@ impl Deadline {
 
         // Runs are staggered across the partitions, so that together they see the whole of the slice's time.
         let phase: f64 = if kept.is_some() { random.random() } else { 0.0 };
-        let orders = backlogs.iter().zip(slices).enumerate().map(|(index, (backlog, slice))| {
-            let mut route = Route { at: backlog.from, steps: Vec::new() };
+        let orders = queues.iter().zip(slices).enumerate().map(|(index, (queue, slice))| {
+            let mut route = Route::new(queue.from);
             route.push(slice.start, false);
             let Some(kept) = kept else {
-                return Order { steps: route.steps, then_up_to: Some(if caught_up { Offset::MAX } else { slice.end }) };
+                return route.then(Some(if caught_up { Offset::MAX } else { slice.end }));
             };
-            let place = (phase + index as f64 / backlogs.len() as f64).fract();
-            route.sample(slice.end.min(backlog.births.end() - TAIL), kept, place);
+            let place = (phase + index as f64 / queues.len() as f64).fract();
+            route.sample(slice.end.min(queue.births.sheddable_end()), kept, place);
             route.push(slice.end, true);
-            Order { steps: route.steps, then_up_to: None }
+            route.then(None)
         });
         orders.collect()
-    }
-}
-
-struct Route {
-    at: Offset,
-    steps: Vec<Step>,
-}
-
-impl Route {
-    fn push(&mut self, to: Offset, read: bool) {
-        if to > self.at {
-            self.steps.push(Step { to, read });
-            self.at = to;
-        }
-    }
-
-    /// Reads the share `kept` of the offsets up to `to`, in one run that begins at the share `place` and wraps.
-    fn sample(&mut self, to: Offset, kept: f64, place: f64) {
-        let width = (to - self.at).max(0) as f64;
-        let start = self.at + (width * place) as Offset;
-        let end = start + (width * kept).ceil() as Offset;
-        self.push(self.at + (end - to).max(0).min(width as Offset), true);
-        self.push(start, false);
-        self.push(end.min(to), true);
-        self.push(to, false);
     }
 }
 
@@ -149,9 +115,9 @@ mod tests {
             births.observe(f64::from(sample) / 100.0, (f64::from(sample) * rate / 100.0) as Offset);
         }
         let mut costs = Costs::new(1);
-        costs.handle_mapped(100, 0.01, 0.01);
-        let backlogs = [Backlog { births: &births, from: 0 }];
-        Deadline::new(1.0).decide(lag, &costs, 0, &backlogs, &mut Xoshiro256PlusPlus::seed_from_u64(seed)).remove(0)
+        costs.handle_mapped(100, 0.01, 0.01, true);
+        let queues = [Waiting { births: &births, from: 0 }];
+        Deadline::new(1.0).decide(lag, &costs, 0, &queues, &mut Xoshiro256PlusPlus::seed_from_u64(seed)).remove(0)
     }
 
     fn read(order: &Order) -> Offset {

@@ -4,43 +4,34 @@
 //! of each log's end, and never by a record's timestamp, which only the producer's clock vouches for.
 
 mod births;
+mod controller;
 mod costs;
 mod deadline;
+mod jobs;
+mod order;
+mod paper;
+mod pid;
+mod shadow;
 
 use std::collections::BTreeMap;
 
-use rand::SeedableRng;
-use rand::rngs::Xoshiro256PlusPlus;
-
 use crate::block::{Offset, Source};
+use crate::event::Event;
+use crate::plan::Plan;
 use crate::time::Seconds;
 use births::Births;
+use controller::{Controller, InHand};
 pub use costs::Costs;
-use deadline::{Backlog, Deadline};
+use deadline::Deadline;
+pub use order::{Order, Sample, Step};
+use order::{Route, Waiting};
+use shadow::Shadow;
 
-/// A round of catching up must leave less than this share of itself to do, or the job is not gaining.
-const GAINING: f64 = 0.9;
+/// A backlog is read in order if that takes no more than this share of the target. What arrives meanwhile waits.
+const BACKLOG_FITS: f64 = 0.5;
 
-/// Reads or sheds a source's offsets from the end of the step before up to `to`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Step {
-    pub to: Offset,
-    pub read: bool,
-}
-
-/// What to do with one source, from the end of the steps that it was given earlier.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Order {
-    pub steps: Vec<Step>,
-    /// After the steps, read on in order up to here; the rest is delayed. `None` if the next order may shed it.
-    pub then_up_to: Option<Offset>,
-}
-
-impl Order {
-    fn read_up_to(offset: Offset) -> Self {
-        Self { steps: Vec::new(), then_up_to: Some(offset) }
-    }
-}
+/// The end of a backlog is always read, to tell which windows the rest can touch. One record could be a straggler.
+const BACKLOG_TAIL: Offset = 16;
 
 /// How far a source has got.
 #[derive(Clone, Copy, Debug)]
@@ -54,72 +45,97 @@ pub struct Position {
     pub planned_reads: u64,
 }
 
+#[derive(Debug, Default)]
+pub struct Decision {
+    /// A source that has none goes on with its last.
+    pub orders: Vec<(Source, Order)>,
+    pub event: Option<Event>,
+}
+
+#[derive(Debug)]
+struct Log {
+    births: Births,
+    /// Where it ended at assignment. What lay waiting then is no overload, and no controller sees it.
+    backlog_end: Offset,
+}
+
 #[derive(Debug)]
 pub struct Admission {
-    /// `None` with control off.
-    deadline: Option<Deadline>,
+    controller: Option<Controller>,
+    /// The target, if the controller is one that sheds.
+    target: Option<Seconds>,
+    shadow: Option<Shadow>,
+    protect: Vec<usize>,
     pub costs: Costs,
-    births: BTreeMap<Source, Births>,
-    /// Where each source's current round of catching up ends.
-    round: BTreeMap<Source, Offset>,
-    round_size: u64,
-    random: Xoshiro256PlusPlus,
+    logs: BTreeMap<Source, Log>,
 }
 
 impl Admission {
-    pub fn new(target: Option<Seconds>, workers: usize, seed: u64) -> Self {
+    /// A run that `drains` has no control, whatever its plan says.
+    pub fn new(plan: &Plan, drains: bool, seed: u64) -> Self {
+        let overload = &plan.overload;
+        let target = overload.deadline().filter(|_| !drains).map(|target| target.as_secs_f64());
         Self {
-            deadline: target.map(Deadline::new),
-            costs: Costs::new(workers),
-            births: BTreeMap::new(),
-            round: BTreeMap::new(),
-            round_size: 0,
-            random: Xoshiro256PlusPlus::seed_from_u64(seed),
+            controller: Controller::new(overload, seed).filter(|_| !drains),
+            target,
+            shadow: overload.shadow.then(Shadow::default),
+            protect: target.map_or(Vec::new(), |_| overload.protect.clone()),
+            costs: Costs::new(plan.runtime.workers),
+            logs: BTreeMap::new(),
         }
     }
 
-    /// Takes on a source, unless it is known. The backlog that it comes with is no overload, and is read whole.
-    pub fn add(&mut self, now: Seconds, source: Source, next: Offset, end: Offset) {
-        self.births.entry(source).or_insert_with(|| {
-            if next < end {
-                self.round.insert(source, end);
-                self.round_size += end.abs_diff(next);
-            }
-            Births::new(now, end)
-        });
+    /// Takes on a source whose log ends at `end`, unless it is known.
+    pub fn add(&mut self, now: Seconds, source: Source, end: Offset) {
+        let backlog_end = if self.target.is_some() { end } else { 0 };
+        self.logs.entry(source).or_insert_with(|| Log { births: Births::new(now, end), backlog_end });
     }
 
     pub fn remove(&mut self, source: Source) {
-        self.births.remove(&source);
-        self.round.remove(&source);
+        self.logs.remove(&source);
+        self.shadow.iter_mut().for_each(|shadow| shadow.remove(source));
     }
 
     /// A request sent at `asked_at` found the log of `source` to end at `end`.
     pub fn handle_end(&mut self, asked_at: Seconds, source: Source, end: Offset) {
-        if let Some(births) = self.births.get_mut(&source) {
-            births.observe(asked_at, end);
+        if let Some(log) = self.logs.get_mut(&source) {
+            log.births.observe(asked_at, end);
         }
     }
 
     pub fn handle_committed(&mut self, source: Source, offset: Offset) {
-        if let Some(births) = self.births.get_mut(&source) {
-            births.forget_before(offset);
+        if let Some(log) = self.logs.get_mut(&source) {
+            log.births.forget_before(offset);
         }
     }
 
     /// The latest known end of a source's log.
     pub fn end(&self, source: Source) -> Offset {
-        self.births[&source].end()
+        self.logs[&source].births.end()
+    }
+
+    pub fn backlog_end(&self, source: Source) -> Offset {
+        self.logs[&source].backlog_end
     }
 
     pub fn birth(&self, source: Source, offset: Offset) -> Seconds {
-        self.births[&source].of(offset)
+        self.logs[&source].births.of(offset)
+    }
+
+    /// Whether the source is read whole and first, while others may be shed.
+    pub fn is_protected(&self, source: Source) -> bool {
+        self.protect.contains(&source.topic)
     }
 
     /// The age of the oldest offset that is waiting.
-    pub fn lag(&self, now: Seconds, positions: &[Position]) -> Seconds {
-        let waiting = positions.iter().filter(|at| at.next < self.end(at.source));
+    pub fn lag<'a>(&self, now: Seconds, positions: impl IntoIterator<Item = &'a Position>) -> Seconds {
+        let waiting = positions.into_iter().filter(|at| at.next < self.end(at.source));
         waiting.map(|at| now - self.birth(at.source, at.next)).fold(0.0, f64::max)
+    }
+
+    /// Whether live input is keeping up, so that time which it leaves unused is really spare.
+    pub fn keeps_up(&self, now: Seconds, positions: &[Position]) -> bool {
+        self.lag(now, positions) < self.slice_time() + self.controller.as_ref().map_or(0.0, Controller::interval)
     }
 
     /// How long one map task should take.
@@ -127,49 +143,64 @@ impl Admission {
         self.slice_time() / 10.0
     }
 
-    fn slice_time(&self) -> Seconds {
-        self.deadline.map_or(0.1, |deadline| deadline.slice_time(&self.costs))
+    pub fn slice_time(&self) -> Seconds {
+        self.target.map_or(0.1, |target| Deadline::new(target).slice_time(&self.costs))
     }
 
-    /// The end of the head of `source` that would miss the target even if a worker took it next.
-    pub fn overdue_to(&self, now: Seconds, source: Source, running: u64) -> Option<Offset> {
-        let deadline = self.deadline.filter(|_| self.round.is_empty())?;
-        Some(deadline.overdue_to(now, &self.costs, running, &self.births[&source]))
+    /// The end of the head of a source that would miss the target even if a worker took it next.
+    pub fn overdue_to(&self, now: Seconds, at: &Position, running: u64) -> Option<Offset> {
+        let Some(Controller::Deadline(deadline, _)) = &self.controller else { return None };
+        let log = &self.logs[&at.source];
+        (self.shadow.is_none() && !self.is_protected(at.source) && at.next >= log.backlog_end)
+            .then(|| deadline.overdue_to(now, &self.costs, running, &log.births))
     }
 
-    /// An order for each position, or `None` while earlier orders will keep the pool busy.
-    /// `running` is the offsets that workers hold.
-    pub fn decide(&mut self, now: Seconds, positions: &[Position], running: u64) -> Option<Vec<Order>> {
-        let slice_time = self.slice_time();
-        self.costs.handle_tick(now, slice_time, self.lag(now, positions));
-        self.end_round(positions);
-        let Some(deadline) = self.deadline.filter(|_| self.round.is_empty()) else {
-            return Some(vec![Order::read_up_to(Offset::MAX); positions.len()]);
+    /// `running` is the live offsets that workers hold, protected ones aside.
+    pub fn decide(&mut self, now: Seconds, positions: &[Position], running: u64) -> Decision {
+        let (protected, others): (Vec<&Position>, Vec<_>) =
+            positions.iter().partition(|at| self.is_protected(at.source));
+        self.costs.handle_tick(now, self.slice_time(), self.lag(now, others.iter().copied()));
+        let read_all = |at: &Position| (at.source, Order::read_up_to(Offset::MAX));
+        let Some(controller) = &mut self.controller else {
+            return Decision { orders: positions.iter().map(read_all).collect(), event: None };
         };
-        let planned: u64 = positions.iter().map(|at| at.planned_reads).sum();
-        // Planning half a slice ahead lets the next seeks overlap this slice's work.
-        if self.costs.time_for(planned) > slice_time / 2.0 {
-            return None;
+        let queue = |at: &Position| {
+            let log = &self.logs[&at.source];
+            Waiting { births: &log.births, from: at.planned_to.max(log.backlog_end) }
+        };
+        if let Some(shadow) = &mut self.shadow {
+            let sources: Vec<_> = others.iter().map(|at| (at.source, queue(at))).collect();
+            let offsets = shadow.step(now, &self.costs, controller, &sources);
+            let event = (offsets > 0).then_some(Event::ShadowShed { offsets });
+            return Decision { orders: positions.iter().map(read_all).collect(), event };
         }
-        let backlog = |at: &Position| Backlog { births: &self.births[&at.source], from: at.planned_to };
-        let backlogs: Vec<_> = positions.iter().map(backlog).collect();
-        Some(deadline.decide(now, &self.costs, planned + running, &backlogs, &mut self.random))
+        let (behind, live): (Vec<&Position>, Vec<_>) =
+            others.into_iter().partition(|at| at.planned_to < self.logs[&at.source].backlog_end);
+        let in_hand = InHand { planned: live.iter().map(|at| at.planned_reads).sum(), running };
+        let orders = controller.decide(now, &self.costs, in_hand, &live.iter().map(|at| queue(at)).collect::<Vec<_>>());
+        let mut decision = self.decide_backlog(now, &behind);
+        decision.orders.extend(live.iter().map(|at| at.source).zip(orders.into_iter().flatten()));
+        decision.orders.extend(protected.into_iter().map(read_all));
+        decision
     }
 
-    /// What arrives while a backlog is read is old through no overload either. It becomes the next round for
-    /// as long as rounds shrink; if they do not, the load is beyond capacity and the controller takes over.
-    fn end_round(&mut self, positions: &[Position]) {
-        let unfinished = |at: &Position| self.round.get(&at.source).is_some_and(|&end| at.next < end);
-        if self.round_size == 0 || positions.iter().any(unfinished) {
-            return;
-        }
-        let left: u64 = positions.iter().map(|at| (self.end(at.source) - at.next).max(0).unsigned_abs()).sum();
-        if left > 0 && (left as f64) < GAINING * self.round_size as f64 {
-            self.round = positions.iter().map(|at| (at.source, self.end(at.source))).collect();
-            self.round_size = left;
-        } else {
-            self.round.clear();
-            self.round_size = 0;
-        }
+    /// Reads backlogs in order while that fits the target, and otherwise skips to their ends. No sample is taken:
+    /// a run from a week of input would stand for no window at all.
+    fn decide_backlog(&self, now: Seconds, behind: &[&Position]) -> Decision {
+        let left = |at: &&Position| self.backlog_end(at.source).abs_diff(at.planned_to);
+        let offsets: u64 = behind.iter().map(left).sum();
+        let fresh: Vec<_> = behind.iter().map(|&&at| Position { next: self.backlog_end(at.source), ..at }).collect();
+        let done_in = self.lag(now, &fresh) + self.costs.time_for(offsets);
+        let defers = self.costs.is_measured() && self.target.is_some_and(|target| done_in > BACKLOG_FITS * target);
+        let order = |at: &&Position| {
+            let (mut route, end) = (Route::new(at.planned_to), self.backlog_end(at.source));
+            if defers {
+                route.push(end - BACKLOG_TAIL, false);
+                route.push(end, true);
+            }
+            (at.source, route.then(Some(end)))
+        };
+        let event = (defers && offsets > 0).then_some(Event::BacklogDeferred { offsets });
+        Decision { orders: behind.iter().map(order).collect(), event }
     }
 }

@@ -7,6 +7,8 @@ use std::fmt;
 
 pub use table::{Rows, Table};
 
+use crate::estimate::Estimate;
+
 /// A value that a job computes for each window and key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Aggregate {
@@ -18,9 +20,9 @@ impl Aggregate {
         (text.split_whitespace().collect::<String>() == "count()").then_some(Aggregate::Count)
     }
 
-    pub fn value(self, state: &State) -> u64 {
+    pub fn value(self, state: &State, estimate: Option<Estimate>) -> u64 {
         match self {
-            Aggregate::Count => state.seen,
+            Aggregate::Count => estimate.map_or(state.seen, |estimate| estimate.count),
         }
     }
 }

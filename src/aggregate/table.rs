@@ -77,6 +77,10 @@ impl Table {
         &mut rows.rows[row].state
     }
 
+    pub fn merge(&mut self, rows: &Rows) {
+        rows.iter().for_each(|(pane, key, state)| self.state(pane, key).merge(state));
+    }
+
     pub fn rows(&self) -> &Rows {
         &self.rows
     }

@@ -4,6 +4,7 @@ mod check;
 mod job_file;
 mod load;
 mod run;
+mod simulate;
 mod try_;
 
 use std::io::IsTerminal;
@@ -30,6 +31,8 @@ enum Command {
     Check(check::Args),
     /// Write generated log records to a topic
     Load(load::Args),
+    /// Run the real controllers under virtual time, with no broker; print tables and draw plots
+    Simulate(Box<simulate::Args>),
 }
 
 /// A mistake in what the user typed, already in its final words.
@@ -64,6 +67,7 @@ pub fn main() -> ExitCode {
         Command::Try(args) => try_::main(&args),
         Command::Check(args) => check::main(&args),
         Command::Load(args) => load::main(&args),
+        Command::Simulate(args) => simulate::main(&args),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

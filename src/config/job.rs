@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Purpose;
 use super::section::{Read, Section, Setting};
-use super::{input, runtime};
+use super::{input, overload, runtime};
 use crate::plan::{Connection, Output, Plan};
 use crate::window::Windows;
 
@@ -34,8 +34,8 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Plan> {
     let kafka = connection(&root.section("kafka")?)?;
     let (input, aggregate) = input::read(&root, purpose)?;
     let (windows, idle_after) = windows(&root.section("window")?)?;
-    let (overload, runtime) =
-        (runtime::overload(&root.section("overload")?)?, runtime::read(&root.section("runtime")?)?);
+    let overload = overload::read(&root.section("overload")?, &input.topics)?;
+    let runtime = runtime::read(&root.section("runtime")?)?;
     let output = output(&root.section("output")?, &name, &input.topics, purpose)?;
     Ok(Plan { name, kafka, input, windows, idle_after, aggregate, overload, runtime, output })
 }
@@ -120,12 +120,12 @@ fn output(section: &Section<'_>, name: &str, inputs: &[String], purpose: Purpose
     let Some(rows) = needed(section, "topic", "\"log-counts\"", purpose)? else {
         return Ok(Output { topic: String::new(), ledger: String::new(), dead_letters: String::new(), partitions });
     };
-    let partials = format!("{name}-partials");
+    let internal = [format!("{name}-partials"), format!("{name}-debts")];
     let topic_of = |key: &str, suffix: &str| {
         let own = section.get(key);
         let setting = own.as_ref().unwrap_or(&rows);
         let topic = kafka_name(setting)? + if own.is_some() { "" } else { suffix };
-        if inputs.contains(&topic) || topic == partials {
+        if inputs.contains(&topic) || internal.contains(&topic) {
             return Err(setting
                 .error(format_args!("the job would read its own output from `{topic}`"), "write to another topic"));
         }

@@ -3,6 +3,7 @@
 mod error;
 mod input;
 mod job;
+mod overload;
 mod runtime;
 mod section;
 

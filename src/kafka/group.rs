@@ -191,7 +191,7 @@ impl Group {
         let (starts, ends) = (self.offsets_at(&partitions, -2)?, self.ends(&partitions)?);
         let logs =
             starts.into_iter().zip(ends.into_values()).map(|((source, start), end)| (source, start..end)).collect();
-        Ok(Recovery { partitions, committed, logs })
+        Ok(Recovery { partitions, committed, logs, debts: BTreeMap::new() })
     }
 
     /// The partitions of an answer that have an offset.

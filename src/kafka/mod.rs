@@ -6,6 +6,7 @@ mod group;
 mod loader;
 mod native;
 mod reader;
+mod table;
 mod writer;
 
 pub use admin::{Admin, TopicSpec};
@@ -14,6 +15,7 @@ pub use group::{Change, Group, Membership};
 pub use loader::Loader;
 pub use native::{Fetched, Message};
 pub use reader::{Delivery, Reader};
+pub use table::Table;
 pub use writer::{Topics, Writer};
 
 /// A failure, sorted by what the caller does next.

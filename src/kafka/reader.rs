@@ -137,9 +137,9 @@ impl Reader {
         count
     }
 
-    /// Whether the log holds records past `end` that cannot be read yet.
-    pub fn has_more_than(&self, source: Source, end: Offset) -> bool {
-        self.queue.high_watermark(&self.topics[source.topic], source.partition).is_some_and(|high| high > end)
+    /// Where the log ended at its last fetch, with the records of open transactions, which cannot be read yet.
+    pub fn high_watermark(&self, source: Source) -> Option<Offset> {
+        self.queue.high_watermark(&self.topics[source.topic], source.partition)
     }
 
     /// Serves the client's logs and errors, which would pile up otherwise.

@@ -29,6 +29,7 @@ pub struct Topics {
     pub ledger: String,
     pub dead_letters: String,
     pub partials: String,
+    pub debts: String,
     pub sources: Vec<String>,
     /// The least `max.message.bytes` among the topics written to, and at most the client's own default.
     pub batch_bytes: usize,
@@ -176,8 +177,10 @@ impl Writer {
             Destination::Rows => BaseRecord::to(&self.topics.rows),
             Destination::Ledger => BaseRecord::to(&self.topics.ledger),
             Destination::DeadLetters => BaseRecord::to(&self.topics.dead_letters),
+            Destination::Debts => BaseRecord::to(&self.topics.debts).partition(0),
             Destination::Partials(shard) => BaseRecord::to(&self.topics.partials).partition(shard),
         };
-        record.key(&message.key[..]).payload(&message.value[..])
+        let record = record.key(&message.key[..]);
+        if message.value.is_empty() { record } else { record.payload(&message.value[..]) }
     }
 }

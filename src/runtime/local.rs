@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender, select};
 
 use super::pool::Pool;
 use super::{Error, clock};
-use crate::block::{Line, Offset, Records, Source};
+use crate::block::{Lane, Line, Offset, Records, Source};
 use crate::event::Event;
 use crate::ledger::Tally;
 use crate::output::{Destination, Message};
@@ -63,8 +63,8 @@ pub fn run(
                 map::Action::Report(Event::Settled { entries, .. }) => {
                     entries.iter().for_each(|entry| tally += entry.tally)
                 }
-                map::Action::Steer(Steer::Fetch(_, offset)) => assert_eq!(offset, delivered, "a pipe cannot seek"),
-                map::Action::Report(_) | map::Action::Steer(_) => {}
+                map::Action::Steer(_, Steer::Fetch(_, offset)) => assert_eq!(offset, delivered, "a pipe cannot seek"),
+                map::Action::Report(_) | map::Action::Steer(..) => {}
             }
         }
         merging.write_rows(&mut write)?;
@@ -73,10 +73,10 @@ pub fn run(
         }
         select! {
             recv(finished) -> done => drop(done.map(|done| done.deliver(&mut mapping))),
-            recv(if reading.is_some() && mapping.is_hungry() { &read } else { &never }) -> records => match records {
+            recv(if reading.is_some() && mapping.is_hungry(Lane::Live) { &read } else { &never }) -> records => match records {
                 Ok(records) => {
                     delivered += records.as_slice().len() as Offset;
-                    mapping.handle_records(clock::now(), SOURCE, records);
+                    mapping.handle_records(clock::now(), Lane::Live, SOURCE, records);
                 }
                 Err(_) => {
                     let end = reading.take().and_then(|thread| thread.join().ok()).expect("a panic ends the process");

@@ -12,10 +12,11 @@ use super::scout::{self, Sighting};
 use super::setup::Deployment;
 use super::status::Part;
 use super::{Error, Shared, clock};
+use crate::block::{Lane, Source};
 use crate::event::Event;
-use crate::kafka::{Change, Delivery, Group, Membership, Message, Reader};
-use crate::stage::Outcome;
+use crate::kafka::{self, Change, Delivery, Group, Membership, Message, Reader, Table};
 use crate::stage::map::{Action, Batch, MapStage};
+use crate::stage::{Outcome, Recovery};
 use crate::time::Seconds;
 
 /// How often a stage looks at its group, and so the longest that it sleeps.
@@ -36,7 +37,9 @@ enum Input {
 struct Driver<'a> {
     stage: MapStage<Message>,
     group: &'a Group,
-    reader: Reader,
+    /// By lane.
+    readers: [Reader; 2],
+    debts: Table,
     pool: Pool<Message>,
     batches: Sender<(Batch, Option<Membership>)>,
     shared: &'a Shared,
@@ -58,8 +61,12 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
 
     let interval = plan.overload.sample_interval();
     let settings = deployment.settings.clone().consumer(&plan.name).fetching(plan.runtime.memory, interval);
-    let (wake, done, sighted) = (tell.clone(), tell.clone(), tell.clone());
-    let reader = Reader::new(settings, plan.input.topics.clone(), move || wake(Input::Wake))?;
+    let (done, sighted) = (tell.clone(), tell.clone());
+    let reader = || {
+        let wake = tell.clone();
+        Reader::new(settings.clone(), plan.input.topics.clone(), move || wake(Input::Wake))
+    };
+    let (readers, debts) = ([reader()?, reader()?], Table::new(settings.clone(), plan.debts_topic())?);
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
     let peers_wanted = Arc::new(AtomicBool::new(false));
@@ -81,8 +88,19 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     group.join()?;
     let stage = MapStage::new(Arc::clone(job), deployment.drain.clone(), clock::now().wall.unsigned_abs());
     let polled_at = f64::NEG_INFINITY;
-    let mut driver =
-        Driver { stage, group, reader, pool, batches, shared, peers_wanted, polled_at, joined: false, failing: false };
+    let mut driver = Driver {
+        stage,
+        group,
+        readers,
+        debts,
+        pool,
+        batches,
+        shared,
+        peers_wanted,
+        polled_at,
+        joined: false,
+        failing: false,
+    };
     let result = driver.run(&inbox);
     shared.stop();
     // The last transaction must end while this instance is still a member, or its offsets would be refused.
@@ -98,7 +116,7 @@ impl Driver<'_> {
             inbox.try_iter().try_for_each(|input| self.handle(input))?;
             self.follow_group()?;
             self.act()?;
-            if self.stage.is_hungry() && self.pull() > 0 {
+            if self.pull(Lane::Live) + self.pull(Lane::Backfill) > 0 {
                 continue;
             }
             let deadline = self.stage.next_deadline().unwrap_or(f64::MAX).min(self.polled_at + GROUP_POLL);
@@ -134,7 +152,8 @@ impl Driver<'_> {
             Input::Sighting(Sighting::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
             Input::Sighting(Sighting::Ends(asked_at, ends)) => {
                 for (source, end) in ends {
-                    self.stage.handle_end(asked_at, source, end, self.reader.has_more_than(source, end));
+                    let high = self.readers[Lane::Live as usize].high_watermark(source);
+                    self.stage.handle_end(asked_at, source, end, high.is_some_and(|high| high > end));
                 }
             }
         }
@@ -145,7 +164,7 @@ impl Driver<'_> {
         let now = clock::now();
         if now.steady - self.polled_at >= GROUP_POLL {
             self.polled_at = now.steady;
-            self.reader.serve();
+            self.readers.iter().for_each(Reader::serve);
             for change in self.shared.tolerate(Part::Map, self.group.poll())?.into_iter().flatten() {
                 self.joined = matches!(change, Change::Assigned(_));
                 match change {
@@ -161,7 +180,7 @@ impl Driver<'_> {
             }
         }
         if self.stage.needs_recovery() {
-            match self.shared.tolerate(Part::Map, self.group.recover())? {
+            match self.recover()? {
                 Some(recovery) => self.stage.handle_recovered(clock::now(), &recovery)?,
                 None => self.shared.sleep(Duration::from_millis(100)),
             }
@@ -169,13 +188,30 @@ impl Driver<'_> {
         Ok(())
     }
 
+    /// `None` if it must be tried again.
+    fn recover(&mut self) -> Result<Option<Recovery>, Error> {
+        let Some(mut recovery) = self.shared.tolerate(Part::Map, self.group.recover())? else { return Ok(None) };
+        let debtors = self.stage.debtors(&recovery)?;
+        if debtors.is_empty() {
+            return Ok(Some(recovery));
+        }
+        let read = || -> kafka::Result<_> {
+            recovery.debts = self.debts.read()?;
+            // If a source has passed to another instance meanwhile, these are its successor's debts.
+            let committed = self.group.committed(&recovery.partitions)?;
+            let is_unchanged = |source: &Source| committed.get(source) == recovery.committed.get(source);
+            Ok(debtors.iter().all(is_unchanged).then_some(recovery))
+        };
+        Ok(self.shared.tolerate(Part::Map, read())?.flatten())
+    }
+
     fn act(&mut self) -> Result<(), Error> {
         let now = clock::now();
         self.stage.handle_tick(now);
         while let Some(action) = self.stage.poll_action() {
             match action {
-                Action::Steer(steer) => {
-                    if self.shared.tolerate(Part::Map, self.reader.steer(steer))?.is_none() {
+                Action::Steer(lane, steer) => {
+                    if self.shared.tolerate(Part::Map, self.readers[lane as usize].steer(steer))?.is_none() {
                         self.stage.handle_position_lost();
                     }
                 }
@@ -189,14 +225,17 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn pull(&mut self) -> usize {
+    fn pull(&mut self, lane: Lane) -> usize {
+        if !self.stage.is_hungry(lane) {
+            return 0;
+        }
         let now = clock::now();
-        self.reader.pull(|delivery| match delivery {
+        self.readers[lane as usize].pull(|delivery| match delivery {
             Delivery::Records(source, records) => {
                 self.shared.telemetry.report(Event::Fetched { records: records.as_slice().len() as u64 });
-                self.stage.handle_records(now, source, records);
+                self.stage.handle_records(now, lane, source, records);
             }
-            Delivery::CaughtUp(source, end) => self.stage.handle_caught_up(source, end),
+            Delivery::CaughtUp(source, end) => self.stage.handle_caught_up(lane, source, end),
             Delivery::Truncated => self.stage.handle_position_lost(),
             Delivery::Trouble(cause) => self.shared.status.complain(Part::Map, &cause),
         })

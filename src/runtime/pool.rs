@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use super::{Error, clock};
 use crate::block::Record;
 use crate::event::Event;
-use crate::placement::{Locality, Placement};
+use crate::placement::{Placement, Scheduled};
 use crate::plan::Job;
 use crate::stage::map::{MapStage, MapTask, Mapped, Mapper, ReduceTask, Reduced};
 use crate::time::Seconds;
@@ -14,7 +14,7 @@ use crate::time::Seconds;
 /// A finished task.
 #[derive(Debug)]
 pub enum Done<R> {
-    Mapped { mapped: Box<Mapped<R>>, took: Seconds, worker: usize, locality: Locality },
+    Mapped { mapped: Box<Mapped<R>>, took: Seconds, worker: usize, scheduled: Scheduled },
     Reduced(Reduced),
 }
 
@@ -22,10 +22,10 @@ impl<R: Record> Done<R> {
     /// Hands the result to the stage, and returns what there is to report.
     pub fn deliver(self, stage: &mut MapStage<R>) -> Option<Event> {
         match self {
-            Done::Mapped { mapped, took, worker, locality } => {
+            Done::Mapped { mapped, took, worker, scheduled } => {
                 let records = mapped.tally.total();
                 stage.handle_mapped(*mapped, took);
-                Some(Event::Mapped { worker, locality, records })
+                Some(Event::Mapped { worker, scheduled, records })
             }
             Done::Reduced(reduced) => {
                 stage.handle_reduced(reduced);
@@ -36,7 +36,7 @@ impl<R: Record> Done<R> {
 }
 
 enum Task<R> {
-    Map(MapTask<R>, Locality),
+    Map(MapTask<R>, Scheduled),
     Reduce(ReduceTask),
 }
 
@@ -58,7 +58,7 @@ pub struct Pool<R>(Arc<Inner<R>>);
 impl<R: Record + Send + 'static> Pool<R> {
     pub fn start(job: &Arc<Job>, done: impl Fn(Done<R>) + Clone + Send + 'static) -> Result<Self, Error> {
         let runtime = &job.plan.runtime;
-        let maps = Placement::new(runtime.workers, runtime.locality_wait.as_secs_f64());
+        let maps = Placement::new(runtime.workers, runtime.placement, runtime.locality_wait.as_secs_f64());
         let queues = Queues { maps, reduces: VecDeque::new(), parked: vec![false; runtime.workers], closed: false };
         let pool = Self(Arc::new(Inner {
             queues: Mutex::new(queues),
@@ -112,8 +112,8 @@ impl<R> Inner<R> {
             if let Some(task) = queues.reduces.pop_front() {
                 return Some(Task::Reduce(task));
             }
-            if let Some((task, locality)) = queues.maps.take(clock::now().steady, worker) {
-                return Some(Task::Map(task, locality));
+            if let Some((task, scheduled)) = queues.maps.take(clock::now().steady, worker) {
+                return Some(Task::Map(task, scheduled));
             }
             queues.parked[worker] = true;
             queues = match queues.maps.next_deadline() {
@@ -133,7 +133,7 @@ impl<R: Record> Inner<R> {
         while let Some(task) = self.next(worker) {
             done(match task {
                 Task::Reduce(task) => Done::Reduced(task.run()),
-                Task::Map(task, locality) => {
+                Task::Map(task, scheduled) => {
                     let started = clock::now().steady;
                     let records = task.records.as_slice().len() as u32;
                     let mapped = Box::new(mapper.map(task));
@@ -141,7 +141,7 @@ impl<R: Record> Inner<R> {
                         clock::burn(runtime.extra_cost.saturating_mul(records));
                     }
                     std::thread::sleep(runtime.extra_sleep.saturating_mul(records));
-                    Done::Mapped { mapped, took: clock::now().steady - started, worker, locality }
+                    Done::Mapped { mapped, took: clock::now().steady - started, worker, scheduled }
                 }
             });
         }

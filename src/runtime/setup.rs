@@ -21,6 +21,14 @@ const PARTIALS_SETTINGS: [(&str, &str); 5] = [
     ("max.message.bytes", "2097152"),
 ];
 
+/// A debt is deleted once it is cleared. Small segments let compaction get to it soon, which keeps a restart quick.
+const DEBTS_SETTINGS: [(&str, &str); 4] = [
+    ("cleanup.policy", "compact"),
+    ("segment.bytes", "4194304"),
+    ("segment.ms", "3600000"),
+    ("delete.retention.ms", "600000"),
+];
+
 pub struct Deployment {
     pub job: Arc<Job>,
     /// Where the input ended at the start, for a run that drains.
@@ -71,6 +79,9 @@ fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Re
     for (name, partitions) in [rows, (&output.ledger, 1), (&output.dead_letters, 1)] {
         admin.ensure(&TopicSpec { name, partitions, settings: &[] })?;
     }
+    if plan.overload.deadline().is_some() {
+        admin.ensure(&TopicSpec { name: &plan.debts_topic(), partitions: 1, settings: &DEBTS_SETTINGS })?;
+    }
     let (name, wanted) = (plan.partials_topic(), plan.runtime.merge_partitions);
     let partitions = wanted.unwrap_or(input_partitions.min(SHARDS_DEFAULT_MAX));
     let shards = admin.ensure(&TopicSpec { name: &name, partitions, settings: &PARTIALS_SETTINGS })?;
@@ -94,7 +105,7 @@ impl Deployment {
         let (plan, batch_bytes) = (&self.job.plan, self.batch_bytes);
         let (rows, ledger) = (plan.output.topic.clone(), plan.output.ledger.clone());
         let (dead_letters, partials) = (plan.output.dead_letters.clone(), plan.partials_topic());
-        let topics = Topics { rows, ledger, dead_letters, partials, sources, batch_bytes };
+        let topics = Topics { rows, ledger, dead_letters, partials, debts: plan.debts_topic(), sources, batch_bytes };
         // No name has a colon, so no two groups and instances make the same id.
         let id = format!("{group}:{}", self.instance.name);
         Writer::new(self.settings.clone(), &id, topics, plan.runtime.memory)

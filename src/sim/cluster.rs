@@ -28,32 +28,48 @@ impl Log {
     }
 }
 
-/// A topic, and the offsets of the one group that reads it.
+/// Topics of one size, and the offsets of the one group that reads them.
 #[derive(Debug)]
-pub struct Topic {
+pub struct Topics {
+    /// The partitions of each.
+    size: usize,
     pub logs: Vec<Log>,
     pub committed: BTreeMap<Source, Committed>,
 }
 
-impl Topic {
-    fn new(partitions: usize) -> Self {
-        Self { logs: (0..partitions).map(|_| Log::default()).collect(), committed: BTreeMap::new() }
+impl Topics {
+    fn new(topics: usize, partitions: usize) -> Self {
+        Self {
+            size: partitions / topics,
+            logs: (0..partitions).map(|_| Log::default()).collect(),
+            committed: BTreeMap::new(),
+        }
     }
 
     pub fn sources(&self) -> impl Iterator<Item = (Source, &Log)> {
-        (0..).map(|partition| Source { topic: 0, partition }).zip(&self.logs)
+        (0..).map(|index| Source { topic: index / self.size, partition: (index % self.size) as i32 }).zip(&self.logs)
+    }
+
+    fn log(&self, source: Source) -> &Log {
+        &self.logs[source.topic * self.size + source.partition as usize]
     }
 
     pub fn recovery(&self) -> Recovery {
         let logs = self.sources().map(|(source, log)| (source, log.offsets.clone())).collect();
-        Recovery { partitions: vec![self.logs.len() as i32], committed: self.committed.clone(), logs }
+        Recovery {
+            partitions: vec![self.size as i32; self.logs.len() / self.size],
+            committed: self.committed.clone(),
+            logs,
+            ..Recovery::default()
+        }
     }
 }
 
 #[derive(Debug)]
 pub struct Cluster {
-    pub input: Topic,
-    pub partials: Topic,
+    pub input: Topics,
+    pub partials: Topics,
+    pub debts: BTreeMap<Vec<u8>, Vec<u8>>,
     pub output: Vec<(Millis, Message)>,
     /// Both groups have the same members, and rebalance together.
     pub generation: u64,
@@ -61,9 +77,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(partitions: usize, shards: usize) -> Self {
-        let (input, partials) = (Topic::new(partitions), Topic::new(shards));
-        Self { input, partials, output: Vec::new(), generation: 0, members: Vec::new() }
+    pub fn new(topics: usize, partitions: usize, shards: usize) -> Self {
+        let (input, partials) = (Topics::new(topics, partitions), Topics::new(1, shards));
+        Self { input, partials, debts: BTreeMap::new(), output: Vec::new(), generation: 0, members: Vec::new() }
     }
 
     pub fn join(&mut self, member: u64) {
@@ -78,8 +94,8 @@ impl Cluster {
         self.generation += 1;
     }
 
-    pub fn assignment(&self, topic: &Topic, member: u64) -> Vec<Source> {
-        let owners = topic.sources().zip(self.members.iter().cycle());
+    pub fn assignment(&self, topics: &Topics, member: u64) -> Vec<Source> {
+        let owners = topics.sources().zip(self.members.iter().cycle());
         owners.filter(|&(_, &owner)| owner == member).map(|((source, _), _)| source).collect()
     }
 
@@ -91,6 +107,8 @@ impl Cluster {
         for message in transaction.messages {
             match message.to {
                 Destination::Partials(shard) => self.partials.logs[shard as usize].append(wall, message.value),
+                Destination::Debts if message.value.is_empty() => drop(self.debts.remove(&message.key)),
+                Destination::Debts => drop(self.debts.insert(message.key, message.value)),
                 _ => self.output.push((wall, message)),
             }
         }
@@ -124,10 +142,10 @@ impl Client {
     }
 
     /// Up to `limit` records of each partition.
-    pub fn fetch(&mut self, now: Seconds, topic: &Topic, limit: usize) -> Vec<(Source, Fetch)> {
+    pub fn fetch(&mut self, now: Seconds, topics: &Topics, limit: usize) -> Vec<(Source, Fetch)> {
         let ready = self.0.iter_mut().filter(|(_, (_, answered_at))| *answered_at <= now);
         let fetch = |(&source, (position, _)): (&Source, &mut (Offset, Seconds))| {
-            let log = &topic.logs[source.partition as usize];
+            let log = topics.log(source);
             if *position < log.offsets.start {
                 return (source, Fetch::Truncated);
             }

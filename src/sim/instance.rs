@@ -6,13 +6,13 @@ use rand::RngExt;
 
 use super::World;
 use super::cluster::{Client, Fetch, Stage};
-use crate::block::{Line, Source};
+use crate::block::{Lane, Line, Source};
 use crate::fault::Fault;
 use crate::placement::Placement;
 use crate::plan::Job;
 use crate::stage::map::{self, MapStage, MapTask, Mapped, Mapper, Reduced};
 use crate::stage::merge::{self, MergeStage};
-use crate::stage::{Outcome, Transaction};
+use crate::stage::{Outcome, Recovery, Transaction};
 use crate::time::Seconds;
 
 struct Worker {
@@ -42,6 +42,7 @@ pub struct Instance {
     map: MapStage<Line>,
     merge: MergeStage,
     input: Link,
+    backfill: Client,
     partials: Link,
     placement: Placement<MapTask<Line>>,
     workers: Vec<Worker>,
@@ -93,8 +94,9 @@ impl Instance {
             map: MapStage::new(Arc::clone(job), None, id),
             merge: MergeStage::new(Arc::clone(job)),
             input: Link::default(),
+            backfill: Client::default(),
             partials: Link::default(),
-            placement: Placement::new(runtime.workers, runtime.locality_wait.as_secs_f64()),
+            placement: Placement::new(runtime.workers, runtime.placement, runtime.locality_wait.as_secs_f64()),
             workers: (0..runtime.workers).map(worker).collect(),
             reduced: Vec::new(),
             generation: 0,
@@ -147,7 +149,9 @@ impl Instance {
             self.map.handle_outcome(now, outcome);
         }
         if self.map.needs_recovery() {
-            self.map.handle_recovered(now, &world.cluster.input.recovery())?;
+            let recovery = world.cluster.input.recovery();
+            let debts = if self.map.debtors(&recovery)?.is_empty() { [].into() } else { world.cluster.debts.clone() };
+            self.map.handle_recovered(now, &Recovery { debts, ..recovery })?;
         }
         if now.steady - self.sampled_at >= self.job.plan.overload.sample_interval().as_secs_f64() {
             self.sampled_at = now.steady;
@@ -161,18 +165,25 @@ impl Instance {
         self.reduced.drain(..).for_each(|reduced| self.map.handle_reduced(reduced));
         self.step_workers(world);
         self.act(world);
-        if self.map.is_hungry() {
+        for lane in [Lane::Live, Lane::Backfill] {
+            if !self.map.is_hungry(lane) {
+                continue;
+            }
             let limit = world.random.random_range(1..400);
-            for (source, fetch) in self.input.client.fetch(now.steady, &world.cluster.input, limit) {
+            for (source, fetch) in self.client(lane).fetch(now.steady, &world.cluster.input, limit) {
                 match fetch {
-                    Fetch::Records(records) => self.map.handle_records(now, source, records),
-                    Fetch::CaughtUp(end) => self.map.handle_caught_up(source, end),
+                    Fetch::Records(records) => self.map.handle_records(now, lane, source, records),
+                    Fetch::CaughtUp(end) => self.map.handle_caught_up(lane, source, end),
                     Fetch::Truncated => self.map.handle_position_lost(),
                 }
             }
             self.act(world);
         }
         Ok(())
+    }
+
+    fn client(&mut self, lane: Lane) -> &mut Client {
+        if lane == Lane::Live { &mut self.input.client } else { &mut self.backfill }
     }
 
     fn step_workers(&mut self, world: &mut World) {
@@ -196,15 +207,15 @@ impl Instance {
         self.map.handle_tick(now);
         while let Some(action) = self.map.poll_action() {
             match action {
-                map::Action::Steer(steer) => {
-                    self.input.client.steer(steer, now.steady + world.vary(world.physics.seek))
+                map::Action::Steer(lane, steer) => {
+                    self.client(lane).steer(steer, now.steady + world.vary(world.physics.seek))
                 }
                 map::Action::Map(task) => _ = self.placement.place(now.steady, task),
                 map::Action::Reduce(task) => self.reduced.push(task.run()),
                 map::Action::Commit(batch) => {
                     self.input.send(world, self.generation, batch.into_transaction(&self.job, now.wall))
                 }
-                map::Action::Report(_) => {}
+                map::Action::Report(event) => world.reports.note(&event),
             }
         }
     }
@@ -222,7 +233,7 @@ impl Instance {
             match action {
                 merge::Action::Steer(steer) => self.partials.client.steer(steer, now.steady),
                 merge::Action::Commit(transaction) => self.partials.send(world, self.generation, transaction),
-                merge::Action::Report(_) => {}
+                merge::Action::Report(event) => world.reports.note(&event),
             }
         }
         let limit = world.random.random_range(1..4);

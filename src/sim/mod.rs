@@ -9,6 +9,7 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use crate::block::Line;
+use crate::event::Event;
 use crate::fault::Fault;
 use crate::output::Message;
 use crate::plan::{Job, Plan};
@@ -36,12 +37,33 @@ impl Default for Physics {
     }
 }
 
+/// What the instances have reported that their output does not show.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reports {
+    pub shadow_shed: u64,
+    pub protected_lag_max: Seconds,
+    /// Records that came for a window after its final rows.
+    pub missed: u64,
+}
+
+impl Reports {
+    fn note(&mut self, event: &Event) {
+        match *event {
+            Event::ShadowShed { offsets } => self.shadow_shed += offsets,
+            Event::ProtectedLag { seconds } => self.protected_lag_max = self.protected_lag_max.max(seconds),
+            Event::MissedWindow { records, .. } => self.missed += records,
+            _ => {}
+        }
+    }
+}
+
 /// What an instance can reach.
 struct World {
     now: Now,
     physics: Physics,
     cluster: Cluster,
     random: Xoshiro256PlusPlus,
+    reports: Reports,
 }
 
 pub struct Sim {
@@ -52,12 +74,13 @@ pub struct Sim {
 }
 
 impl Sim {
-    /// A cluster with one input topic, and no instance yet.
+    /// A cluster with no instance yet. The input topics share the partitions evenly, and number them through.
     pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
         let shards = plan.runtime.merge_partitions.unwrap_or(2);
+        let cluster = Cluster::new(plan.input.topics.len(), partitions, shards as usize);
         let job = Arc::new(Job::offline(plan, shards));
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
-        let world = World { now, physics, cluster: Cluster::new(partitions, shards as usize), random };
+        let world = World { now, physics, cluster, random, reports: Reports::default() };
         Self { job, world, instances: Vec::new(), started: 0 }
     }
 
@@ -91,6 +114,17 @@ impl Sim {
         offsets.start = offsets.end;
     }
 
+    pub fn partitions(&self) -> usize {
+        self.world.cluster.input.logs.len()
+    }
+
+    /// Whether all input is read or shed, and no debt is left.
+    pub fn is_settled(&self) -> bool {
+        let Cluster { input, debts, .. } = &self.world.cluster;
+        let offset = |source| input.committed.get(&source).map_or(0, |committed| committed.offset);
+        debts.is_empty() && input.sources().all(|(source, log)| offset(source) >= log.offsets.end)
+    }
+
     pub fn instances(&self) -> usize {
         self.instances.len()
     }
@@ -114,6 +148,15 @@ impl Sim {
     /// Every record ever produced to a partition.
     pub fn input(&self, partition: usize) -> &[Line] {
         &self.world.cluster.input.logs[partition].records
+    }
+
+    pub fn reports(&self) -> Reports {
+        self.world.reports
+    }
+
+    /// How many debts are stored.
+    pub fn debts(&self) -> usize {
+        self.world.cluster.debts.len()
     }
 
     /// The committed rows, ledger rows and dead letters, each with the time at which it could first be read.

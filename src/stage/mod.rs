@@ -58,6 +58,8 @@ pub struct Recovery {
     pub committed: BTreeMap<Source, Committed>,
     /// The offsets that each log holds. Read after `committed`, so no committed offset is past its log's end.
     pub logs: BTreeMap<Source, Range<Offset>>,
+    /// The debts topic as compaction would leave it, read after `committed`. Only the map stage may need it.
+    pub debts: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 /// Raises each partition count to the one given.

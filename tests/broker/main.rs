@@ -4,6 +4,7 @@
 pub mod support;
 
 mod faults;
+mod overload;
 mod results;
 mod shared_data;
 mod startup;

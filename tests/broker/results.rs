@@ -130,21 +130,3 @@ fn quiet_input_closes_its_last_window_despite_an_empty_partition_and_an_aborted_
     let summary = audit(RULES, &job::input(&topic), &job.drain());
     assert_eq!((summary.counted, summary.open_rows), (200, 0));
 }
-
-#[test]
-fn a_burst_is_shed_by_seeking_and_every_offset_is_accounted_for() {
-    let topic = topic(4);
-    let settings = "overload.latency_target = '1s'\nruntime.extra_sleep = '1ms'\nruntime.memory = '16MiB'";
-    let job = Job::new(&topic, &format!("{BY_SEVERITY}{NEVER_IDLE}{settings}"));
-    let run = job.start().ready();
-    job::load(&topic, "200:1s,100000:4s,200:1s", &[]).succeed();
-    let shed = wait_for("the burst to pass", || {
-        let shed = run.metric("dslash_offsets_shed_total");
-        (shed + run.counted() == 400_400.0).then_some(shed)
-    });
-    let fetched = run.metric("dslash_records_fetched_total");
-    assert!(shed > 300_000.0 && fetched < shed / 2.0, "fetched {fetched} and shed {shed}");
-    run.stop();
-    let summary = audit(RULES, &job::input(&topic), &job.drain());
-    assert!(summary.shed as f64 == shed && summary.inexact_rows > 0, "{summary:?}");
-}

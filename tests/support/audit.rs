@@ -2,6 +2,7 @@
 //! documented rules one record at a time, and demands that rows, ledger and dead letters say the same.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde_json::Value;
 
@@ -34,6 +35,11 @@ pub struct Summary {
     pub rejected: i64,
     pub shed: i64,
     pub lost: i64,
+    pub backfilled: i64,
+    pub expired: i64,
+    /// Rows that were inexact, whether or not a later one is.
+    pub estimates: usize,
+    /// Groups whose newest row is inexact.
     pub inexact_rows: usize,
     /// Groups whose newest row is provisional.
     pub open_rows: usize,
@@ -59,7 +65,8 @@ pub fn audit(rules: Rules, input: &Input, output: &Output) -> Summary {
     }
     for (&partition, records) in input {
         let ranges = output.ledger.iter().filter(|row| row["type"] == "range" && row["partition"] == partition);
-        recount.partition(records, ranges, |offset| letters.remove(&(partition, offset)));
+        let ranges = recount.outcomes(ranges);
+        recount.partition(records, &ranges, |offset| letters.remove(&(partition, offset)));
     }
     assert!(letters.is_empty(), "dead letters for records that were not read: {letters:?}");
     recount.check_rows(&output.rows);
@@ -74,23 +81,50 @@ struct Recount {
     skipped: BTreeMap<Group, i64>,
 }
 
+/// Offsets, and the ledger row that has the last word on them.
+type Outcome<'a> = (Range<i64>, &'a Value);
+
 impl Recount {
+    /// Checks that a partition's ranges tile it, and that those of its debts tile some of the shed ones.
+    fn outcomes<'a>(&mut self, ranges: impl Iterator<Item = &'a Value>) -> Vec<Outcome<'a>> {
+        let (mut outcomes, mut next, mut cleared_to) = (BTreeMap::<i64, Outcome<'a>>::new(), 0, 0);
+        for range in ranges {
+            let (from, to, fate) = (int(range, "from"), int(range, "to"), range["fate"].as_str().unwrap());
+            let Summary { shed, lost, backfilled, expired, .. } = &mut self.summary;
+            let sums = [("shed", shed), ("lost", lost), ("backfilled", backfilled), ("expired", expired)];
+            sums.into_iter().filter(|(name, _)| *name == fate).for_each(|(_, sum)| *sum += to - from);
+            if matches!(fate, "read" | "shed" | "lost") {
+                assert!(from == next && to > from, "the ledger does not tile: {next} is followed by {range}");
+                next = to;
+            } else {
+                assert!(cleared_to <= from && from < to && to <= next, "{cleared_to} is followed by {range}");
+                cleared_to = to;
+                let first = *outcomes.range(..=from).next_back().unwrap().0;
+                for (_, (offsets, earlier)) in outcomes.extract_if(first..to, |_, _| true).collect::<Vec<_>>() {
+                    assert_eq!(earlier["fate"], "shed", "{range} overlaps {earlier}");
+                    let left = [offsets.start..from, to..offsets.end].into_iter().filter(|left| !left.is_empty());
+                    outcomes.extend(left.map(|left| (left.start, (left, earlier))));
+                }
+            }
+            outcomes.insert(from, (from..to, range));
+        }
+        outcomes.into_values().collect()
+    }
+
     fn partition<'a>(
         &mut self,
         records: &BTreeMap<i64, Vec<u8>>,
-        ranges: impl Iterator<Item = &'a Value>,
+        outcomes: &[Outcome<'_>],
         mut letter: impl FnMut(i64) -> Option<&'a str>,
     ) {
         let Rules { key, size, every, lateness, idles } = self.rules;
-        let (mut next, mut newest) = (0, i64::MIN + lateness);
-        for range in ranges {
-            let (from, to, is_read) = (int(range, "from"), int(range, "to"), range["fate"] == "read");
-            assert!(from == next && to > from, "the ledger does not tile: {next} is followed by {range}");
-            next = to;
-            self.summary.shed += if range["fate"] == "shed" { to - from } else { 0 };
-            self.summary.lost += if range["fate"] == "lost" { to - from } else { 0 };
+        // The live lane cannot know what it has shed. Backfill knows all that came before.
+        let (mut newest_live, mut newest) = (i64::MIN + lateness, i64::MIN + lateness);
+        for (offsets, range) in outcomes {
+            let is_live = range["fate"] == "read";
+            let is_read = is_live || range["fate"] == "backfilled";
             let [mut counted, mut late, mut rejected, mut empty] = [0; 4];
-            for (&offset, value) in records.range(from..to) {
+            for (&offset, value) in records.range(offsets.clone()) {
                 let record: Value = serde_json::from_slice(value).unwrap_or_default();
                 let reason = if is_read { letter(offset) } else { None };
                 let Some(time) = record["ts"].as_i64() else {
@@ -100,11 +134,13 @@ impl Recount {
                     continue;
                 };
                 let pane = time.div_euclid(every) * every;
-                let is_late = pane + every <= newest - lateness || (idles && reason.is_some());
+                let promise = if is_live { newest_live } else { newest } - lateness;
+                let is_late = pane + every <= promise || (idles && reason.is_some());
                 if is_read {
                     assert_eq!(reason, is_late.then_some("late"), "offset {offset} of {range}");
                     *(if is_late { &mut late } else { &mut counted }) += 1;
                     newest = newest.max(time);
+                    newest_live = if is_live { newest_live.max(time) } else { newest_live };
                 }
                 for start in (pane + every - size..=pane).step_by(every as usize).filter(|_| !is_late) {
                     let counts = if is_read { &mut self.read } else { &mut self.skipped };
@@ -117,7 +153,19 @@ impl Recount {
             self.summary.late += late;
             self.summary.rejected += rejected;
         }
-        assert_eq!(records.range(next..).count(), 0, "the ledger stops at {next}");
+        let end = outcomes.last().map_or(0, |(offsets, _)| offsets.end);
+        assert_eq!(records.range(end..).count(), 0, "the ledger stops at {end}");
+    }
+
+    /// The true count lies within a closed window's hard bounds, and so do its estimate and its interval.
+    fn check_bounds(&mut self, group: &Group, row: &Value, is_closed: bool) {
+        let (seen, unread, count) = (int(row, "seen"), int(row, "unread"), int(&row["values"], "count"));
+        let [low, high] = [0, 1].map(|end| row["intervals"]["count"][end].as_i64().unwrap_or(count));
+        assert!([seen, low, count, high, seen + unread].is_sorted(), "{row}");
+        assert!(row["exact"] == (unread == 0) && (unread > 0 || row["intervals"].is_null()), "{row}");
+        let truth = [&self.read, &self.skipped].map(|counts| counts.get(group).copied().unwrap_or(0)).iter().sum();
+        assert!(!is_closed || (seen..=seen + unread).contains(&truth), "the true count is {truth} of {row}");
+        self.summary.estimates += usize::from(unread > 0);
     }
 
     fn check_rows(&mut self, rows: &[Value]) {
@@ -125,6 +173,8 @@ impl Recount {
         for row in rows {
             assert_eq!(millis(row, "window_end") - millis(row, "window_start"), self.rules.size, "{row}");
             let group = (millis(row, "window_start"), row["key"][self.rules.key].to_string());
+            // A drain also writes the windows that are still open, exact so far.
+            self.check_bounds(&group, row, row["final"] == true || row["exact"] == false);
             if let Some(earlier) = newest.insert(group, row) {
                 assert!(
                     earlier["final"] == false && int(earlier, "revision") < int(row, "revision"),
@@ -134,20 +184,19 @@ impl Recount {
         }
         for group in newest.keys().chain(self.read.keys()).collect::<BTreeSet<_>>() {
             let row = newest.get(group).unwrap_or_else(|| panic!("no row for {group:?}"));
-            let (read, skipped) = (self.read.get(group).copied(), self.skipped.get(group).copied().unwrap_or(0));
-            assert_eq!((Some(int(row, "seen")), row["values"]["count"].as_i64()), (read, read), "{row}");
-            assert!(skipped <= int(row, "unread"), "{skipped} records were skipped of {row}");
-            assert_eq!(row["exact"], int(row, "unread") == 0, "{row}");
+            assert_eq!(Some(&int(row, "seen")), self.read.get(group), "{row}");
             self.summary.inexact_rows += usize::from(row["exact"] == false);
             self.summary.open_rows += usize::from(row["final"] == false);
         }
     }
 }
 
-/// Each merge partition's final `window` rows must follow each other with no window left out or repeated.
+/// Each merge partition's final `window` rows must leave no window out, and repeat none.
 fn check_window_rows(rules: Rules, ledger: &[Value]) {
     let mut ends = BTreeMap::new();
-    for row in ledger.iter().filter(|row| row["type"] == "window" && row["final"] == true) {
+    let mut finals: Vec<_> = ledger.iter().filter(|row| row["type"] == "window" && row["final"] == true).collect();
+    finals.sort_by_key(|row| millis(row, "window_end"));
+    for row in finals {
         if let Some(end) = ends.insert(int(row, "shard"), millis(row, "window_end")) {
             assert_eq!(millis(row, "window_start") + rules.size, end + rules.every, "{row}");
         }

@@ -3,4 +3,3 @@
 pub mod audit;
 pub mod broker;
 pub mod job;
-pub mod latency;

@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::task::ReduceTask;
+use super::task::{Bundle, ReduceTask};
 use crate::aggregate::{Rows, key};
+use crate::block::{Offset, Source};
 use crate::checkpoint::{self, Checkpoint};
-use crate::ledger::Entry;
+use crate::debt::Debt;
+use crate::ledger::{Entry, Fate};
 use crate::output::{self, Destination, Message};
-use crate::parcel::{self, Parcel, Progress, Unread};
+use crate::parcel::{self, Parcel, Progress, Span, Stratum, Unread};
 use crate::plan::Job;
 use crate::stage::{Committed, Transaction};
 use crate::time::Millis;
@@ -18,14 +20,21 @@ const PARCEL_BYTES: usize = 512 << 10;
 /// The most that a pane or a row takes in a parcel, its key aside.
 const ITEM_BYTES: usize = 16;
 
+/// The most unread ranges in one parcel.
+const RANGES_MAX: usize = 4_000;
+
 #[derive(Debug, Default)]
 pub struct Batch {
     /// What each reducer is to combine.
-    bundles: Vec<Vec<Rows>>,
+    bundles: Vec<Vec<Bundle>>,
     bytes: usize,
     dead_letters: Vec<Message>,
     /// What the reducers made of the bundles.
-    pub(super) reduced: Vec<Rows>,
+    pub(super) reduced: Vec<Vec<Bundle>>,
+    /// By source and offset.
+    pub(super) strata: Vec<Stratum>,
+    /// The debts that have changed, and whether each is cleared.
+    pub(super) debts: Vec<(Source, Debt, bool)>,
     pub(super) unread: Vec<Unread>,
     pub(super) entries: Vec<Entry>,
     pub(super) sources: Vec<(Progress, Checkpoint)>,
@@ -37,11 +46,11 @@ impl Batch {
         self.bytes
     }
 
-    pub(super) fn add(&mut self, bundles: Vec<Rows>, dead_letters: Vec<Message>) {
+    pub(super) fn add(&mut self, stratum: Option<(Source, Offset)>, bundles: Vec<Rows>, dead_letters: Vec<Message>) {
         self.bundles.resize_with(bundles.len(), Vec::new);
         for (reducer, bundle) in self.bundles.iter_mut().zip(bundles).filter(|(_, bundle)| bundle.count() > 0) {
             self.bytes += bundle.bytes();
-            reducer.push(bundle);
+            reducer.push((stratum, bundle));
         }
         self.bytes += dead_letters.iter().map(|letter| letter.value.capacity()).sum::<usize>();
         self.dead_letters.extend(dead_letters);
@@ -49,7 +58,7 @@ impl Batch {
 
     /// How many rows each reducer has to combine.
     pub(super) fn loads(&self) -> Vec<u64> {
-        self.bundles.iter().map(|bundles| bundles.iter().map(|rows| rows.count() as u64).sum()).collect()
+        self.bundles.iter().map(|bundles| bundles.iter().map(|(_, rows)| rows.count() as u64).sum()).collect()
     }
 
     pub(super) fn take_reduce_tasks(&mut self, batch: u64) -> Vec<ReduceTask> {
@@ -61,6 +70,7 @@ impl Batch {
     pub fn into_transaction(mut self, job: &Job, wall: Millis) -> Transaction {
         let mut messages = std::mem::take(&mut self.dead_letters);
         messages.extend(self.entries.iter().map(|entry| output::range_row(job, entry, wall)));
+        messages.extend(self.debts.iter().map(|&(source, debt, cleared)| debt.message(job, source, cleared)));
         self.pack(job, &mut messages);
         let committed = |(progress, state): &(Progress, Checkpoint)| {
             (progress.source(), Committed { offset: progress.to, metadata: checkpoint::encode(job, state) })
@@ -69,38 +79,50 @@ impl Batch {
     }
 
     fn pack(&self, job: &Job, messages: &mut Vec<Message>) {
-        let mut shards: Vec<BTreeMap<Millis, Vec<parcel::Row>>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
-        for (pane, key, state) in self.reduced.iter().flat_map(Rows::iter) {
-            let row = parcel::Row { key: String::from_utf8_lossy(key).into_owned(), seen: state.seen as i64 };
-            shards[(key::hash(key) % job.shards as u64) as usize].entry(pane).or_default().push(row);
+        let mut shards: Vec<BTreeMap<_, Vec<parcel::Row>>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
+        for (stratum, rows) in self.reduced.iter().flatten() {
+            let find = |id| self.strata.binary_search_by_key(&id, |stratum| (stratum.span.source(), stratum.span.from));
+            let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
+            for (pane, key, state) in rows.iter() {
+                let row = parcel::Row { key: String::from_utf8_lossy(key).into_owned(), seen: state.seen as i64 };
+                shards[(key::hash(key) % job.shards as u64) as usize].entry((pane, stratum)).or_default().push(row);
+            }
         }
         // Every shard hears of every pane, so that all of them write a ledger row for the same windows.
-        let starts: BTreeSet<Millis> = shards.iter().flat_map(BTreeMap::keys).copied().collect();
+        let starts: BTreeSet<Millis> = shards.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
+        let backfilled = self.entries.iter().filter(|entry| entry.fate == Fate::Backfilled);
+        let repaid: Vec<Span> = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
         for (shard, mut panes) in (0..).zip(shards) {
-            let mut send = |panes, unread, progress| {
-                let (fingerprint, partitions) = (job.fingerprint.clone(), self.partitions.clone());
-                let value = Parcel { fingerprint, partitions, panes, unread, progress }.encode();
+            starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
+            let mut send = |panes, unread, repaid, progress| {
+                let (fingerprint, partitions, strata) =
+                    (job.fingerprint.clone(), self.partitions.clone(), self.strata.clone());
+                let value = Parcel { fingerprint, partitions, strata, panes, unread, repaid, progress }.encode();
                 messages.push(Message { to: Destination::Partials(shard), key: Vec::new(), value });
             };
             let (mut packed, mut bytes) = (Vec::new(), 0);
-            for &start in &starts {
+            for ((start, stratum), all) in panes {
                 let mut rows = Vec::new();
-                for row in panes.remove(&start).unwrap_or_default().into_iter().map(Some).chain([None]) {
+                for row in all.into_iter().map(Some).chain([None]) {
                     bytes += ITEM_BYTES + row.as_ref().map_or(0, |row| row.key.len());
                     let full = bytes >= PARCEL_BYTES;
                     let ended = row.is_none();
                     rows.extend(row);
                     if ended || full {
-                        packed.push(parcel::Pane { start, rows: std::mem::take(&mut rows) });
+                        packed.push(parcel::Pane { start, stratum, rows: std::mem::take(&mut rows) });
                     }
                     if full {
-                        send(std::mem::take(&mut packed), Vec::new(), Vec::new());
+                        send(std::mem::take(&mut packed), Vec::new(), Vec::new(), Vec::new());
                         bytes = 0;
                     }
                 }
             }
+            // An hour of debts may expire at once.
+            let mut unread = self.unread.chunks(RANGES_MAX);
+            let last = unread.next_back().unwrap_or_default().to_vec();
+            unread.for_each(|unread| send(Vec::new(), unread.to_vec(), Vec::new(), Vec::new()));
             // Progress goes last: a promise may close a window only after all of its rows.
-            send(packed, self.unread.clone(), self.sources.iter().map(|(progress, _)| *progress).collect());
+            send(packed, last, repaid.clone(), self.sources.iter().map(|(progress, _)| *progress).collect());
         }
     }
 }

@@ -79,7 +79,7 @@ impl Batches {
         if let Some(Sealed::Reducing { batch, .. }) = &mut self.sealed
             && reduced.batch == self.count
         {
-            batch.reduced.push(reduced.rows);
+            batch.reduced.push(reduced.bundles);
         }
     }
 

@@ -49,7 +49,11 @@ impl<R: Record> Feed<R> {
         Position { source: self.source, next: self.next, planned_to: self.planned_to(), planned_reads }
     }
 
-    fn planned_to(&self) -> Offset {
+    pub fn steps(&self) -> usize {
+        self.steps.len()
+    }
+
+    pub fn planned_to(&self) -> Offset {
         self.steps.back().map_or(self.next, |step| step.to)
     }
 
@@ -94,6 +98,11 @@ impl<R: Record> Feed<R> {
     /// Whether a step is waiting for records that the client has not delivered.
     pub fn awaits_planned(&self) -> bool {
         self.reads().any(|read| read.end > self.fetched_to)
+    }
+
+    /// Whether the client is fetching, and has not delivered all before `end`.
+    pub fn awaits(&self, end: Offset) -> bool {
+        self.fetching && self.fetched_to < end
     }
 
     /// Where reading may go on to without another step.
@@ -179,7 +188,7 @@ impl<R: Record> Feed<R> {
         self.pause()
     }
 
-    fn pause(&mut self) -> Option<Steer> {
+    pub fn pause(&mut self) -> Option<Steer> {
         std::mem::take(&mut self.fetching).then_some(Steer::Pause(self.source))
     }
 }

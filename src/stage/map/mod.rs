@@ -4,14 +4,20 @@
 //! that work and takes its sources up again from their committed offsets. That costs a replay of two batches at
 //! most, and leaves one way to recover, which every start exercises.
 
+mod backfill;
 mod batch;
 mod commit;
 mod cursor;
+mod debts;
+mod dispatch;
 mod feed;
 mod idle;
+mod reading;
 mod recover;
+mod sampling;
 mod task;
 mod tick;
+mod unsettled;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -21,7 +27,8 @@ pub use task::{MapTask, Mapped, Mapper, ReduceTask, Reduced};
 
 use super::{Committed, Ends, Outcome, Recovery, Steer};
 use crate::admission::Admission;
-use crate::block::{Offset, Record, Records, Source};
+use crate::block::{Lane, Offset, Record, Records, Source};
+use crate::debt;
 use crate::event::Event;
 use crate::fault::Fault;
 use crate::ledger::{Entry, Fate};
@@ -29,28 +36,21 @@ use crate::plan::Job;
 use crate::time::{Millis, Now, Seconds};
 use commit::Batches;
 use cursor::Cursor;
+use debts::Debts;
+use dispatch::{Class, Repaying, Running};
 use feed::Feed;
 use idle::{IdleClock, Quiet};
+use reading::Reading;
 use recover::Checkpoints;
 
 #[derive(Debug)]
 pub enum Action<R> {
-    Steer(Steer),
+    Steer(Lane, Steer),
     Map(MapTask<R>),
     Reduce(ReduceTask),
     /// Commit this under the group membership of this very moment, then call [`MapStage::handle_outcome`].
     Commit(Batch),
     Report(Event),
-}
-
-/// A source that is being read.
-#[derive(Debug)]
-struct Reading<R> {
-    feed: Feed<R>,
-    cursor: Cursor<R>,
-    quiet: Quiet,
-    /// Where a draining run stops.
-    stop: Offset,
 }
 
 #[derive(Debug)]
@@ -69,8 +69,10 @@ pub struct MapStage<R> {
     admission: Admission,
     decided_at: Seconds,
     reported_at: Seconds,
-    /// The tasks that workers hold, and their offsets.
-    running: (usize, u64),
+    running: Running,
+    repaying: Repaying,
+    /// When a worker was last handed live input that is not protected.
+    unprotected_at: Seconds,
     batches: Batches,
     idle_clock: IdleClock,
     /// What all sources had committed, and when that was read.
@@ -80,11 +82,9 @@ pub struct MapStage<R> {
 
 impl<R: Record> MapStage<R> {
     pub fn new(job: Arc<Job>, drain: Option<Ends>, seed: u64) -> Self {
-        let overload = job.plan.overload;
-        let target = overload.deadline().filter(|_| drain.is_none()).map(|target| target.as_secs_f64());
         Self {
-            admission: Admission::new(target, job.plan.runtime.workers, seed),
-            batches: Batches::new(overload.batch_interval.as_secs_f64()),
+            admission: Admission::new(&job.plan, drain.is_some(), seed),
+            batches: Batches::new(job.plan.overload.commit_interval.as_secs_f64()),
             job,
             drain,
             owned: BTreeSet::new(),
@@ -94,7 +94,9 @@ impl<R: Record> MapStage<R> {
             added: BTreeMap::new(),
             decided_at: f64::NEG_INFINITY,
             reported_at: f64::NEG_INFINITY,
-            running: (0, 0),
+            running: Running::default(),
+            repaying: Repaying::No,
+            unprotected_at: f64::NEG_INFINITY,
             idle_clock: IdleClock::default(),
             peers: (f64::NEG_INFINITY, Checkpoints::new()),
             actions: VecDeque::new(),
@@ -128,8 +130,9 @@ impl<R: Record> MapStage<R> {
     fn start_over(&mut self) {
         self.lease += 1;
         self.batches.discard();
-        let released = std::mem::take(&mut self.sources).into_keys();
-        self.actions.extend(released.map(|source| Action::Steer(Steer::Release(source))));
+        for source in std::mem::take(&mut self.sources).into_keys() {
+            self.actions.extend([Lane::Live, Lane::Backfill].map(|lane| Action::Steer(lane, Steer::Release(source))));
+        }
     }
 
     /// Whether the stage is waiting for [`Self::handle_recovered`].
@@ -148,6 +151,13 @@ impl<R: Record> MapStage<R> {
         self.sources.len() == self.owned.len() && !self.batches.is_stuck(now.steady)
     }
 
+    /// The sources to be taken up that have debts. If there are any, the recovery must come with the debts topic.
+    pub fn debtors(&self, recovery: &Recovery) -> Result<Vec<Source>, Fault> {
+        let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
+        let owes = |source: &Source| checkpoints.get(source).is_some_and(|state| state.owing.is_some());
+        Ok(self.owned.iter().copied().filter(|source| !self.sources.contains_key(source) && owes(source)).collect())
+    }
+
     pub fn handle_recovered(&mut self, now: Now, recovery: &Recovery) -> Result<(), Fault> {
         let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
         self.handle_partitions(&recovery.partitions);
@@ -158,15 +168,18 @@ impl<R: Record> MapStage<R> {
             };
             let promised = self.added.get(&source).copied();
             let (offset, state) = recover::start(&self.job, source, recovery, &checkpoints, promised)?;
-            let mut cursor = Cursor::new(source, offset, state);
+            let debts = state.owing.map(|owing| debt::recover(&self.job, source, owing, recovery)).transpose()?;
+            let debts = Debts::new(source, state.owing, debts.unwrap_or_default());
+            self.admission.add(now.steady, source, log.end);
+            let mut cursor = Cursor::new(source, offset, state, debts, self.admission.backlog_end(source));
             if offset < log.start {
-                cursor.push_bare(Entry::bare(source, offset..log.start, Fate::Lost));
+                cursor.unsettled.push_bare(Entry::bare(source, offset..log.start, Fate::Lost));
             }
-            let next = offset.max(log.start);
-            self.admission.add(now.steady, source, next, log.end);
             let stop = self.drain.as_ref().map_or(Offset::MAX, |ends| ends.get(&source).copied().unwrap_or(0));
-            let (feed, quiet) = (Feed::new(source, next), Quiet::new(now.steady, log.end));
-            self.sources.insert(source, Reading { feed, cursor, quiet, stop });
+            let (feed, quiet) = (Feed::new(source, offset.max(log.start)), Quiet::new(now.steady, log.end));
+            let (log_start, taken_up_at) = (log.start, now.wall);
+            let reading = Reading { source, feed, cursor, backfill: None, quiet, log_start, taken_up_at, stop };
+            self.sources.insert(source, reading);
         }
         // Until a first commit fixes it, `start = "latest"` would mean another place after a crash.
         self.batches.touch(f64::NEG_INFINITY);
@@ -207,29 +220,31 @@ impl<R: Record> MapStage<R> {
         Ok(())
     }
 
-    pub fn handle_records(&mut self, now: Now, source: Source, records: Records<R>) {
+    pub fn handle_records(&mut self, now: Now, lane: Lane, source: Source, records: Records<R>) {
         let Some(reading) = self.sources.get_mut(&source) else { return };
-        reading.quiet.handle_record(now.steady);
-        if let Some(took) = reading.feed.handle_records(now.steady, records) {
-            self.admission.costs.handle_sought(took);
+        let sought = reading.feed_of(lane).and_then(|feed| feed.handle_records(now.steady, records));
+        // Backfill is left waiting whenever live input needs the time, so its seeks measure nothing.
+        if lane == Lane::Live {
+            reading.quiet.handle_record(now.steady);
+            sought.into_iter().for_each(|took| self.admission.costs.handle_sought(took));
         }
     }
 
-    /// The client has delivered every record of `source` before `end`.
-    pub fn handle_caught_up(&mut self, source: Source, end: Offset) {
-        if let Some(reading) = self.sources.get_mut(&source) {
-            reading.feed.handle_caught_up(end);
+    /// The lane's client has delivered every record of `source` before `end`.
+    pub fn handle_caught_up(&mut self, lane: Lane, source: Source, end: Offset) {
+        if let Some(feed) = self.sources.get_mut(&source).and_then(|reading| reading.feed_of(lane)) {
+            feed.handle_caught_up(end);
         }
     }
 
     /// A worker spent `took` on a block.
     pub fn handle_mapped(&mut self, mapped: Mapped<R>, took: Seconds) {
-        let work = tick::work(&mapped.task);
-        self.running = (self.running.0 - 1, self.running.1 - work);
-        self.admission.costs.handle_mapped(work, took, self.admission.task_time());
-        let ticket = &mapped.task.ticket;
+        let (work, ticket) = (dispatch::work(&mapped.task), &mapped.task.ticket);
+        let class = self.class_of(ticket);
+        self.running.finish(class, work);
+        self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled);
         if let Some(reading) = self.sources.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease) {
-            reading.cursor.handle_mapped(mapped);
+            reading.handle_mapped(mapped);
         }
     }
 

@@ -5,10 +5,10 @@
 use std::sync::Arc;
 
 use crate::aggregate::{Rows, Table, key};
-use crate::block::{Record, Records, Source, Ticket};
+use crate::block::{Offset, Record, Records, Source, Ticket};
 use crate::format::{self, Value};
 use crate::grouping::Grouper;
-use crate::ledger::{Reason, Rejection, Tally};
+use crate::ledger::{Entry, Fate, Reason, Rejection, Tally};
 use crate::output::{self, Message};
 use crate::plan::Job;
 use crate::time::{Millis, NEVER, Rfc3339};
@@ -19,6 +19,8 @@ pub struct MapTask<R> {
     pub records: Records<R>,
     /// The source's promise so far. Blocks that are still running may raise it.
     pub promise: Millis,
+    /// A record whose pane starts at or after this is `future`. Only a debt has such a limit.
+    pub before: Millis,
     pub wall: Millis,
 }
 
@@ -35,6 +37,13 @@ pub struct Mapped<R> {
     pub oldest_timestamp: Option<Millis>,
 }
 
+impl<R> Mapped<R> {
+    pub fn entry(&self, fate: Fate) -> Entry {
+        let Ticket { source, offsets, .. } = &self.task.ticket;
+        Entry { source: *source, offsets: offsets.clone(), fate, tally: self.tally, oldest: self.oldest_timestamp }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Times {
     pub first: Millis,
@@ -42,25 +51,31 @@ pub struct Times {
     pub newest: Millis,
 }
 
+/// Rows, with the source and first offset of the stratum that they are a sample of, if any.
+pub type Bundle = (Option<(Source, Offset)>, Rows);
+
 #[derive(Debug)]
 pub struct ReduceTask {
     pub batch: u64,
-    pub bundles: Vec<Rows>,
+    pub bundles: Vec<Bundle>,
 }
 
 #[derive(Debug)]
 pub struct Reduced {
     pub batch: u64,
-    pub rows: Rows,
+    /// One for each stratum, and one for all else.
+    pub bundles: Vec<Bundle>,
 }
 
 impl ReduceTask {
-    pub fn run(self) -> Reduced {
-        let mut table = Table::default();
-        for (pane, key, state) in self.bundles.iter().flat_map(Rows::iter) {
-            table.state(pane, key).merge(state);
-        }
-        Reduced { batch: self.batch, rows: table.into_rows() }
+    pub fn run(mut self) -> Reduced {
+        self.bundles.sort_by_key(|&(stratum, _)| stratum);
+        let combine = |bundles: &[Bundle]| {
+            let mut table = Table::default();
+            bundles.iter().for_each(|(_, rows)| table.merge(rows));
+            (bundles[0].0, table.into_rows())
+        };
+        Reduced { batch: self.batch, bundles: self.bundles.chunk_by(|a, b| a.0 == b.0).map(combine).collect() }
     }
 }
 
@@ -76,6 +91,7 @@ pub struct Mapper {
 /// The record loop's view of event time.
 struct Clock {
     promise: Millis,
+    before: Millis,
     wall: Millis,
     times: Option<Times>,
     /// The last pane computed. Most records fall in it, which spares them a division.
@@ -98,7 +114,7 @@ impl Mapper {
         let job = Arc::clone(&self.job);
         let source = task.ticket.source;
         let mut slots = job.plan.input.decoder.slots();
-        let mut clock = Clock { promise: task.promise, wall: task.wall, times: None, pane: 0 };
+        let mut clock = Clock { promise: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
         let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
         for record in task.records.as_slice() {
             let timestamp = record.timestamp();
@@ -170,6 +186,9 @@ impl Clock {
         if !(self.pane..self.pane + windows.every).contains(&time) {
             self.pane = windows.pane(time);
         }
+        if self.pane >= self.before {
+            return Err(BadTime::PastDebt(time));
+        }
         if self.pane + windows.every <= self.promise {
             return Err(BadTime::Late(time));
         }
@@ -185,6 +204,7 @@ enum BadTime {
     Missing,
     Unreadable,
     Future(Millis),
+    PastDebt(Millis),
     Late(Millis),
 }
 
@@ -200,6 +220,10 @@ impl BadTime {
             }
             BadTime::Future(time) => {
                 Rejection::new(Reason::Future, format_args!("{} is more than `time.max_ahead` ahead", Rfc3339(time)))
+            }
+            BadTime::PastDebt(time) => {
+                let why = "more than `lateness` past the window of the record that followed its shed range";
+                Rejection::new(Reason::Future, format_args!("{} is {why}", Rfc3339(time)))
             }
             BadTime::Late(time) => {
                 let (end, time) = (Rfc3339(job.plan.windows.first_end(time)), Rfc3339(time));

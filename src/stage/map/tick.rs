@@ -1,30 +1,19 @@
 //! The map stage's turn: admit, hand out, settle, promise, seal, and steer the client, in that order.
 
+use super::dispatch::{Class, Repaying};
 use super::idle::FRESH;
-use super::{Action, MapStage, MapTask, Reading};
+use super::reading::Reading;
+use super::{Action, MapStage};
 use crate::admission::Position;
-use crate::block::{Record, Source, Ticket};
+use crate::block::{Record, Source};
 use crate::event::Event;
 use crate::grouping;
-use crate::ledger::Entry;
 use crate::time::{Millis, NEVER, Now, Seconds};
 
 /// Admission looks at every source, so it runs at most this often, however many events there are.
 const DECIDE_EVERY: Seconds = 0.002;
 
 const REPORT_EVERY: Seconds = 0.1;
-
-/// The most tasks that a worker is handed ahead: enough to ride out a late wake-up of the stage's thread.
-const TASKS_AHEAD: usize = 4;
-
-/// The most work that a worker is handed ahead, in task times. What it holds can no longer be shed.
-const TIME_AHEAD: f64 = 2.5;
-
-/// The offsets that a task stands for when its cost is learnt. A wide compaction gap must not make records look free.
-pub(super) fn work<R: Record>(task: &MapTask<R>) -> u64 {
-    let offsets = &task.ticket.offsets;
-    offsets.end.abs_diff(offsets.start).min(4 * task.records.as_slice().len() as u64)
-}
 
 impl<R: Record> MapStage<R> {
     /// Acts on all that has been handled since the last tick.
@@ -33,6 +22,7 @@ impl<R: Record> MapStage<R> {
             self.decided_at = now.steady;
             let positions: Vec<Position> = self.sources.values().map(|reading| reading.feed.position()).collect();
             self.admit(now, &positions);
+            self.plan_backfill(now, &positions);
             self.report(now, &positions);
             self.promise_for_idle(now);
         }
@@ -45,43 +35,40 @@ impl<R: Record> MapStage<R> {
     /// When to tick again if nothing else happens.
     pub fn next_deadline(&self) -> Option<Seconds> {
         let waiting = |(&source, reading): (&Source, &Reading<R>)| {
-            reading.feed.next() < self.admission.end(source).min(reading.stop)
+            reading.feed.next() < self.admission.end(source).min(reading.stop) || reading.cursor.debts.offsets() > 0
         };
         let decide = self.sources.iter().any(waiting).then_some(self.decided_at + 2.0 * DECIDE_EVERY);
         decide.into_iter().chain(self.seal_at()).reduce(f64::min)
     }
 
-    /// Whether to take more records from the client. Records that are not taken hold back its fetching.
-    pub fn is_hungry(&self) -> bool {
-        // A step's records are taken early, or the seeks that follow it would wait for the pool to run dry.
-        let planned = self.sources.values().any(|reading| reading.feed.awaits_planned());
-        self.has_room() || (planned && self.delayed_bytes() < self.job.plan.runtime.memory.delayed() / 2)
-    }
-
-    fn delayed_bytes(&self) -> usize {
-        self.sources.values().map(|reading| reading.feed.bytes()).sum()
-    }
-
-    fn has_room(&self) -> bool {
-        let runtime = &self.job.plan.runtime;
-        let (tasks, offsets) = self.running;
-        let short = self.admission.costs.time_for(offsets) < TIME_AHEAD * self.admission.task_time();
-        (tasks <= runtime.workers || (tasks < TASKS_AHEAD * runtime.workers && short))
-            && self.sources.values().map(|reading| reading.cursor.bytes()).sum::<usize>() < runtime.memory.mapping()
-            && self.batches.open.bytes() < runtime.memory.batch()
-    }
-
     fn admit(&mut self, now: Now, positions: &[Position]) {
-        let orders = self.admission.decide(now.steady, positions, self.running.1);
-        for (reading, mut order) in self.sources.values_mut().zip(orders.into_iter().flatten()) {
-            order.then_up_to = order.then_up_to.map(|offset| offset.min(reading.stop));
-            reading.feed.follow(order);
+        let running = self.running.offsets(Class::Controlled);
+        let decision = self.admission.decide(now.steady, positions, running);
+        self.actions.extend(decision.event.map(Action::Report));
+        for (source, order) in decision.orders {
+            self.sources.get_mut(&source).expect("an order is for a position").follow(order);
         }
-        for (&source, reading) in &mut self.sources {
-            if let Some(offset) = self.admission.overdue_to(now.steady, source, self.running.1) {
+        for (reading, at) in self.sources.values_mut().zip(positions) {
+            if let Some(offset) = self.admission.overdue_to(now.steady, at, running) {
                 reading.feed.shed_to(offset);
             }
         }
+    }
+
+    fn plan_backfill(&mut self, now: Now, positions: &[Position]) {
+        // A run that drains repays every debt, however old.
+        let shed_since = if self.drain.is_some() { 0 } else { now.wall - self.job.plan.overload.max_debt };
+        for reading in self.sources.values_mut() {
+            reading.plan_backfill(&self.job.plan, now.wall, shed_since, &mut self.batches.open);
+        }
+        let mut oldest = self.sources.values().filter_map(|reading| reading.cursor.debts.oldest());
+        self.repaying = if self.drain.is_some() || self.admission.keeps_up(now.steady, positions) {
+            Repaying::InSpareTime
+        } else if oldest.any(|debt| debt.backlog && debt.since < shed_since) {
+            Repaying::Regardless
+        } else {
+            Repaying::No
+        };
     }
 
     fn report(&mut self, now: Now, positions: &[Position]) {
@@ -95,39 +82,21 @@ impl<R: Record> MapStage<R> {
             offsets: positions.iter().map(behind).sum(),
         };
         let costs = Event::Costs { seek: self.admission.costs.seek(), overhead: self.admission.costs.overhead() };
-        self.actions.extend([lag, costs].map(Action::Report));
-    }
-
-    /// Gives the workers the oldest admitted blocks.
-    fn hand_out(&mut self, now: Now) {
-        let span = self.admission.costs.task_size(self.admission.task_time());
-        while self.has_room() {
-            let ready = self.sources.iter_mut().filter(|(_, reading)| reading.feed.has_records());
-            let aged =
-                ready.map(|(&source, reading)| (self.admission.birth(source, reading.feed.next()), source, reading));
-            let Some((_, source, reading)) = aged.min_by(|a, b| a.0.total_cmp(&b.0)) else { return };
-            let Some((offsets, records)) = reading.feed.take_records(span) else { return };
-            let ticket = Ticket { source, lease: self.lease, offsets };
-            let task = MapTask { ticket, records, promise: reading.cursor.state.promise, wall: now.wall };
-            reading.cursor.push_running(&task);
-            reading.pass_bare(source);
-            self.run(task);
-        }
-    }
-
-    fn run(&mut self, task: MapTask<R>) {
-        self.running = (self.running.0 + 1, self.running.1 + work(&task));
-        self.actions.push_back(Action::Map(task));
+        let protected = positions.iter().filter(|at| self.admission.is_protected(at.source));
+        let protected = Event::ProtectedLag { seconds: self.admission.lag(now.steady, protected) };
+        let debts = || self.sources.values().map(|reading| &reading.cursor.debts);
+        let since = debts().filter_map(|debts| Some(debts.oldest()?.since)).fold(now.wall, Millis::min);
+        let debt = Event::Debt {
+            offsets: debts().map(|debts| debts.offsets()).sum(),
+            seconds: (now.wall - since) as f64 / 1e3,
+        };
+        self.actions.extend([lag, costs, protected, debt].map(Action::Report));
     }
 
     fn settle(&mut self, now: Now) {
         let mut again = Vec::new();
-        for (&source, reading) in &mut self.sources {
-            reading.pass_bare(source);
-            again.extend(reading.cursor.settle(&self.job.plan, now.wall, &mut self.batches.open));
-            if reading.cursor.settled_to() >= reading.stop {
-                reading.cursor.give_up_gap(&mut self.batches.open);
-            }
+        for reading in self.sources.values_mut() {
+            again.extend(reading.settle(&self.job.plan, now.wall, &mut self.batches.open).into_iter().flatten());
             if reading.cursor.has_entries() {
                 self.batches.touch(now.steady);
             }
@@ -185,24 +154,5 @@ impl<R: Record> MapStage<R> {
             self.actions.extend(self.batches.seal(now.steady, closes).into_iter().map(Action::Reduce));
         }
         self.actions.extend(self.batches.take_reduced(now.steady).map(Action::Commit));
-    }
-
-    fn steer(&mut self, now: Now) {
-        let budget = self.job.plan.runtime.memory.delayed();
-        let (crowded, share) = (self.delayed_bytes() > budget, budget / self.sources.len().max(1));
-        for (&source, Reading { feed, .. }) in &mut self.sources {
-            let trimmed = if crowded { feed.trim(share) } else { None };
-            let steered = feed.steer(now.steady, self.admission.end(source), share);
-            self.actions.extend(trimmed.into_iter().chain(steered).map(Action::Steer));
-        }
-    }
-}
-
-impl<R: Record> Reading<R> {
-    /// Passes the ranges that need no worker from the feed to the cursor.
-    fn pass_bare(&mut self, source: Source) {
-        while let Some((offsets, fate)) = self.feed.take_bare() {
-            self.cursor.push_bare(Entry::bare(source, offsets, fate));
-        }
     }
 }

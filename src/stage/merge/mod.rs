@@ -1,10 +1,13 @@
 //! The merge stage: parcels to result rows, in the second transaction. It never sheds.
 //!
-//! Its state is the partials topic itself. It commits the first offset that an open window still needs, and a mark
+//! Its state is the partials topic itself. It commits the first offset that a window which is not final needs, and a mark
 //! of what it has written; a new owner replays from there and writes only what lies past the mark.
 
+mod lacks;
 mod panes;
 mod shard;
+mod store;
+mod strata;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -41,7 +44,8 @@ pub struct Ending {
 
 #[derive(Debug)]
 struct Pending {
-    steps: Vec<(Source, Step)>,
+    /// Each with its low-water offset.
+    steps: Vec<(Source, Step, Offset)>,
     rows: u64,
 }
 
@@ -148,16 +152,24 @@ impl MergeStage {
         let mut transaction = Transaction::default();
         let mut steps = Vec::new();
         for (&source, shard) in &self.shards {
-            steps.push((source, shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages)));
+            let step = shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages);
+            steps.extend(step.map(|step| (source, step)));
         }
         let checkpoint_due = now.steady - self.committed_at >= CHECKPOINT_EVERY;
-        let worthwhile = |(source, step): &(Source, Step)| self.shards[source].is_moved_by(step, checkpoint_due);
+        let worthwhile = |(source, step): &(Source, Step)| {
+            step.finishes || (checkpoint_due && self.shards[source].is_moved_by(&self.job, step))
+        };
         if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
             return;
         }
-        let committed =
-            |step: &Step| Committed { offset: step.low_water, metadata: checkpoint::encode(&self.job, &step.mark) };
-        transaction.offsets = steps.iter().map(|(source, step)| (*source, committed(step))).collect();
+        let committed = |(source, step): (Source, Step)| {
+            let offset = self.shards[&source].low_water_after(&self.job, &step);
+            transaction
+                .offsets
+                .push((source, Committed { offset, metadata: checkpoint::encode(&self.job, &step.mark) }));
+            (source, step, offset)
+        };
+        let steps = steps.into_iter().map(committed).collect();
         let rows = transaction.messages.iter().filter(|message| message.to == Destination::Rows).count() as u64;
         self.pending = Some(Pending { steps, rows });
         self.actions.push_back(Action::Commit(transaction));
@@ -168,16 +180,16 @@ impl MergeStage {
         match outcome {
             Outcome::Committed => {
                 self.committed_at = now.steady;
-                for (source, step) in steps {
+                for (source, step, low_water) in steps {
                     if let Some(shard) = self.shards.get_mut(&source) {
-                        shard.apply(&self.job, step);
+                        shard.apply(&self.job, step, low_water);
                     }
                 }
                 self.actions.push_back(Action::Report(Event::RowsWritten { rows }));
             }
             // The panes are still there, so the next tick writes the same rows again.
             Outcome::Aborted => {}
-            Outcome::Unknown => steps.into_iter().for_each(|(source, _)| self.release(source)),
+            Outcome::Unknown => steps.into_iter().for_each(|(source, ..)| self.release(source)),
         }
     }
 

@@ -1,10 +1,12 @@
-//! One merge partition: what it has heard from each source, and how far that lets it write.
-
-use std::collections::BTreeMap;
+//! One merge partition: which windows its sources' promises let it write, and which of those are final.
+//!
+//! The live promises close a window. If it is owed anything it gets provisional rows and is held, until the promises
+//! that wait for debts have passed it too.
 
 use super::Ending;
-use super::panes::Panes;
-use crate::block::{Offset, Source};
+use super::lacks::Lack;
+use super::store::Store;
+use crate::block::Offset;
 use crate::checkpoint::Mark;
 use crate::event::Event;
 use crate::fault::Fault;
@@ -16,12 +18,25 @@ use crate::time::{Millis, NEVER};
 /// A transaction takes no further window once it has this many messages.
 const MESSAGES_ENOUGH: usize = 20_000;
 
+/// A mark must fit Kafka's 4 KiB of metadata. With this many runs held, the last takes in even exact windows.
+const HELD_RUNS_MAX: usize = 64;
+
 /// What a shard becomes if a transaction commits. Until then it is unchanged, so an abort needs no undoing.
 #[derive(Debug)]
 pub struct Step {
     pub mark: Mark,
-    pub low_water: Offset,
-    finishes: bool,
+    position: Offset,
+    pub finishes: bool,
+}
+
+/// The occasions on which a window gets rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Pass {
+    /// A run that drains is ending, and the window is still open.
+    Open,
+    Close,
+    /// The window was held, and is owed nothing any more.
+    Release,
 }
 
 #[derive(Debug)]
@@ -31,17 +46,15 @@ pub struct Shard {
     low_water: Offset,
     /// The offset after the last parcel folded.
     position: Offset,
-    partitions: Vec<i32>,
-    heard: BTreeMap<Source, Progress>,
-    panes: Panes,
+    store: Store,
     finished: bool,
 }
 
 impl Shard {
     pub fn new(index: i32, offset: Offset, mark: Option<Mark>) -> Self {
-        let mark = mark.unwrap_or(Mark { frontier: NEVER, revision: 0, read_to: 0, partitions: Vec::new() });
-        let (partitions, heard, panes) = (mark.partitions.clone(), BTreeMap::new(), Panes::default());
-        Self { index, mark, low_water: offset, position: offset, partitions, heard, panes, finished: false }
+        let mark = mark.unwrap_or(Mark { frontier: NEVER, held: vec![], revision: 0, read_to: 0, partitions: vec![] });
+        let store = Store::new(mark.partitions.clone());
+        Self { index, mark, low_water: offset, position: offset, store, finished: false }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -53,96 +66,123 @@ impl Shard {
     }
 
     pub fn fold(&mut self, job: &Job, offset: Offset, parcel: &Parcel) -> Result<Vec<Event>, Fault> {
-        let windows = job.plan.windows;
-        let mut missed = Vec::new();
-        for pane in &parcel.panes {
-            let end = windows.first_end(pane.start);
-            if end <= self.mark.frontier && offset >= self.mark.read_to && !pane.rows.is_empty() {
-                let records = pane.rows.iter().map(|row| row.seen.unsigned_abs()).sum();
-                missed.push(Event::MissedWindow { end, records });
-            }
-            if windows.last_end(pane.start) > self.mark.frontier {
-                self.panes.add(offset, pane);
-            }
-        }
-        parcel.unread.iter().for_each(|unread| self.panes.add_unread(windows, offset, unread));
-        crate::stage::raise(&mut self.partitions, &parcel.partitions);
-        for progress in &parcel.progress {
-            let Some(last) = self.heard.insert(progress.source(), *progress) else { continue };
-            if last.to != progress.from {
-                let topic = job.plan.input.topics.get(progress.source().topic).cloned().unwrap_or_default();
-                return Err(Fault::RangesApart {
-                    topic,
-                    partition: last.partition,
-                    ended: last.to,
-                    started: progress.from,
-                });
-            }
-            assert!(progress.promise >= last.promise, "promise moved backwards on {:?}", progress.source());
-        }
         self.position = offset + 1;
-        Ok(missed)
-    }
-
-    /// The least promise. A source that has not been heard from holds everything.
-    fn least_promise(&self) -> Millis {
-        let promise = |source| self.heard.get(&source).map_or(NEVER, |progress| progress.promise);
-        Source::all(&self.partitions).map(promise).min().unwrap_or(NEVER)
+        self.store.fold(job, &self.mark, offset, parcel)
     }
 
     fn has_reached(&self, ending: &Ending) -> bool {
-        ending.ends.iter().all(|(source, &end)| self.heard.get(source).is_some_and(|progress| progress.to >= end))
+        let is_done = |progress: &Progress, end| progress.to >= end && progress.owing.is_none();
+        ending.ends.iter().all(|(source, &end)| self.store.heard.get(source).is_some_and(|at| is_done(at, end)))
     }
 
-    /// Adds the rows that can be written now to `messages`.
-    pub fn step(&self, job: &Job, ending: Option<&Ending>, messages: &mut Vec<Message>) -> Step {
+    /// The end of the last window that can be owed nothing.
+    fn settled(&self, job: &Job) -> Millis {
+        job.plan.windows.pane(self.store.least(Progress::settled_promise))
+    }
+
+    /// Adds the rows that can be written now to `messages`. `None` during a replay: one that began after a debt, and
+    /// has not yet come to its repayment, would take its windows for whole.
+    pub fn step(&self, job: &Job, ending: Option<&Ending>, messages: &mut Vec<Message>) -> Option<Step> {
+        if self.position < self.mark.read_to {
+            return None;
+        }
         let windows = job.plan.windows;
         let ending = ending.filter(|ending| !self.finished && self.has_reached(ending));
-        let last_end = self.panes.last_end(windows);
-        let mut closable = windows.pane(self.least_promise());
+        let last_end = self.store.panes.last_end(windows);
+        let mut closable = windows.pane(self.store.least(|progress| progress.promise));
         if ending.is_some_and(|ending| ending.for_good) {
             closable = closable.max(last_end);
         }
-        let mut mark = self.mark.clone();
-        mark.frontier = self.write(job, mark.frontier, closable, true, messages);
-        let finishes = ending.is_some() && mark.frontier >= closable;
+        let mut mark = Mark { read_to: self.position, partitions: self.store.partitions.clone(), ..self.mark.clone() };
+        self.close(job, &mut mark, closable, messages);
+        self.release(job, &mut mark, messages);
+        let finishes = ending.is_some() && mark.frontier >= closable && mark.held.is_empty();
         if finishes && last_end > mark.frontier {
-            self.write(job, mark.frontier, last_end, false, messages);
+            let mut written =
+                if mark.frontier == NEVER { self.store.panes.first_start(last_end) } else { mark.frontier };
+            while written < last_end {
+                written = self.write(job, Pass::Open, written, last_end, false, messages).span.end;
+            }
             mark.revision += 1;
         }
-        mark.read_to = mark.read_to.max(self.position);
-        mark.partitions.clone_from(&self.partitions);
-        let low_water = self.panes.first_offset(windows, mark.frontier).unwrap_or(self.position);
-        Step { mark, low_water, finishes }
+        Some(Step { mark, position: self.position, finishes })
     }
 
-    /// Writes the windows that end after `written` and no later than `to`. Returns how far it got.
-    fn write(&self, job: &Job, mut written: Millis, to: Millis, is_final: bool, messages: &mut Vec<Message>) -> Millis {
-        let windows = job.plan.windows;
-        if written == NEVER && to != NEVER {
-            // A job's ledger begins with its first data, and not at the beginning of time.
-            written = self.panes.first_start().map_or(to, |start| start.min(to));
+    fn close(&self, job: &Job, mark: &mut Mark, to: Millis, messages: &mut Vec<Message>) {
+        if mark.frontier == NEVER && to != NEVER {
+            // A job's ledger begins with its first data, and not at the beginning of time. That data may be owed.
+            mark.frontier = self.store.panes.first_start(to);
+            mark.held.extend(self.store.lacks.is_owed_before(mark.frontier).then_some((NEVER, mark.frontier)));
         }
-        while written < to && !(is_final && messages.len() >= MESSAGES_ENOUGH) {
-            let end = written + windows.every;
-            written = self.panes.alike_until(windows, end).min(to);
-            let (unread, revision) = (self.panes.unread(end), self.mark.revision + 1);
-            let verdict = Verdict { span: end - windows.size..written, unread, is_final, revision };
-            self.panes.write_rows(job, &verdict, messages);
-            messages.push(output::window_row(job, &verdict, self.index));
+        while mark.frontier < to && messages.len() < MESSAGES_ENOUGH {
+            let from = mark.frontier;
+            let verdict = self.write(job, Pass::Close, from, to, mark.held.len() >= HELD_RUNS_MAX, messages);
+            mark.frontier = verdict.span.end;
+            match mark.held.last_mut() {
+                _ if verdict.is_final => {}
+                Some((_, last)) if *last == from => *last = mark.frontier,
+                _ => mark.held.push((from, mark.frontier)),
+            }
         }
-        written
     }
 
-    /// Whether a step with no rows is worth a transaction.
-    pub fn is_moved_by(&self, step: &Step, checkpoint_due: bool) -> bool {
-        step.finishes
-            || (checkpoint_due && (step.low_water > self.low_water || step.mark.frontier > self.mark.frontier))
+    fn release(&self, job: &Job, mark: &mut Mark, messages: &mut Vec<Message>) {
+        let settled = self.settled(job);
+        while let Some((from, last)) = mark.held.first_mut().filter(|(from, _)| *from < settled)
+            && messages.len() < MESSAGES_ENOUGH
+        {
+            let to = settled.min(*last);
+            *from = match *from {
+                NEVER => self.store.panes.first_start(to),
+                from => self.write(job, Pass::Release, from, to, false, messages).span.end,
+            };
+            if from == last {
+                mark.held.remove(0);
+            }
+        }
     }
 
-    pub fn apply(&mut self, job: &Job, step: Step) {
-        self.panes.drop_closed(job.plan.windows, step.mark.frontier);
-        (self.mark, self.low_water) = (step.mark, step.low_water);
+    /// Writes the window after the one that ends at `after`. Empty windows that lack the same share one ledger row,
+    /// up to `to`, so a gap of years costs one row. With `hold`, it is not final even if it is owed nothing.
+    fn write(
+        &self,
+        job: &Job,
+        pass: Pass,
+        after: Millis,
+        to: Millis,
+        hold: bool,
+        messages: &mut Vec<Message>,
+    ) -> Verdict {
+        let (windows, Store { panes, lacks, .. }) = (job.plan.windows, &self.store);
+        let (end, settled) = (after + windows.every, self.settled(job));
+        let to = if end <= settled { to.min(settled) } else { to };
+        let last = panes.empty_until(windows, end).min(lacks.alike_until(windows, end, end <= settled)).min(to);
+        let owed = if end <= settled { Lack::default() } else { lacks.owed(end) };
+        let lack = owed + lacks.gone(end);
+        let verdict = Verdict {
+            span: end - windows.size..last,
+            unread: lack.offsets.unsigned_abs(),
+            is_final: pass != Pass::Open && owed.offsets == 0 && !hold,
+            revision: self.mark.revision + if pass == Pass::Release { 2 } else { 1 },
+        };
+        self.store.write_rows(job, &verdict, lack, messages);
+        messages.push(output::window_row(job, &verdict, self.index));
+        verdict
+    }
+
+    /// The first parcel that a replay would need after a step.
+    pub fn low_water_after(&self, job: &Job, step: &Step) -> Offset {
+        self.store.first_offset(job, &step.mark).unwrap_or(step.position)
+    }
+
+    /// Whether a step with no rows changes what is committed.
+    pub fn is_moved_by(&self, job: &Job, step: &Step) -> bool {
+        step.mark.frontier > self.mark.frontier || self.low_water_after(job, step) > self.low_water
+    }
+
+    pub fn apply(&mut self, job: &Job, step: Step, low_water: Offset) {
+        self.store.drop_final(job, &step.mark);
+        (self.mark, self.low_water) = (step.mark, low_water);
         self.finished |= step.finishes;
     }
 }

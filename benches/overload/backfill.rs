@@ -1,0 +1,82 @@
+//! The estimates of a burst, and the exact rows that follow them.
+
+use std::collections::BTreeMap;
+
+use dslash::study::accuracy::Accuracy;
+use dslash::study::loads::Load;
+use dslash::study::table;
+use dslash::study::timeline::quantile;
+use rdkafka::Message;
+use serde_json::{Value, json};
+
+use crate::page::{Page, ms, ratio};
+use crate::rig;
+use crate::support::audit::{Rules, audit, int, millis};
+use crate::support::{broker, job};
+
+/// The load that goes on while debts are repaid.
+const AFTER: f64 = 0.4;
+
+const BURST_END: f64 = 12.0;
+
+pub fn repayment(page: &mut Page) {
+    let rig = rig::usual();
+    let row = |kills: bool| {
+        let load = Load::of([(AFTER, 2.0), (3.0, BURST_END - 2.0), (AFTER, 55.0)]);
+        let mut run = rig.start(1.0, "aggregate.group_by = ['code']", &load);
+        if kills {
+            assert!(run.until(7.0).owed > 0 && run.kill().until(25.0).kill().owed > 0, "a kill came with no debt");
+        }
+        // Idleness closes the last window.
+        let end = run.settle().watch(|run| run.owed == 0).elapsed();
+        run.until(end + 8.0);
+        let rules = Rules { key: "code", size: 1_000, every: 1_000, lateness: 0, idles: false };
+        let summary = audit(rules, &job::input(&run.topic), &run.job.output());
+        let timeline = run.finish();
+
+        let repaid = || timeline.seen.iter().filter(|(_, row)| row["fate"] == "backfilled");
+        let repaying = timeline.start() + (BURST_END * 1e3) as i64..repaid().next_back().unwrap().0.min(timeline.end());
+        let offsets =
+            repaid().filter(|(at, _)| repaying.contains(at)).map(|(_, row)| int(row, "to") - int(row, "from"));
+        let spare = (1.0 - AFTER) * rig.capacity * (repaying.end - repaying.start) as f64 / 1e3;
+        let used = offsets.sum::<i64>() as f64 / spare;
+        let live = timeline.records("read").filter(|(time, _)| repaying.contains(time));
+        let mut latencies: Vec<i64> = live.map(|(_, latency)| latency).collect();
+        latencies.sort_unstable();
+        let (p99, wrong) = (quantile(&latencies, 0.99), summary.inexact_rows + summary.open_rows);
+        [
+            if kills { "one in the burst, one in backfill" } else { "none" }.into(),
+            summary.shed.to_string(),
+            summary.backfilled.to_string(),
+            summary.estimates.to_string(),
+            wrong.to_string(),
+            ms(p99),
+            ratio(used),
+            page.check(wrong == 0 && summary.estimates > 0 && p99 <= 1_000 && used >= 0.7),
+        ]
+    };
+    let rows = [false, true].map(row);
+    let heads = ["kills", "shed", "backfilled", "inexact rows", "left inexact", "live p99", "spare used", "targets"];
+    page.write("backfill", &table(heads, rows));
+}
+
+pub fn coverage(page: &mut Page) {
+    const WINDOW: i64 = 4_000;
+    let rig = rig::usual();
+    let phases = [(0.5, 2.0), (3.0, 19.0), (8.0, 11.0), (2.0, 17.0), (10.0, 9.0), (4.0, 24.0), (0.5, 6.0)];
+    let run = rig.start(1.0, &format!("window.size = '{WINDOW}ms'\noverload.backfill = false"), &Load::of(phases));
+    let topic = run.topic.clone();
+    let timeline = run.finish();
+    let mut truth = BTreeMap::<(i64, String), u64>::new();
+    broker::scan(&topic, |record| {
+        let record: Value = serde_json::from_slice(record.payload().unwrap()).unwrap();
+        let key = json!({"severity": record["severity"], "code": record["code"]});
+        *truth.entry((int(&record, "ts") / WINDOW, key.to_string())).or_default() += 1;
+    });
+    let mut accuracy = Accuracy::default();
+    for (_, row) in timeline.seen.iter().filter(|(_, row)| row["exact"] == false) {
+        accuracy.add(row, truth[&(millis(row, "window_start") / WINDOW, row["key"].to_string())]);
+    }
+    page.check(accuracy.out_of_bounds == 0 && accuracy.intervals > 0);
+    page.write("coverage", &table(Accuracy::HEADS, [accuracy.cells("28 steady keys")]));
+}

@@ -1,0 +1,105 @@
+//! Whether the latency target holds, and at what price.
+
+use dslash::study::loads::{Load, Shape};
+use dslash::study::plot::{POINTS, Plot};
+use dslash::study::timeline::Figures;
+use dslash::study::{percent, table};
+
+use crate::page::{Page, ms, ratio};
+use crate::rig::{self, Rig};
+use crate::support::broker;
+
+const BURST: f64 = 20.0;
+
+/// The quiet seconds before and after a burst.
+const MARGIN: f64 = 2.0;
+
+/// The growth in memory, from a quarter of a burst to its end, that the allocator's own habits can explain.
+const GROWTH_MAX: f64 = 1.25;
+
+pub fn alternating() -> Load {
+    Load::new(Shape::Alternating, 120.0, 0)
+}
+
+fn holds(figures: &Figures, target: f64) -> bool {
+    figures.p99.max(figures.delay_p99) as f64 <= target * 1e3
+}
+
+pub fn bursts(page: &mut Page) {
+    let (usual, slow, filter) = (rig::usual(), Rig::burning("1ms"), Rig::filtering());
+    let cases =
+        [(&usual, 2.0), (&usual, 10.0), (&slow, 100.0), (&filter, 2.0)].map(|(rig, load)| (rig, load, "deadline"));
+    let row = |(rig, load, control): (&Rig, f64, &str)| {
+        let phases = [(0.1, MARGIN), (load, BURST), (0.1, MARGIN)];
+        let mut run = rig.start(1.0, &format!("overload.control = '{control}'"), &Load::of(phases));
+        let [early, late] = [0.25, 1.0].map(|share| run.until(MARGIN + share * BURST).process.peak_mib());
+        let timeline = run.finish();
+        let figures = timeline.figures(1.0, |_| rig.capacity);
+        let loud = |time: i64| (MARGIN..MARGIN + BURST).contains(&((time - timeline.start()) as f64 / 1e3));
+        let on_time = timeline.records("read").filter(|&(time, latency)| loud(time) && latency <= 1_000).count();
+        let on_time = on_time as f64 / BURST / rig.capacity;
+        let is_met = holds(&figures, 1.0) && on_time >= 0.7 && late <= GROWTH_MAX * early;
+        [
+            format!("{load}×, `{control}`"),
+            rig.name.clone(),
+            format!("{:.0}", rig.capacity),
+            ms(figures.p99),
+            ms(figures.delay_p99),
+            ratio(on_time),
+            percent(figures.dropped()),
+            format!("{early:.0}, {late:.0}"),
+            if control == "off" { "-".into() } else { page.check(is_met) },
+        ]
+    };
+    let rows: Vec<_> = cases.into_iter().chain([(&usual, 2.0, "off")]).map(row).collect();
+    let heads = ["load", "cost", "capacity", "p99", "result delay", "on time", "shed", "peak MiB", "targets"];
+    page.write("bursts", &table(heads, rows));
+}
+
+pub fn goodput(page: &mut Page) {
+    let mut rows = Vec::new();
+    let mut add = |page: &mut Page, name: &str, target: f64, least: f64, figures: Figures| {
+        let verdict = page.check(holds(&figures, target) && figures.goodput() >= least);
+        let (p99, delay, target) = (ms(figures.p99), ms(figures.delay_p99), ms((target * 1e3) as i64));
+        let (shed, least_drop) = (percent(figures.dropped()), percent(figures.least_drop()));
+        rows.push([name.into(), target, p99, delay, shed, least_drop, ratio(figures.goodput()), ratio(least), verdict]);
+    };
+    let rig = rig::usual();
+    for (target, least) in [(1.0, 0.8), (0.5, 0.75)] {
+        add(page, "alternating", target, least, rig.run(target, "", &alternating()).1);
+    }
+    // A command line has room for 8,000 rates, so each is the mean of two.
+    let pairs = rig::tweets(1.0).phases.chunks(2).map(|pair| pair[0].0 + pair[pair.len() - 1].0).collect::<Vec<_>>();
+    let whole = Load::trace(&pairs.iter().map(|rate| format!("{rate}\n")).collect::<String>(), 0.01, 10.0).unwrap();
+    add(page, "tweets, whole", 1.0, 0.8, rig.run(1.0, "", &whole).1);
+    let (timeline, figures) = rig.run(1.0, "", &Load::of(&rig::tweets(0.25).phases[9_185..9_385]));
+    add(page, "tweets, at the peak", 1.0, 0.8, figures);
+    let (title, runs) =
+        ("The peak of the tweets: real broker, with a 1 s target", [("deadline", timeline.series(POINTS))]);
+    page.draw("tweets", &Plot { title, capacity: rig.capacity, target: 1.0, runs: &runs });
+
+    // The filter does its work twice for the records from this time on.
+    let (rig, test) = (Rig::filtering(), rig::costly_test());
+    let doubles_at = broker::now() + 22_000;
+    let doubling = rig.with_cost(format!("input.filter = '{test} and (ts < {doubles_at} or {test})'"));
+    let (timeline, _) = doubling.run(1.0, "", &Load::of([(0.8, 40.0)]));
+    let doubled = Rig::with_filter(&format!("{test} and {test}")).capacity;
+    let capacity =
+        |time: f64| if timeline.start() + ((time * 1e3) as i64) < doubles_at { rig.capacity } else { doubled };
+    add(page, &format!("cost rises {:.1}×", rig.capacity / doubled), 1.0, 0.8, timeline.figures(1.0, capacity));
+    let heads = ["load", "target", "p99", "result delay", "shed", "least possible", "goodput", "at least", "targets"];
+    page.write("goodput", &table(heads, rows));
+}
+
+pub fn calm(page: &mut Page) {
+    let (timeline, _) = rig::usual().run(1.0, "", &Load::of([(0.8, 30.0), (0.0, 120.0), (0.8, 30.0)]));
+    let row = |(name, is_late): (&str, bool)| {
+        let of = |fate| timeline.records(fate).filter(|(time, _)| (time - timeline.start() > 90_000) == is_late);
+        let mut latencies: Vec<i64> = of("read").map(|(_, latency)| latency).collect();
+        latencies.sort_unstable();
+        let (shed, p99) = (of("shed").count(), dslash::study::timeline::quantile(&latencies, 0.99));
+        [name.into(), latencies.len().to_string(), shed.to_string(), ms(p99), page.check(shed == 0)]
+    };
+    let rows = [("from the start", false), ("after two idle minutes", true)].map(row);
+    page.write("calm", &table(["0.8 of capacity for 30 s", "read", "shed", "p99", "target"], rows));
+}

@@ -1,0 +1,67 @@
+//! Reading a compacted topic of one partition as a whole.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::Receiver;
+
+use super::client::{CALL_TIMEOUT, Settings};
+use super::{Delivery, Error, Reader, Result};
+use crate::block::{Offset, Record, Source};
+use crate::stage::Steer;
+
+const SOURCE: Source = Source { topic: 0, partition: 0 };
+
+/// librdkafka's offset for wherever a log begins.
+const BEGINNING: Offset = -2;
+
+pub struct Table {
+    reader: Reader,
+    woken: Receiver<()>,
+    topic: String,
+}
+
+impl Table {
+    pub fn new(settings: Settings, topic: String) -> Result<Self> {
+        let (wake, woken) = crossbeam_channel::bounded(1);
+        Ok(Self { reader: Reader::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?, woken, topic })
+    }
+
+    /// The newest value of each key, from every transaction that had committed when the call was made.
+    pub fn read(&mut self) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+        self.reader.steer(Steer::Fetch(SOURCE, BEGINNING))?;
+        let values = self.read_to_the_end();
+        self.reader.steer(Steer::Release(SOURCE))?;
+        values
+    }
+
+    fn read_to_the_end(&mut self) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
+        let (mut values, mut goal, mut caught_up, mut heard_at) = (BTreeMap::new(), None, None, Instant::now());
+        // Another instance's open transaction hides the committed ones behind it, so the first end may not be the last.
+        while caught_up.zip(goal).is_none_or(|(caught_up, goal)| caught_up < goal) {
+            self.reader.serve();
+            let pulled = self.reader.pull(|delivery| match delivery {
+                Delivery::Records(_, records) => {
+                    for record in records.as_slice() {
+                        let key = record.key().unwrap_or_default().to_vec();
+                        match record.value() {
+                            Some(value) => values.insert(key, value.to_vec()),
+                            None => values.remove(&key),
+                        };
+                    }
+                }
+                Delivery::CaughtUp(_, end) => caught_up = Some(end),
+                Delivery::Truncated | Delivery::Trouble(_) => {}
+            });
+            goal = goal.or(caught_up.and_then(|_| self.reader.high_watermark(SOURCE)));
+            if pulled > 0 {
+                heard_at = Instant::now();
+            } else if heard_at.elapsed() > CALL_TIMEOUT {
+                return Err(Error::Transient(format!("cannot read `{}` to its end", self.topic)));
+            } else {
+                _ = self.woken.recv_timeout(Duration::from_millis(50));
+            }
+        }
+        Ok(values)
+    }
+}

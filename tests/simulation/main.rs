@@ -1,0 +1,8 @@
+//! The core under virtual time. `DSLASH_SEEDS=from..to` runs the faults with other seeds.
+
+#[path = "../support/audit.rs"]
+mod audit;
+mod backfill;
+mod control;
+mod faults;
+mod story;

@@ -1,0 +1,153 @@
+//! A simulated job, and the things that a test can do to it.
+
+use dslash::config::{self, Isolated, Purpose};
+use dslash::output::Destination;
+use dslash::sim::{Physics, Sim};
+use dslash::study::control;
+use dslash::study::timeline::Figures;
+use rand::distr::weighted::WeightedIndex;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+
+use crate::audit::{self, Input, Output, Rules, Summary};
+
+pub const TARGET: &str = "[overload]\nlatency_target = '1s'";
+
+/// Records a second, for two workers and the default physics.
+pub const CAPACITY: f64 = 2_000.0;
+
+pub const TUMBLING: Rules = Rules { key: "k", size: 1_000, every: 1_000, lateness: 0, idles: false };
+
+pub struct Story {
+    pub sim: Sim,
+    rules: Rules,
+    partitions: usize,
+    pub random: Xoshiro256PlusPlus,
+    /// How far behind the clock a record's time may be.
+    pub disorder: i64,
+    /// The partitions that records go to.
+    pub busy: usize,
+    /// Their shares of the records.
+    pub weights: Vec<f64>,
+    /// How far ahead the producer's clock is.
+    pub skew: i64,
+    owed: f64,
+}
+
+impl Story {
+    pub fn new(seed: u64, rules: Rules, partitions: usize, workers: usize, more: &str) -> Self {
+        let Rules { size, every, lateness, idles, .. } = rules;
+        let grouping = ["key", "pkg", "d-choices"][seed as usize % 3];
+        let text = format!(
+            "input.time.field = 'ts'
+             window = {{ size = '{size}ms', every = '{every}ms', lateness = '{lateness}ms', idle_after = '{}' }}
+             aggregate = {{ group_by = ['k'], grouping = '{grouping}' }}
+             runtime = {{ workers = {workers}, memory = '16MiB' }}
+             {more}",
+            if idles { "500ms" } else { "off" },
+        );
+        let plan = config::parse(&text, Purpose::Local, &Isolated).unwrap();
+        let mut sim = Sim::new(plan, partitions, Physics::default(), seed);
+        sim.start_instance();
+        let random = Xoshiro256PlusPlus::seed_from_u64(!seed);
+        Self {
+            sim,
+            rules,
+            partitions,
+            random,
+            disorder: 0,
+            busy: partitions,
+            weights: vec![1.0; partitions],
+            skew: 0,
+            owed: 0.0,
+        }
+    }
+
+    pub fn produce(&mut self, partition: usize, time: i64) {
+        let key = self.random.random_range(1..30_u32).ilog2();
+        self.sim.produce(partition, format!(r#"{{"k":{key},"ts":{time}}}"#).into_bytes());
+    }
+
+    /// Offers `load` times the capacity.
+    pub fn run(&mut self, load: f64, seconds: f64) -> &mut Self {
+        let partitions = WeightedIndex::new(&self.weights[..self.busy]).unwrap();
+        for _ in 0..(seconds * 1e3) as u32 {
+            self.owed += load * CAPACITY / 1e3;
+            while self.owed >= 1.0 {
+                self.owed -= 1.0;
+                let (partition, behind) =
+                    (self.random.sample(&partitions), self.random.random_range(0..=self.disorder));
+                self.produce(partition, self.sim.now().wall + self.skew - behind);
+            }
+            self.sim.step().unwrap();
+        }
+        self
+    }
+
+    pub fn mischief(&mut self) {
+        let (instances, partition) = (self.sim.instances(), self.random.random_range(..self.partitions));
+        let victim = self.random.random_range(..instances.max(1));
+        match self.random.random_range(0..14) {
+            0..3 if instances > 0 => self.sim.crash(victim),
+            3 if instances > 0 => self.sim.freeze(victim, self.random.random_range(0.1..3.0)),
+            0..7 if instances < 3 => self.sim.start_instance(),
+            7 => self.sim.skip(partition, self.random.random_range(1..50)),
+            8 => self.sim.produce(partition, b"{\"cut".to_vec()),
+            9 => self.sim.produce(partition, Vec::new()),
+            10 => self.busy = partition + 1,
+            _ => {}
+        }
+    }
+
+    /// Lets all that was produced settle, and closes its windows with later records if idleness will not.
+    pub fn finish(&mut self) -> Summary {
+        self.sim.physics().commit_failures = 0.0;
+        if self.sim.instances() == 0 {
+            self.sim.start_instance();
+        }
+        let settled = (0..6_000).any(|_| self.run(0.0, 0.1).sim.is_settled());
+        assert!(settled, "the job has stalled with {} debts", self.sim.debts());
+        let input = self.input();
+        self.run(0.0, 8.0);
+        let mut output = self.output();
+        if !self.rules.idles {
+            (0..self.partitions).for_each(|partition| self.produce(partition, self.sim.now().wall + self.rules.size));
+            output.rows = self.run(0.0, 3.0).output().rows;
+        }
+        assert_eq!(self.sim.reports().missed, 0);
+        audit::audit(self.rules, &input, &output)
+    }
+
+    pub fn input(&self) -> Input {
+        let records =
+            |partition| self.sim.input(partition).iter().map(|record| (record.offset, record.value.clone())).collect();
+        (0..self.partitions).map(|partition| (partition as i64, records(partition))).collect()
+    }
+
+    pub fn written(&self, to: Destination) -> impl Iterator<Item = (i64, Value)> {
+        let messages = self.sim.output().iter().filter(move |(_, message)| message.to == to);
+        messages.map(|(wall, message)| (*wall, serde_json::from_slice(&message.value).unwrap()))
+    }
+
+    pub fn output(&self) -> Output {
+        let all = |to| self.written(to).map(|(_, row)| row).collect();
+        Output {
+            rows: all(Destination::Rows),
+            ledger: all(Destination::Ledger),
+            dead_letters: all(Destination::DeadLetters),
+        }
+    }
+
+    pub fn figures(&self) -> Figures {
+        control::timeline(&self.sim).figures(1.0, |_| CAPACITY)
+    }
+
+    /// Demands that record latency and result delay are both within a second.
+    #[track_caller]
+    pub fn held_the_target(&mut self) -> &mut Self {
+        let figures = self.figures();
+        assert!(figures.p99.max(figures.delay_p99) <= 1_000, "{figures:?}");
+        self
+    }
+}
