@@ -233,3 +233,24 @@ fn bad_usage_is_status_2_and_destroys_nothing() {
     }
     assert_eq!(std::fs::read_to_string(folder.0.path().join("job.toml")).unwrap(), BY_K);
 }
+
+#[test]
+fn simulate_replays_a_trace_beside_its_optimum_and_draws_it() {
+    let folder = Folder::with_job("");
+    let run = |trace: &str| {
+        std::fs::write(folder.0.path().join("rates"), trace).unwrap();
+        let args = "simulate --trace rates --step 4s --peak 3 --target 1s --control deadline,off";
+        folder.dslash(&args.split(' ').collect::<Vec<_>>()).output().unwrap()
+    };
+    let table = String::from_utf8(run("10\n60\n10\n").stdout).unwrap();
+    let rows: Vec<Vec<&str>> = table.lines().skip(2).map(|row| row.split('|').map(str::trim).collect()).collect();
+    // Of 16 seconds' worth, 3 times capacity for 4 s must drop (3 - 1) * 4 - 1.
+    assert_eq!([rows[0][2], rows[0][6], rows[1][2]], ["off", "0.0%", "deadline"], "{table}");
+    assert!(rows[1][7].starts_with("43.") && rows[1][8].parse::<f64>().unwrap() > 0.9, "{table}");
+    let plot = std::fs::read_to_string(folder.0.path().join("plots/trace.svg")).unwrap();
+    assert!(plot.starts_with("<svg") && plot.contains("deadline"));
+
+    let refused = run("10\nsixty\n");
+    assert_eq!(refused.status.code(), Some(2));
+    assert!(String::from_utf8(refused.stderr).unwrap().contains("rates: line 2 is not a number"));
+}

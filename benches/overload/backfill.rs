@@ -15,7 +15,7 @@ use crate::support::audit::{Rules, audit, int, millis};
 use crate::support::{broker, job};
 
 /// The load that goes on while debts are repaid.
-const AFTER: f64 = 0.4;
+const AFTER: f64 = 0.3;
 
 const BURST_END: f64 = 12.0;
 

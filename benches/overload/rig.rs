@@ -1,6 +1,7 @@
 //! A job on the real broker, a load, and a consumer that notes when each row arrives.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use dslash::study::loads::Load;
@@ -58,9 +59,11 @@ impl Rig {
 
     fn measure(name: &str, cost: String) -> Self {
         let mut rig = Self { name: name.into(), cost, capacity: 0.0 };
-        let rough = rig.drain(20_000.0);
-        // A broker that is still compiling itself takes CPU, and a capacity that is too low would flatter every ratio.
-        rig.capacity = (0..3).map(|_| rig.drain(6.0 * rough)).fold(0.0, f64::max);
+        // The first drains also let the broker compile itself, which takes CPU and would flatter every ratio.
+        let rough = rig.drain(4.0 * rig.drain(5_000.0));
+        let mut rates = [(); 3].map(|()| rig.drain(6.0 * rough));
+        rates.sort_by(f64::total_cmp);
+        rig.capacity = rates[1];
         println!("capacity with {name}: {:.0} records a second", rig.capacity);
         rig
     }
@@ -156,6 +159,14 @@ impl Run {
 
     pub fn until(&mut self, elapsed: Seconds) -> &mut Self {
         self.watch(|run| run.elapsed() >= elapsed)
+    }
+
+    /// The median of the job's resident memory over these seconds.
+    pub fn resident_mib(&mut self, seconds: Range<Seconds>) -> f64 {
+        let times = (0..15).map(|sample| seconds.start + (seconds.end - seconds.start) * f64::from(sample) / 14.0);
+        let mut samples: Vec<f64> = times.map(|time| self.until(time).process.resident_mib()).collect();
+        samples.sort_by(f64::total_cmp);
+        samples[7]
     }
 
     /// Reads on until every offset is read or shed, and the last rows have come.

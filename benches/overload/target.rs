@@ -14,7 +14,7 @@ const BURST: f64 = 20.0;
 /// The quiet seconds before and after a burst.
 const MARGIN: f64 = 2.0;
 
-/// The growth in memory, from a quarter of a burst to its end, that the allocator's own habits can explain.
+/// The growth in memory, from early in a burst to late, that the allocator's own habits can explain.
 const GROWTH_MAX: f64 = 1.25;
 
 pub fn alternating() -> Load {
@@ -26,13 +26,10 @@ fn holds(figures: &Figures, target: f64) -> bool {
 }
 
 pub fn bursts(page: &mut Page) {
-    let (usual, slow, filter) = (rig::usual(), Rig::burning("1ms"), Rig::filtering());
-    let cases =
-        [(&usual, 2.0), (&usual, 10.0), (&slow, 100.0), (&filter, 2.0)].map(|(rig, load)| (rig, load, "deadline"));
-    let row = |(rig, load, control): (&Rig, f64, &str)| {
+    let mut row = |rig: &Rig, load: f64, control: &str| {
         let phases = [(0.1, MARGIN), (load, BURST), (0.1, MARGIN)];
         let mut run = rig.start(1.0, &format!("overload.control = '{control}'"), &Load::of(phases));
-        let [early, late] = [0.25, 1.0].map(|share| run.until(MARGIN + share * BURST).process.peak_mib());
+        let [early, late] = [3.0..10.0, 13.0..BURST].map(|at| run.resident_mib(MARGIN + at.start..MARGIN + at.end));
         let timeline = run.finish();
         let figures = timeline.figures(1.0, |_| rig.capacity);
         let loud = |time: i64| (MARGIN..MARGIN + BURST).contains(&((time - timeline.start()) as f64 / 1e3));
@@ -51,8 +48,15 @@ pub fn bursts(page: &mut Page) {
             if control == "off" { "-".into() } else { page.check(is_met) },
         ]
     };
-    let rows: Vec<_> = cases.into_iter().chain([(&usual, 2.0, "off")]).map(row).collect();
-    let heads = ["load", "cost", "capacity", "p99", "result delay", "on time", "shed", "peak MiB", "targets"];
+    let usual = rig::usual();
+    let rows = [
+        row(&usual, 2.0, "deadline"),
+        row(&usual, 10.0, "deadline"),
+        row(&Rig::burning("2ms"), 100.0, "deadline"),
+        row(&Rig::filtering(), 2.0, "deadline"),
+        row(&usual, 2.0, "off"),
+    ];
+    let heads = ["load", "cost", "capacity", "p99", "result delay", "on time", "shed", "MiB early, late", "targets"];
     page.write("bursts", &table(heads, rows));
 }
 

@@ -11,6 +11,9 @@ use crate::runtime::clock;
 /// Records that share one reading of the clock, when the producer is behind its schedule.
 const BURST: u64 = 1_000;
 
+/// Between rounds of sending. Waking more often takes CPU from a job that is measured on the same machine.
+const PAUSE: Duration = Duration::from_millis(4);
+
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Kafka brokers, with commas between
@@ -57,7 +60,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         }
         written += due;
         if due < BURST {
-            std::thread::sleep(Duration::from_millis(1));
+            std::thread::sleep(PAUSE);
         }
         loader.poll(Duration::ZERO)?;
     }

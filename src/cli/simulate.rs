@@ -60,7 +60,8 @@ struct Overload {
     #[arg(long, default_value_t = 10.0, value_parser = positive)]
     peak: f64,
     /// Controllers, with commas between
-    #[arg(long, value_delimiter = ',', default_value = "off,pid,ps,psd,deadline", value_parser = Control::NAMES.map(|(name, _)| name))]
+    #[arg(long, value_delimiter = ',', default_value = "off,pid,ps,psd,deadline")]
+    #[arg(value_parser = Control::NAMES.map(|(name, _)| name))]
     control: Vec<String>,
     /// The latency target
     #[arg(long, value_name = "TIME", default_value = "6s", value_parser = seconds)]

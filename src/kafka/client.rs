@@ -65,6 +65,11 @@ impl Settings {
             .require("message.max.bytes", 1_000)
     }
 
+    /// Has the broker gather a trickle into fewer responses. Each costs it more than a thousand records do.
+    pub fn gathering(self) -> Self {
+        self.prefer("fetch.min.bytes", 16 << 10)
+    }
+
     /// Sets a value unless the job does.
     pub fn prefer(self, name: &str, value: impl ToString) -> Self {
         if self.properties.iter().any(|(own, _)| own == name) { self } else { self.require(name, value) }

@@ -61,6 +61,8 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
 
     let interval = plan.overload.sample_interval();
     let settings = deployment.settings.clone().consumer(&plan.name).fetching(plan.runtime.memory, interval);
+    // With a target, the wait is a fiftieth of it. Without, nothing says that any wait is harmless.
+    let settings = if plan.overload.deadline().is_some() { settings.gathering() } else { settings };
     let (done, sighted) = (tell.clone(), tell.clone());
     let reader = || {
         let wake = tell.clone();

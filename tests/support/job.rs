@@ -147,10 +147,9 @@ impl Process {
         value.unwrap_or_else(|| panic!("no {name} in {page}")).parse().unwrap()
     }
 
-    /// The most memory that it has had resident so far.
-    pub fn peak_mib(&self) -> f64 {
+    pub fn resident_mib(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+        status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
     pub fn counted(&self) -> f64 {

@@ -43,6 +43,10 @@ impl Debts {
         self.list.front()
     }
 
+    pub fn newest(&self) -> Option<&Debt> {
+        self.list.back()
+    }
+
     pub fn offsets(&self) -> u64 {
         self.offsets.unsigned_abs()
     }

@@ -1,5 +1,6 @@
 //! The map stage's turn: admit, hand out, settle, promise, seal, and steer the client, in that order.
 
+use super::debts::Debts;
 use super::dispatch::{Class, Repaying};
 use super::idle::FRESH;
 use super::reading::Reading;
@@ -12,6 +13,9 @@ use crate::time::{Millis, NEVER, Now, Seconds};
 
 /// Admission looks at every source, so it runs at most this often, however many events there are.
 const DECIDE_EVERY: Seconds = 0.002;
+
+/// Repayment begins once nothing has been shed for this many slices.
+const CALM_SLICES: f64 = 2.0;
 
 const REPORT_EVERY: Seconds = 0.1;
 
@@ -61,10 +65,13 @@ impl<R: Record> MapStage<R> {
         for reading in self.sources.values_mut() {
             reading.plan_backfill(&self.job.plan, now.wall, shed_since, &mut self.batches.open);
         }
-        let mut oldest = self.sources.values().filter_map(|reading| reading.cursor.debts.oldest());
-        self.repaying = if self.drain.is_some() || self.admission.keeps_up(now.steady, positions) {
+        let debts = || self.sources.values().map(|reading| &reading.cursor.debts);
+        // Shedding can itself bring the lag down for a moment, which is no spare time.
+        let calm_since = now.wall - (CALM_SLICES * self.admission.slice_time() * 1e3) as Millis;
+        let is_calm = !debts().filter_map(Debts::newest).any(|debt| (calm_since..=now.wall).contains(&debt.since));
+        self.repaying = if self.drain.is_some() || (is_calm && self.admission.keeps_up(now.steady, positions)) {
             Repaying::InSpareTime
-        } else if oldest.any(|debt| debt.backlog && debt.since < shed_since) {
+        } else if debts().filter_map(Debts::oldest).any(|debt| debt.backlog && debt.since < shed_since) {
             Repaying::Regardless
         } else {
             Repaying::No
@@ -86,10 +93,7 @@ impl<R: Record> MapStage<R> {
         let protected = Event::ProtectedLag { seconds: self.admission.lag(now.steady, protected) };
         let debts = || self.sources.values().map(|reading| &reading.cursor.debts);
         let since = debts().filter_map(|debts| Some(debts.oldest()?.since)).fold(now.wall, Millis::min);
-        let debt = Event::Debt {
-            offsets: debts().map(|debts| debts.offsets()).sum(),
-            seconds: (now.wall - since) as f64 / 1e3,
-        };
+        let debt = Event::Debt { offsets: debts().map(Debts::offsets).sum(), seconds: (now.wall - since) as f64 / 1e3 };
         self.actions.extend([lag, costs, protected, debt].map(Action::Report));
     }
 
