@@ -16,6 +16,7 @@ use crate::support::broker;
 use crate::support::job::{self, Job, Process};
 
 /// What makes a record costly, and the capacity that this leaves.
+#[derive(Clone)]
 pub struct Rig {
     pub name: String,
     cost: String,
@@ -55,6 +56,10 @@ impl Rig {
     /// The same capacity, for a job that is costly in another way.
     pub fn with_cost(&self, cost: String) -> Self {
         Self { name: self.name.clone(), cost, capacity: self.capacity }
+    }
+
+    pub fn measured_again(&self) -> Self {
+        Self { capacity: self.drain(8.0 * self.capacity), ..self.clone() }
     }
 
     fn measure(name: &str, cost: String) -> Self {

@@ -25,24 +25,41 @@ fn holds(figures: &Figures, target: f64) -> bool {
     figures.p99.max(figures.delay_p99) as f64 <= target * 1e3
 }
 
+struct Burst {
+    capacity: f64,
+    figures: Figures,
+    /// Records of the burst that were read within the target, as a share of capacity.
+    on_time: f64,
+    /// Resident MiB, early in the burst and late.
+    memory: [f64; 2],
+}
+
+fn burst(rig: &Rig, load: f64, control: &str) -> Burst {
+    let phases = [(0.1, MARGIN), (load, BURST), (0.1, MARGIN)];
+    let mut run = rig.start(1.0, &format!("overload.control = '{control}'"), &Load::of(phases));
+    let memory = [3.0..10.0, 13.0..BURST].map(|at| run.resident_mib(MARGIN + at.start..MARGIN + at.end));
+    let (timeline, capacity) = (run.finish(), rig.capacity);
+    let start = timeline.start();
+    let loud = |time: i64| (MARGIN..MARGIN + BURST).contains(&((time - start) as f64 / 1e3));
+    let on_time = timeline.records("read").filter(|&(time, latency)| loud(time) && latency <= 1_000).count();
+    Burst { capacity, figures: timeline.figures(1.0, |_| capacity), on_time: on_time as f64 / BURST / capacity, memory }
+}
+
 pub fn bursts(page: &mut Page) {
-    let mut row = |rig: &Rig, load: f64, control: &str| {
-        let phases = [(0.1, MARGIN), (load, BURST), (0.1, MARGIN)];
-        let mut run = rig.start(1.0, &format!("overload.control = '{control}'"), &Load::of(phases));
-        let [early, late] = [3.0..10.0, 13.0..BURST].map(|at| run.resident_mib(MARGIN + at.start..MARGIN + at.end));
-        let timeline = run.finish();
-        let figures = timeline.figures(1.0, |_| rig.capacity);
-        let loud = |time: i64| (MARGIN..MARGIN + BURST).contains(&((time - timeline.start()) as f64 / 1e3));
-        let on_time = timeline.records("read").filter(|&(time, latency)| loud(time) && latency <= 1_000).count();
-        let on_time = on_time as f64 / BURST / rig.capacity;
-        let is_met = holds(&figures, 1.0) && on_time >= 0.7 && late <= GROWTH_MAX * early;
+    let mut row = |rig: &Rig, load: f64, control: &str, rounds: usize| {
+        let round = |_| burst(&if rounds > 1 { rig.measured_again() } else { rig.clone() }, load, control);
+        let mut bursts: Vec<Burst> = (0..rounds).map(round).collect();
+        bursts.sort_by(|a, b| a.on_time.total_cmp(&b.on_time));
+        let Burst { capacity, figures, on_time, memory: [early, late] } = bursts[rounds / 2];
+        let spread = format!(" ({} to {})", ratio(bursts[0].on_time), ratio(bursts[rounds - 1].on_time));
+        let is_met = bursts.iter().all(|it| holds(&it.figures, 1.0)) && on_time >= 0.7 && late <= GROWTH_MAX * early;
         [
             format!("{load}×, `{control}`"),
             rig.name.clone(),
-            format!("{:.0}", rig.capacity),
+            format!("{capacity:.0}"),
             ms(figures.p99),
             ms(figures.delay_p99),
-            ratio(on_time),
+            ratio(on_time) + if rounds > 1 { &spread } else { "" },
             percent(figures.dropped()),
             format!("{early:.0}, {late:.0}"),
             if control == "off" { "-".into() } else { page.check(is_met) },
@@ -50,11 +67,12 @@ pub fn bursts(page: &mut Page) {
     };
     let usual = rig::usual();
     let rows = [
-        row(&usual, 2.0, "deadline"),
-        row(&usual, 10.0, "deadline"),
-        row(&Rig::burning("2ms"), 100.0, "deadline"),
-        row(&Rig::filtering(), 2.0, "deadline"),
-        row(&usual, 2.0, "off"),
+        row(&usual, 2.0, "deadline", 1),
+        row(&usual, 10.0, "deadline", 1),
+        row(&Rig::burning("2ms"), 100.0, "deadline", 1),
+        // `extra_cost` burns a fixed CPU time, but what real work costs on a shared host changes by the second.
+        row(&Rig::filtering(), 2.0, "deadline", 5),
+        row(&usual, 2.0, "off", 1),
     ];
     let heads = ["load", "cost", "capacity", "p99", "result delay", "on time", "shed", "MiB early, late", "targets"];
     page.write("bursts", &table(heads, rows));

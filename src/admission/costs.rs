@@ -44,7 +44,9 @@ impl Rate {
 #[derive(Clone, Copy, Debug, Default)]
 struct Period {
     start: Seconds,
+    /// Those that a controller admitted.
     offsets: f64,
+    worked: bool,
     saturated: bool,
 }
 
@@ -107,6 +109,7 @@ impl Costs {
         self.mapping.seconds += took.min((OUTLIER * self.mapping.per_offset() * offsets).max(10.0 * meant));
         self.mapping.offsets += offsets;
         self.measured += took;
+        self.period.worked = true;
         self.period.offsets += if controlled { offsets } else { 0.0 };
     }
 
@@ -123,7 +126,7 @@ impl Costs {
     /// Learning goes by periods of one slice. `lag` is the age of the oldest offset that waits.
     pub(super) fn handle_tick(&mut self, now: Seconds, slice_time: Seconds, lag: Seconds) {
         self.period.saturated &= lag >= slice_time;
-        let Period { start, offsets, saturated } = self.period;
+        let Period { start, offsets, worked, saturated } = self.period;
         if now - start < slice_time {
             return;
         }
@@ -136,9 +139,9 @@ impl Costs {
             self.saturated.offsets += offsets;
         }
         // Fading only when there was work keeps the estimate through a quiet hour.
-        if offsets > 0.0 {
+        if worked {
             self.mapping.fade();
         }
-        self.period = Period { start: now, offsets: 0.0, saturated: true };
+        self.period = Period { start: now, offsets: 0.0, worked: false, saturated: true };
     }
 }

@@ -1,5 +1,7 @@
 //! Debts: how they are repaid, how they expire, and backlogs.
 
+use std::collections::BTreeMap;
+
 use dslash::output::Destination;
 use serde_json::Value;
 
@@ -44,6 +46,20 @@ fn endless_overload_keeps_its_debts_bounded_and_its_estimates_when_they_expire()
     let weight = sum(|row| int(&row["values"], "count")) / sum(|row| int(row, "seen"));
     assert!(expired.len() > 90 && (2.7..3.3).contains(&weight), "{} rows, scaled by {weight}", expired.len());
     assert!(story.finish().expired > 0);
+}
+
+#[test]
+fn a_long_burst_whose_debts_all_expire_at_once_gives_them_up_in_several_transactions() {
+    let mut story = Story::new(6, TUMBLING, 32, 2, TARGET);
+    let debts = story.run(0.1, 1.0).run(3.0, 20.0).sim.debts();
+    story.sim.crash(0);
+    (0..32).for_each(|partition| story.sim.expire(partition));
+    let summary = story.finish();
+    let mut sizes = BTreeMap::<i64, usize>::new();
+    let expired = story.written(Destination::Ledger).filter(|(_, row)| row["fate"] == "expired");
+    expired.for_each(|(wall, _)| *sizes.entry(wall).or_default() += 1);
+    assert!(debts > 6_000 && sizes.values().all(|&size| size < 3_000), "{debts} debts expired as {sizes:?}");
+    assert_eq!((summary.expired + summary.backfilled, summary.open_rows), (summary.shed, 0));
 }
 
 #[test]

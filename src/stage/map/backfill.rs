@@ -16,6 +16,8 @@ use crate::time::Millis;
 /// The feed is given steps this far ahead, so that its seeks overlap work.
 const STEPS_AHEAD: usize = 32;
 
+const EXPIRED_AT_ONCE: usize = 16;
+
 #[derive(Debug)]
 pub struct Backfill<R> {
     source: Source,
@@ -30,16 +32,19 @@ impl<R: Record> Backfill<R> {
     }
 
     /// Gives up what the log, which begins at `log_start`, has lost, and what was shed before `shed_since`.
-    pub fn expire(&mut self, debts: &Debts, log_start: Offset, shed_since: Millis) {
-        let mut to = self.feed.next();
-        for debt in debts.bounded_after(to) {
+    /// Returns whether that was all of it.
+    pub fn expire(&mut self, debts: &Debts, log_start: Offset, shed_since: Millis) -> bool {
+        let (mut to, mut whole) = (self.feed.next(), 0);
+        for debt in debts.bounded_after(to).take(EXPIRED_AT_ONCE) {
             let kept_from = if debt.since < shed_since && !debt.backlog { debt.to } else { log_start.min(debt.to) };
             to = if kept_from > debt.from { to.max(kept_from) } else { to };
             if kept_from < debt.to {
                 break;
             }
+            whole += 1;
         }
         self.feed.shed_to(to);
+        whole < EXPIRED_AT_ONCE
     }
 
     pub fn plan(&mut self, debts: &Debts) {

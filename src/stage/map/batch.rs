@@ -117,7 +117,6 @@ impl Batch {
                     }
                 }
             }
-            // An hour of debts may expire at once.
             let mut unread = self.unread.chunks(RANGES_MAX);
             let last = unread.next_back().unwrap_or_default().to_vec();
             unread.for_each(|unread| send(Vec::new(), unread.to_vec(), Vec::new(), Vec::new()));

@@ -15,6 +15,9 @@ use crate::time::Millis;
 /// How long a debt waits for a record to follow it, beyond the time that a controller may take to read one.
 const OPEN_MAX: Millis = 5_000;
 
+/// After a long stop, every debt may have expired. A batch that took them all would outlast its transaction.
+const CLEARED_ENOUGH: usize = 2_000;
+
 #[derive(Debug)]
 pub struct Reading<R> {
     pub source: Source,
@@ -60,8 +63,9 @@ impl<R: Record> Reading<R> {
             self.cursor.give_up_gap(batch);
         }
         let backfill = self.backfill.get_or_insert_with(|| Backfill::new(self.source, owing.from));
-        backfill.expire(&self.cursor.debts, self.log_start, shed_since);
-        backfill.plan(&self.cursor.debts);
+        if batch.debts.len() < CLEARED_ENOUGH && backfill.expire(&self.cursor.debts, self.log_start, shed_since) {
+            backfill.plan(&self.cursor.debts);
+        }
     }
 
     /// The lane's next block, of at most `span` offsets.

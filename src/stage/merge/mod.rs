@@ -1,7 +1,7 @@
 //! The merge stage: parcels to result rows, in the second transaction. It never sheds.
 //!
-//! Its state is the partials topic itself. It commits the first offset that a window which is not final needs, and a mark
-//! of what it has written; a new owner replays from there and writes only what lies past the mark.
+//! Its state is the partials topic itself. It commits the first offset that an unfinished window needs, and a
+//! mark of what it has written; a new owner replays from there and writes only what lies past the mark.
 
 mod lacks;
 mod panes;
