@@ -40,9 +40,7 @@ pub fn repayment(page: &mut Page) {
             repaid().filter(|(at, _)| repaying.contains(at)).map(|(_, row)| int(row, "to") - int(row, "from"));
         let spare = (1.0 - AFTER) * rig.capacity * (repaying.end - repaying.start) as f64 / 1e3;
         let used = offsets.sum::<i64>() as f64 / spare;
-        let live = timeline.records("read").filter(|(time, _)| repaying.contains(time));
-        let mut latencies: Vec<i64> = live.map(|(_, latency)| latency).collect();
-        latencies.sort_unstable();
+        let latencies = timeline.latencies(|time| repaying.contains(&time));
         let (p99, wrong) = (quantile(&latencies, 0.99), summary.inexact_rows + summary.open_rows);
         [
             if kills { "one in the burst, one in backfill" } else { "none" }.into(),

@@ -2,7 +2,7 @@
 
 use dslash::study::loads::{Load, Shape};
 use dslash::study::plot::{POINTS, Plot};
-use dslash::study::timeline::Figures;
+use dslash::study::timeline::{Figures, quantile};
 use dslash::study::{percent, table};
 
 use crate::page::{Page, ms, ratio};
@@ -115,11 +115,12 @@ pub fn goodput(page: &mut Page) {
 
 pub fn calm(page: &mut Page) {
     let (timeline, _) = rig::usual().run(1.0, "", &Load::of([(0.8, 30.0), (0.0, 120.0), (0.8, 30.0)]));
+    let middle = timeline.start() + 90_000;
     let row = |(name, is_late): (&str, bool)| {
-        let of = |fate| timeline.records(fate).filter(|(time, _)| (time - timeline.start() > 90_000) == is_late);
-        let mut latencies: Vec<i64> = of("read").map(|(_, latency)| latency).collect();
-        latencies.sort_unstable();
-        let (shed, p99) = (of("shed").count(), dslash::study::timeline::quantile(&latencies, 0.99));
+        let wanted = |time| (time > middle) == is_late;
+        let latencies = timeline.latencies(wanted);
+        let (shed, p99) =
+            (timeline.records("shed").filter(|&(time, _)| wanted(time)).count(), quantile(&latencies, 0.99));
         [name.into(), latencies.len().to_string(), shed.to_string(), ms(p99), page.check(shed == 0)]
     };
     let rows = [("from the start", false), ("after two idle minutes", true)].map(row);

@@ -121,8 +121,7 @@ mod tests {
     }
 
     fn read(order: &Order) -> Offset {
-        let starts = [0].into_iter().chain(order.steps.iter().map(|step| step.to));
-        order.steps.iter().zip(starts).filter(|(step, _)| step.read).map(|(step, from)| step.to - from).sum()
+        order.ranges(0).filter(|&(_, read)| read).map(|(offsets, _)| offsets.end - offsets.start).sum()
     }
 
     #[test]

@@ -23,8 +23,8 @@ use births::Births;
 use controller::{Controller, InHand};
 pub use costs::Costs;
 use deadline::Deadline;
-pub use order::{Order, Sample, Step};
-use order::{Route, Waiting};
+use order::Waiting;
+pub use order::{Order, Route, Sample, Step};
 use shadow::Shadow;
 
 /// A backlog is read in order if that takes no more than this share of the target. What arrives meanwhile waits.

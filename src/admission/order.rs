@@ -44,6 +44,16 @@ pub struct Step {
     pub read: bool,
 }
 
+impl Step {
+    /// Each step's offsets and whether it reads them, for a source at `from`.
+    pub fn ranges<'a>(
+        steps: impl IntoIterator<Item = &'a Step>,
+        from: Offset,
+    ) -> impl Iterator<Item = (Range<Offset>, bool)> {
+        steps.into_iter().scan(from, |at, step| Some((std::mem::replace(at, step.to)..step.to, step.read)))
+    }
+}
+
 /// Offsets that are to be estimated from the `read` of them that the steps take.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sample {
@@ -65,10 +75,8 @@ impl Order {
         Self { then_up_to: Some(offset), ..Self::default() }
     }
 
-    /// Each step's offsets and whether it reads them, for a source at `from`.
     pub fn ranges(&self, from: Offset) -> impl Iterator<Item = (Range<Offset>, bool)> {
-        let starts = [from].into_iter().chain(self.steps.iter().map(|step| step.to));
-        self.steps.iter().zip(starts).map(|(step, from)| (from..step.to, step.read))
+        Step::ranges(&self.steps, from)
     }
 }
 

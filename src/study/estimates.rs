@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::accuracy::Accuracy;
 use super::control::{self, PARTITIONS, Setup};
-use super::table;
+use super::{table, timeline};
 use crate::output::Destination;
 use crate::time::{Millis, Seconds};
 
@@ -61,8 +61,7 @@ impl Study {
         control::settle(&mut sim);
         for (_, message) in sim.output().iter().filter(|(_, message)| message.to == Destination::Rows) {
             let row: Value = serde_json::from_slice(&message.value).expect("rows are JSON");
-            let start = row["window_start"].as_str().and_then(|start| start.parse::<jiff::Timestamp>().ok());
-            let window = start.expect("a row has its window").as_millisecond() / WINDOW;
+            let window = timeline::millis(&row["window_start"]) / WINDOW;
             let kind = row["key"]["k"].as_u64().expect("keys are numbers") as usize;
             if (first..first + windows).contains(&window) && kind < KINDS.len() {
                 [&mut self.kinds[kind], &mut self.pooled]

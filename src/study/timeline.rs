@@ -59,6 +59,11 @@ pub fn quantile(sorted: &[Millis], share: f64) -> Millis {
     sorted.get(((sorted.len() as f64 * share).ceil() as usize).saturating_sub(1)).copied().unwrap_or(0)
 }
 
+/// One end of a row's window.
+pub(super) fn millis(time: &Value) -> Millis {
+    time.as_str().and_then(|time| time.parse::<jiff::Timestamp>().ok()).expect("a row has its window").as_millisecond()
+}
+
 impl Timeline {
     pub fn start(&self) -> Millis {
         self.times.values().filter_map(|times| times.first().copied()).min().unwrap_or(0)
@@ -79,12 +84,19 @@ impl Timeline {
         })
     }
 
+    /// The latencies, least first, of the records that were read live and whose timestamps are `wanted`.
+    pub fn latencies(&self, wanted: impl Fn(Millis) -> bool) -> Vec<Millis> {
+        let read = self.records("read").filter(|&(time, _)| wanted(time));
+        let mut latencies: Vec<Millis> = read.map(|(_, latency)| latency).collect();
+        latencies.sort_unstable();
+        latencies
+    }
+
     /// For each window, from when every partition had a record past it until its first row. There is no lateness.
     pub fn delays(&self) -> Vec<Millis> {
         let mut first_rows = BTreeMap::new();
         for (read_at, row) in self.seen.iter().filter(|(_, row)| row["values"].is_object()) {
-            let end = row["window_end"].as_str().and_then(|end| end.parse::<jiff::Timestamp>().ok());
-            first_rows.entry(end.expect("a row has its window").as_millisecond()).or_insert(*read_at);
+            first_rows.entry(millis(&row["window_end"])).or_insert(*read_at);
         }
         let closable_at = |end| {
             let firsts = self.times.values().map(|times| times.get(times.partition_point(|&time| time < end)));
@@ -115,8 +127,7 @@ impl Timeline {
     }
 
     pub fn figures(&self, target: Seconds, capacity: impl Fn(Seconds) -> f64) -> Figures {
-        let mut latencies: Vec<Millis> = self.records("read").map(|(_, latency)| latency).collect();
-        latencies.sort_unstable();
+        let latencies = self.latencies(|_| true);
         Figures {
             offered: self.times.values().map(Vec::len).sum(),
             read: latencies.len(),

@@ -6,7 +6,7 @@ use super::debts::Debts;
 use super::feed::Feed;
 use super::task::MapTask;
 use super::unsettled::{Ready, Unsettled};
-use crate::admission::{Order, Step};
+use crate::admission::Route;
 use crate::block::{Lane, Offset, Record, Source, Ticket};
 use crate::debt::Debt;
 use crate::ledger::{Entry, Fate};
@@ -48,13 +48,13 @@ impl<R: Record> Backfill<R> {
     }
 
     pub fn plan(&mut self, debts: &Debts) {
-        let (mut at, mut steps) = (self.feed.planned_to(), Vec::new());
-        for debt in debts.bounded_after(at).take(STEPS_AHEAD.saturating_sub(self.feed.steps()) / 2) {
-            steps.extend((debt.from > at).then_some(Step { to: debt.from, read: false }));
-            steps.push(Step { to: debt.to, read: true });
-            at = debt.to;
+        let from = self.feed.planned_to();
+        let mut route = Route::new(from);
+        for debt in debts.bounded_after(from).take(STEPS_AHEAD.saturating_sub(self.feed.steps()) / 2) {
+            route.push(debt.from, false);
+            route.push(debt.to, true);
         }
-        self.feed.follow(Order { steps, then_up_to: None, sample: None });
+        self.feed.follow(route.then(None));
     }
 
     /// The debt that the next block belongs to.

@@ -63,7 +63,11 @@ impl Debts {
 
     /// The debts that no record has followed yet.
     pub fn open(&self) -> impl Iterator<Item = &Debt> {
-        self.list.range(self.list.partition_point(|debt| debt.before.is_some())..)
+        self.list.range(self.first_open()..)
+    }
+
+    fn first_open(&self) -> usize {
+        self.list.partition_point(|debt| debt.before.is_some())
     }
 
     /// The sum of the debts, for a source whose live lane has made `promise`.
@@ -86,8 +90,7 @@ impl Debts {
 
     /// Limits the open debts to the windows that start before `before`, and tells the merge stage of them.
     pub fn bound(&mut self, before: Millis, batch: &mut Batch) {
-        let first = self.list.partition_point(|debt| debt.before.is_some());
-        for debt in self.list.range_mut(first..) {
+        for debt in self.list.range_mut(self.first_open()..) {
             debt.before = Some(before);
             self.changed_from = self.changed_from.min(debt.from);
             let span = Span::new(self.source, debt.offsets());

@@ -58,8 +58,7 @@ impl<R: Record> Feed<R> {
     }
 
     fn reads(&self) -> impl Iterator<Item = Range<Offset>> {
-        let starts = [self.next].into_iter().chain(self.steps.iter().map(|step| step.to));
-        self.steps.iter().zip(starts).filter(|(step, _)| step.read).map(|(step, from)| from..step.to)
+        Step::ranges(&self.steps, self.next).filter_map(|(offsets, read)| read.then_some(offsets))
     }
 
     pub fn follow(&mut self, order: Order) {

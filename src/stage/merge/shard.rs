@@ -25,7 +25,6 @@ const HELD_RUNS_MAX: usize = 64;
 #[derive(Debug)]
 pub struct Step {
     pub mark: Mark,
-    position: Offset,
     pub finishes: bool,
 }
 
@@ -105,7 +104,7 @@ impl Shard {
             }
             mark.revision += 1;
         }
-        Some(Step { mark, position: self.position, finishes })
+        Some(Step { mark, finishes })
     }
 
     fn close(&self, job: &Job, mark: &mut Mark, to: Millis, messages: &mut Vec<Message>) {
@@ -172,7 +171,7 @@ impl Shard {
 
     /// The first parcel that a replay would need after a step.
     pub fn low_water_after(&self, job: &Job, step: &Step) -> Offset {
-        self.store.first_offset(job, &step.mark).unwrap_or(step.position)
+        self.store.first_offset(job, &step.mark).unwrap_or(step.mark.read_to)
     }
 
     /// Whether a step with no rows changes what is committed.
