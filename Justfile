@@ -16,9 +16,9 @@ lint:
 bench:
     cargo bench --bench throughput
 
-# Run the overload experiments, or those named, and write their tables and plots into docs/overload.md
+# Run all experiments, or those named, and write their tables and plots into docs/overload.md and docs/hot-keys.md
 reproduce *experiments:
-    cargo bench --bench overload -- {{ experiments }}
+    cargo bench --bench reproduce -- {{ experiments }}
 
 # Run a throwaway Kafka on localhost:9092 until Ctrl-C
 kafka:

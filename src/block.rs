@@ -47,16 +47,24 @@ pub struct Ticket {
     pub offsets: Range<Offset>,
 }
 
+/// A name, and a value that may be null.
+pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
+
 /// A record, borrowed from whatever fetched it.
 pub trait Record {
     fn offset(&self) -> Offset;
     fn timestamp(&self) -> Option<Millis>;
     fn key(&self) -> Option<&[u8]>;
     fn value(&self) -> Option<&[u8]>;
-    /// The last header of this name.
-    fn header(&self, name: &str) -> Option<&[u8]>;
+    /// `None` if they cannot be read.
+    fn headers(&self) -> Option<impl Iterator<Item = Header<'_>>>;
     /// The memory that holding this record takes.
     fn footprint(&self) -> usize;
+
+    /// The last header of this name.
+    fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers()?.filter(|header| header.0 == name.as_bytes()).last()?.1
+    }
 }
 
 /// Records of one partition in offset order.
@@ -139,8 +147,8 @@ impl Record for Line {
         Some(&self.value)
     }
 
-    fn header(&self, _name: &str) -> Option<&[u8]> {
-        None
+    fn headers(&self) -> Option<impl Iterator<Item = Header<'_>>> {
+        Some(std::iter::empty())
     }
 
     fn footprint(&self) -> usize {

@@ -96,7 +96,8 @@ pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Re
     }
     let stored: Stored<T> = serde_json::from_str(metadata).map_err(foreign)?;
     Fault::check_fingerprint(job, &stored.fingerprint)?;
-    if stored.epoch != job.epoch || stored.shards != job.shards {
+    // A job that repartitions has no open windows to lose. Whether its debts are all there is checked by their sum.
+    if job.plan.repartition().is_none() && (stored.epoch != job.epoch || stored.shards != job.shards) {
         return Err(Fault::PartialsReplaced { topic: job.plan.partials_topic(), name: job.plan.name.clone() });
     }
     Ok(stored.state)

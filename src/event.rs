@@ -38,9 +38,13 @@ pub enum Event {
         seek: Seconds,
         overhead: Seconds,
     },
-    /// The busiest reducer's share of a batch, over the mean.
+    /// The busiest reducer's share of a batch, or the busiest output partition's of recent copies, over the mean.
     Grouped {
         imbalance: f64,
+    },
+    /// The output topic of a job that repartitions has a new number of partitions.
+    TargetResized {
+        partitions: usize,
     },
     Fetched {
         records: u64,

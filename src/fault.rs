@@ -6,7 +6,7 @@ use crate::plan::{Fingerprint, Job};
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error(
-        "{changes} changed since job `{name}` last ran, so its open windows no longer apply. Undo the change, or \
+        "{changes} changed since job `{name}` last ran, so what it has stored no longer applies. Undo the change, or \
          start afresh: choose another `name`, or delete the groups `{name}` and `{name}-merge` and the topics \
          `{name}-partials` and `{name}-debts`"
     )]
@@ -26,7 +26,7 @@ pub enum Fault {
     ParcelsLost { topic: String, shard: i32, offset: Offset },
     #[error(
         "`{name}-debts` does not hold the debts of `{topic}` partition {partition}: {cause}. If it was deleted or \
-         written to, the windows that wait for them cannot be finished; give the job another `name`"
+         written to, they cannot be repaid; give the job another `name`"
     )]
     DebtsLost { name: String, topic: String, partition: i32, cause: String },
     #[error(

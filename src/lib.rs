@@ -6,6 +6,7 @@
 // The core: it opens no socket, reads no clock, and imports nothing from the edge.
 pub mod admission;
 pub mod aggregate;
+pub mod analysis;
 pub mod block;
 pub mod checkpoint;
 pub mod config;
@@ -22,6 +23,7 @@ pub mod output;
 pub mod parcel;
 pub mod placement;
 pub mod plan;
+pub mod repartition;
 pub mod sim;
 pub mod stage;
 pub mod study;

@@ -85,7 +85,7 @@ impl<'a> RowWriter<'a> {
 
     /// `estimate` is of the group's records, in a window that lacks some.
     pub fn row(&self, key: &[u8], state: &State, estimate: Option<Estimate>) -> Message {
-        let aggregate = &self.job.plan.aggregate;
+        let aggregate = self.job.plan.aggregation();
         let mut value = Vec::with_capacity(self.head.len() + key.len() + self.tail.len() + 128);
         value.extend_from_slice(&self.head);
         let parts = aggregate.group_by.iter().map(|part| &part.name).zip(key::parts(key));

@@ -9,8 +9,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::aggregate::Aggregate;
 use crate::filter::Filter;
 use crate::format::{Decoder, Field, Slot, TimeFormat};
-use crate::grouping::Grouping;
+use crate::grouping::Scheme;
 use crate::placement::Policy;
+use crate::repartition::Target;
 use crate::time::Millis;
 use crate::window::Windows;
 
@@ -22,7 +23,7 @@ pub struct Plan {
     pub windows: Windows,
     /// `None` when sources never go idle.
     pub idle_after: Option<Duration>,
-    pub aggregate: Aggregation,
+    pub work: Work,
     pub overload: Overload,
     pub runtime: Runtime,
     pub output: Output,
@@ -67,11 +68,26 @@ pub struct TimeField {
     pub format: TimeFormat,
 }
 
+/// What becomes of the records that pass the filter.
+#[derive(Debug)]
+pub enum Work {
+    Aggregate(Aggregation),
+    /// Such a job has no merge stage.
+    Repartition(Repartition),
+}
+
+#[derive(Debug)]
+pub struct Repartition {
+    /// The slot of a field, or of the Kafka key.
+    pub key: Slot,
+    pub scheme: Scheme,
+}
+
 #[derive(Debug)]
 pub struct Aggregation {
     pub group_by: Vec<KeyPart>,
     pub values: Vec<(String, Aggregate)>,
-    pub grouping: Grouping,
+    pub scheme: Scheme,
 }
 
 #[derive(Debug)]
@@ -190,6 +206,11 @@ impl Memory {
     pub fn batch(self) -> usize {
         self.0 / 32
     }
+
+    /// The copies and dead letters of one batch, in a job that repartitions.
+    pub fn copies(self) -> usize {
+        self.0 / 8
+    }
 }
 
 #[derive(Debug)]
@@ -201,6 +222,31 @@ pub struct Output {
 }
 
 impl Plan {
+    pub fn repartition(&self) -> Option<&Repartition> {
+        match &self.work {
+            Work::Aggregate(_) => None,
+            Work::Repartition(repartition) => Some(repartition),
+        }
+    }
+
+    /// For the code that only a job that aggregates can reach.
+    pub fn aggregation(&self) -> &Aggregation {
+        match &self.work {
+            Work::Aggregate(aggregation) => aggregation,
+            Work::Repartition(_) => unreachable!("a job that repartitions has no rows"),
+        }
+    }
+
+    /// The most memory for one batch.
+    pub fn batch_bytes(&self) -> usize {
+        if self.repartition().is_some() { self.runtime.memory.copies() } else { self.runtime.memory.batch() }
+    }
+
+    /// The internal topic that the job always has. Its id gives the epoch.
+    pub fn epoch_topic(&self) -> String {
+        if self.repartition().is_some() { self.debts_topic() } else { self.partials_topic() }
+    }
+
     pub fn partials_topic(&self) -> String {
         format!("{}-partials", self.name)
     }
@@ -215,11 +261,15 @@ impl Plan {
 
     /// Hashes the parts of the job that give stored state its meaning. The texts hashed are a stored format.
     pub fn fingerprint(&self) -> Fingerprint {
-        let key: Vec<_> = self.aggregate.group_by.iter().map(|part| format!("{}={}", part.name, part.field)).collect();
-        let values: Vec<_> = self.aggregate.values.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let hash = |part: String| format!("{:08x}", xxh3_64(part.as_bytes()) as u32);
+        let topics = self.input.topics.join("\n");
+        let Work::Aggregate(aggregation) = &self.work else {
+            return Fingerprint(hash(topics) + Fingerprint::REPARTITION);
+        };
+        let key: Vec<_> = aggregation.group_by.iter().map(|part| format!("{}={}", part.name, part.field)).collect();
+        let values: Vec<_> = aggregation.values.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let window = format!("{}/{}", self.windows.size, self.windows.every);
-        let parts = [self.input.topics.join("\n"), window, key.join("\n"), values.join("\n")];
-        Fingerprint(parts.map(|part| format!("{:08x}", xxh3_64(part.as_bytes()) as u32)).join("."))
+        Fingerprint([topics, window, key.join("\n"), values.join("\n")].map(hash).join("."))
     }
 }
 
@@ -231,8 +281,14 @@ pub struct Fingerprint(pub String);
 impl Fingerprint {
     const PARTS: [&str; 4] = ["input.topics", "window.size or window.every", "aggregate.group_by", "aggregate.values"];
 
+    /// Stands for all but the first part in a job that repartitions, whose key and grouping may change freely.
+    const REPARTITION: &str = ".repartition";
+
     /// The settings in which `stored` differs.
     pub fn changes(&self, stored: &Fingerprint) -> Vec<&'static str> {
+        if self.0.ends_with(Self::REPARTITION) != stored.0.ends_with(Self::REPARTITION) {
+            return vec!["the choice of `[aggregate]` or `[repartition]`"];
+        }
         let mut stored = stored.0.split('.');
         let parts = Self::PARTS.into_iter().zip(self.0.split('.'));
         parts.filter(|(_, hash)| stored.next() != Some(hash)).map(|(name, _)| name).collect()
@@ -249,19 +305,23 @@ pub struct Job {
     pub fingerprint: Fingerprint,
     /// Names this life of the job's stored state.
     pub epoch: String,
-    /// The number of merge partitions.
+    /// The number of merge partitions, which is 0 for a job that repartitions.
     pub shards: i32,
     /// The largest message that the dead letter topic takes.
     pub dead_letter_bytes: usize,
+    /// Where a job that repartitions writes.
+    pub target: Target,
 }
 
 impl Job {
     pub fn new(plan: Plan, epoch: String, shards: i32, dead_letter_bytes: usize) -> Self {
-        Self { fingerprint: plan.fingerprint(), plan, epoch, shards, dead_letter_bytes }
+        let target = Target::unlimited(plan.output.partitions.unwrap_or(1) as usize);
+        Self { fingerprint: plan.fingerprint(), plan, epoch, shards, dead_letter_bytes, target }
     }
 
     /// A job with no cluster to ask: a run on a file, or a simulation.
     pub fn offline(plan: Plan, shards: i32) -> Self {
+        let shards = if plan.repartition().is_some() { 0 } else { shards };
         Self::new(plan, "000000".into(), shards, MESSAGE_BYTES)
     }
 }

@@ -11,6 +11,9 @@ pub struct Windows {
 }
 
 impl Windows {
+    /// Of a job that repartitions. Its records have no event time, so none falls in these.
+    pub const NONE: Self = Self { size: 1, every: 1, lateness: 0 };
+
     /// The start of the pane that holds `time`. For a promise, that is the end of the last window it closes.
     pub fn pane(&self, time: Millis) -> Millis {
         if time == NEVER { NEVER } else { time - time.rem_euclid(self.every) }

@@ -28,8 +28,12 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     for (topic, partitions) in plan.input.topics.iter().zip(runtime::input_partitions(&plan, &admin)?) {
         writeln!(out, "reads `{topic}`: {partitions} partitions")?;
     }
-    for topic in [&plan.output.topic, &plan.output.ledger, &plan.output.dead_letters, &plan.partials_topic()] {
-        match admin.partitions(topic)? {
+    for topic in [&plan.output.topic, &plan.output.ledger, &plan.output.dead_letters, &plan.epoch_topic()] {
+        let partitions = admin.partitions(topic)?;
+        if *topic == plan.output.topic && partitions.is_some() && plan.repartition().is_some() {
+            runtime::target::inspect(&plan, &admin)?;
+        }
+        match partitions {
             Some(partitions) => writeln!(out, "writes `{topic}`: {partitions} partitions")?,
             None => writeln!(out, "writes `{topic}`: will be created")?,
         }

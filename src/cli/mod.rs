@@ -1,5 +1,6 @@
 //! The command line. Exit status: 0 done, 1 failed while running, 2 bad usage or job file.
 
+mod analyze;
 mod check;
 mod job_file;
 mod load;
@@ -7,9 +8,10 @@ mod run;
 mod simulate;
 mod try_;
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Parser, Subcommand};
 use tracing_subscriber::EnvFilter;
 
@@ -31,7 +33,9 @@ enum Command {
     Check(check::Args),
     /// Write generated log records to a topic
     Load(load::Args),
-    /// Run the real controllers under virtual time, with no broker; print tables and draw plots
+    /// Show a topic's hottest keys, and the balance that each grouping would give; read-only
+    Analyze(analyze::Args),
+    /// Run the real controllers and groupings under virtual time, with no broker; print tables and draw plots
     Simulate(Box<simulate::Args>),
 }
 
@@ -44,6 +48,10 @@ impl Usage {
     fn new(cause: impl std::fmt::Display) -> Self {
         Self(format!("error: {cause}"))
     }
+}
+
+fn print(text: &str) -> anyhow::Result<()> {
+    std::io::stdout().write_all(text.as_bytes()).context("cannot write to stdout")
 }
 
 pub fn main() -> ExitCode {
@@ -67,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Try(args) => try_::main(&args),
         Command::Check(args) => check::main(&args),
         Command::Load(args) => load::main(&args),
+        Command::Analyze(args) => analyze::main(&args),
         Command::Simulate(args) => simulate::main(&args),
     };
     match result {

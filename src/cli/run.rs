@@ -59,7 +59,7 @@ async fn run(plan: Plan, drain: bool) -> anyhow::Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    tracing::info!("stopping; open windows resume on the next run");
+    tracing::info!("stopping; the next run goes on from here");
     shared.stop();
     match tokio::time::timeout(STOP_TIMEOUT, running).await {
         Ok(result) => result??,

@@ -8,8 +8,10 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::{Usage, job_file};
 use crate::config::Purpose;
-use crate::output::{Destination, Message};
+use crate::grouping;
+use crate::output::Destination;
 use crate::runtime::{self, Error};
+use crate::stage::Transaction;
 use crate::telemetry;
 
 #[derive(Debug, clap::Args)]
@@ -33,9 +35,11 @@ struct Sink {
 }
 
 impl Sink {
-    fn write(&mut self, messages: &[Message]) -> io::Result<()> {
-        for message in messages.iter().filter(|message| message.to == self.of) {
-            self.out.write_all(&message.value)?;
+    fn write(&mut self, transaction: &Transaction) -> io::Result<()> {
+        let messages = transaction.messages.iter().filter(|message| message.to == self.of);
+        let copies = transaction.copies.iter().filter(|_| self.of == Destination::Rows);
+        for line in messages.map(|it| &it.value[..]).chain(copies.map(|it| it.copy.value.unwrap_or_default())) {
+            self.out.write_all(line)?;
             self.out.write_all(b"\n")?;
         }
         self.out.flush()
@@ -61,10 +65,15 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         let file = File::create(path).map_err(|error| Usage::new(format_args!("cannot write {name}: {error}")))?;
         sinks.push(Sink { of, name, out: BufWriter::new(Box::new(file)) });
     }
-    let write = |messages: &[Message]| {
+    let (mut loads, mut moved) = (vec![0; plan.output.partitions.unwrap_or(1) as usize], 0);
+    let write = |transaction: &Transaction| {
+        for placed in transaction.copies.iter() {
+            loads[placed.partition] += 1;
+            moved += u64::from(placed.home.is_some());
+        }
         let mut sinks = sinks.iter_mut();
         sinks.try_for_each(|sink| {
-            sink.write(messages).map_err(|error| Error::Io(format!("cannot write {}", sink.name), error))
+            sink.write(transaction).map_err(|error| Error::Io(format!("cannot write {}", sink.name), error))
         })
     };
     match runtime::local::run(plan, input, write) {
@@ -72,6 +81,10 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
             let see =
                 args.dead_letters.as_ref().map_or("`--dead-letters FILE`".into(), |path| path.display().to_string());
             telemetry::warn_of_bad_records(tally, &format!("{see} says why"));
+            if let Some(ratio) = grouping::imbalance(&loads) {
+                let (copied, partitions) = (tally.counted, loads.len());
+                tracing::info!(copied, moved, partitions, "the busiest partition got {ratio:.2} times the mean");
+            }
             Ok(())
         }
         // The reader of our output, such as `head`, has all that it wants.

@@ -1,22 +1,21 @@
-//! `[input]` and `[aggregate]`: the tables that name fields, and so decide together what is decoded.
+//! `[input]`. It is read with the table of the job's work, because the fields that they name decide what is decoded.
 
 use super::Purpose;
 use super::error::suggest;
 use super::job::{kafka_name, needed};
 use super::section::{Read, Section, Setting};
-use crate::aggregate::Aggregate;
+use super::work;
 use crate::filter::{self, Filter};
 use crate::format::{Decoder, Field, Fields, Format, Slot, TimeFormat};
-use crate::grouping::Grouping;
-use crate::plan::{Aggregation, Input, KeyPart, Start, TimeField};
+use crate::plan::{Input, Start, TimeField, Work};
 use crate::time::Millis;
 
 const MAX_AHEAD: Millis = 60_000;
 
 /// The fields named so far, checked against those that the format has.
-struct Named {
+pub struct Named {
     format: Format,
-    fields: Fields,
+    pub fields: Fields,
 }
 
 impl Named {
@@ -29,7 +28,7 @@ impl Named {
         Ok(self.fields.slot(field))
     }
 
-    fn field(&mut self, setting: &Setting<'_>) -> Read<(Field, Slot)> {
+    pub fn field(&mut self, setting: &Setting<'_>) -> Read<(Field, Slot)> {
         let fix = "name a field as `a`, `a.b`, `\"a.b\"`, `@key`, `@topic`, `@partition` or `@headers.NAME`";
         let field = Field::parse(&setting.text()?).map_err(|cause| setting.error(cause, fix))?;
         let slot = self.slot(&field).map_err(|cause| setting.error(cause, fix))?;
@@ -44,24 +43,28 @@ impl Named {
     }
 }
 
-pub fn read(root: &Section<'_>, purpose: Purpose) -> Read<(Input, Aggregation)> {
+pub fn read(root: &Section<'_>, purpose: Purpose) -> Read<(Input, Work)> {
     let section = root.section("input")?;
     section.allow(&["topics", "start", "format", "filter", "time"], &["pattern", "schema", "registry"])?;
     let topics = needed(&section, "topics", "[\"logs\"]", purpose)?
         .map_or(Ok(vec!["input".into()]), |topics| read_topics(&topics))?;
     let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
     let start = section.read("start", |setting| setting.choice(&starts, &[]))?.unwrap_or(Start::Earliest);
-    let formats = [("json", Format::Json), ("access-log", Format::AccessLog)];
-    let format = section.read("format", |setting| setting.choice(&formats, &["text", "avro", "protobuf"]))?;
+    let format = section.read("format", |setting| setting.choice(&Format::NAMES, &["text", "avro", "protobuf"]))?;
 
     let mut named = Named { format: format.unwrap_or(Format::Json), fields: Fields::default() };
     let filter = section.read("filter", |setting| named.filter(setting))?;
     let clock = section.section("time")?;
-    let time = time_field(&clock, &mut named)?;
+    let time = if root.get("repartition").is_some() {
+        // It is checked, and given no slot, which would have every value decoded for nothing.
+        time_field(&clock, &mut Named { format: named.format, fields: Fields::default() }).map(|_| None)?
+    } else {
+        time_field(&clock, &mut named)?
+    };
     let max_ahead = clock.read("max_ahead", Setting::millis)?.unwrap_or(MAX_AHEAD);
-    let aggregation = aggregation(&root.section("aggregate")?, &mut named)?;
+    let work = work::read(root, &mut named)?;
     let decoder = Decoder::new(named.format, &named.fields);
-    Ok((Input { topics, start, decoder, filter, time, max_ahead }, aggregation))
+    Ok((Input { topics, start, decoder, filter, time, max_ahead }, work))
 }
 
 fn read_topics(setting: &Setting<'_>) -> Read<Vec<String>> {
@@ -94,50 +97,4 @@ fn time_field(section: &Section<'_>, named: &mut Named) -> Read<Option<TimeField
         None => named.field(&section.require("field", "\"ts\"")?)?,
     };
     Ok(Some(TimeField { field, slot, format }))
-}
-
-fn aggregation(section: &Section<'_>, named: &mut Named) -> Read<Aggregation> {
-    if !section.is_present() {
-        section.require("group_by", "[\"severity\"]")?;
-    }
-    section.allow(&["group_by", "values", "grouping"], &["top", "max_groups"])?;
-    let group_by = section.read("group_by", |setting| key_parts(setting, named))?.unwrap_or_default();
-    let values = section.read("values", values)?.unwrap_or_else(|| vec![("count".into(), Aggregate::Count)]);
-    let groupings = [("key", Grouping::Key), ("pkg", Grouping::Pkg), ("d-choices", Grouping::DChoices)];
-    let grouping = section.read("grouping", |setting| {
-        setting.choice(&groupings, &["shuffle", "w-choices", "round-robin-head", "spill"])
-    })?;
-    Ok(Aggregation { group_by, values, grouping: grouping.unwrap_or(Grouping::Key) })
-}
-
-fn key_parts(setting: &Setting<'_>, named: &mut Named) -> Read<Vec<KeyPart>> {
-    let items: Vec<(Option<&str>, Setting<'_>)> = if setting.is_table() {
-        setting.table()?.entries().map(|(name, item)| (Some(name), item)).collect()
-    } else {
-        setting.list()?.into_iter().map(|item| (None, item)).collect()
-    };
-    let mut parts: Vec<KeyPart> = Vec::new();
-    for (name, item) in items {
-        let (field, slot) = named.field(&item)?;
-        let name = name.map_or_else(|| field.label(), String::from);
-        if parts.iter().any(|part| part.name == name) {
-            let fix = "remove one, or name them in a table: `{ first = \"a\", second = \"b\" }`";
-            return Err(item.error(format_args!("two parts of the key are called `{name}`"), fix));
-        }
-        parts.push(KeyPart { name, field, slot });
-    }
-    Ok(parts)
-}
-
-fn values(setting: &Setting<'_>) -> Read<Vec<(String, Aggregate)>> {
-    let value = |(name, item): (&str, Setting<'_>)| {
-        let text = item.text()?;
-        Ok((name.to_owned(), Aggregate::parse(&text).ok_or_else(|| item.unsupported(&text, "use `count()`"))?))
-    };
-    let values: Vec<_> = setting.table()?.entries().map(value).collect::<Read<_>>()?;
-    if values.is_empty() {
-        Err(setting.error("there is nothing to compute", "write `{ count = \"count()\" }`"))
-    } else {
-        Ok(values)
-    }
 }

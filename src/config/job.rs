@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Purpose;
 use super::section::{Read, Section, Setting};
 use super::{input, overload, runtime};
-use crate::plan::{Connection, Output, Plan};
+use crate::plan::{Connection, Output, Plan, Work};
 use crate::window::Windows;
 
 /// The settings that exactly-once rests on, with librdkafka's other names for them.
@@ -28,16 +28,17 @@ const PANES_MAX: i64 = 10_080;
 const NAME_MAX: usize = 240;
 
 pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Plan> {
-    let tables = ["name", "kafka", "input", "window", "aggregate", "overload", "runtime", "output"];
-    root.allow(&tables, &["repartition"])?;
+    let tables = ["name", "kafka", "input", "window", "aggregate", "repartition", "overload", "runtime", "output"];
+    root.allow(&tables, &[])?;
     let name = needed(&root, "name", "\"errors\"", purpose)?.map_or(Ok("try".into()), |name| kafka_name(&name))?;
     let kafka = connection(&root.section("kafka")?)?;
-    let (input, aggregate) = input::read(&root, purpose)?;
-    let (windows, idle_after) = windows(&root.section("window")?)?;
+    let (input, work) = input::read(&root, purpose)?;
+    let copies = matches!(work, Work::Repartition(_));
+    let (windows, idle_after) = if copies { (Windows::NONE, None) } else { windows(&root.section("window")?)? };
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
     let runtime = runtime::read(&root.section("runtime")?)?;
-    let output = output(&root.section("output")?, &name, &input.topics, purpose)?;
-    Ok(Plan { name, kafka, input, windows, idle_after, aggregate, overload, runtime, output })
+    let output = output(&root.section("output")?, &name, &input.topics, copies, purpose)?;
+    Ok(Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output })
 }
 
 /// A key that only a run on Kafka must have.
@@ -45,11 +46,14 @@ pub fn needed<'a>(section: &Section<'a>, key: &str, example: &str, purpose: Purp
     if purpose == Purpose::Kafka { section.require(key, example).map(Some) } else { Ok(section.get(key)) }
 }
 
+pub fn is_kafka_name(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) && !matches!(name, "" | "." | "..")
+}
+
 /// A name that becomes a topic's, or part of one.
 pub fn kafka_name(setting: &Setting<'_>) -> Read<String> {
     let name = setting.text()?;
-    let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
-    if !legal || name.len() > NAME_MAX || matches!(name.as_str(), "" | "." | "..") {
+    if !is_kafka_name(&name) || name.len() > NAME_MAX {
         let fix = format!("use 1 to {NAME_MAX} letters, digits, `.`, `_` and `-`");
         return Err(setting.error(format_args!("`{name}` is not a name that Kafka takes"), fix));
     }
@@ -113,7 +117,7 @@ fn windows(section: &Section<'_>) -> Read<(Windows, Option<Duration>)> {
     Ok((Windows { size, every: every.unwrap_or(size), lateness }, idle_after.unwrap_or(Some(Duration::from_secs(5)))))
 }
 
-fn output(section: &Section<'_>, name: &str, inputs: &[String], purpose: Purpose) -> Read<Output> {
+fn output(section: &Section<'_>, name: &str, inputs: &[String], copies: bool, purpose: Purpose) -> Read<Output> {
     section.allow(&["topic", "ledger", "dead_letters", "format", "partitions"], &[])?;
     section.read("format", |setting| setting.choice(&[("json", ())], &["avro"]))?;
     let partitions = section.read("partitions", |setting| setting.integer(1..=10_000))?;
@@ -126,8 +130,11 @@ fn output(section: &Section<'_>, name: &str, inputs: &[String], purpose: Purpose
         let setting = own.as_ref().unwrap_or(&rows);
         let topic = kafka_name(setting)? + if own.is_some() { "" } else { suffix };
         if inputs.contains(&topic) || internal.contains(&topic) {
-            return Err(setting
-                .error(format_args!("the job would read its own output from `{topic}`"), "write to another topic"));
+            let cause = format_args!("the job would read its own output from `{topic}`, and never come to an end");
+            return Err(setting.error(cause, "write to another topic"));
+        }
+        if copies && key != "topic" && topic == kafka_name(&rows)? {
+            return Err(setting.error("these rows would be mixed with the copied records", "write to another topic"));
         }
         Ok(topic)
     };

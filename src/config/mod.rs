@@ -6,8 +6,10 @@ mod job;
 mod overload;
 mod runtime;
 mod section;
+mod work;
 
 pub use error::ConfigError;
+pub use job::is_kafka_name;
 
 use toml::de::DeTable;
 

@@ -22,6 +22,8 @@ pub enum Format {
 }
 
 impl Format {
+    pub const NAMES: [(&str, Self); 2] = [("json", Self::Json), ("access-log", Self::AccessLog)];
+
     /// The names of the fields, if the format fixes them.
     pub fn field_names(self) -> Option<&'static [&'static str]> {
         match self {
@@ -74,6 +76,16 @@ impl Decoder {
             Body::Json(wanted) => wanted.decode(body, slots),
             Body::AccessLog(wanted) => wanted.decode(body, slots),
         }
+    }
+
+    /// As [`Self::decode`], but a blank value has only nulls, and a value of which no field is named may be any bytes.
+    #[inline]
+    pub fn decode_if_named<'a>(&self, body: &'a [u8], slots: &mut [Value<'a>]) -> Result<(), Rejection> {
+        if body.is_empty() || self.envelope.len() == self.slots {
+            slots.fill(Value::Null);
+            return Ok(());
+        }
+        self.decode(body, slots)
     }
 
     /// Fills the slots of `@key`, `@topic`, `@partition` and `@headers`.

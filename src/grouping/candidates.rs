@@ -5,31 +5,54 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-pub fn home(hash: u64, receivers: usize) -> usize {
-    (hash % receivers as u64) as usize
+use super::Hash;
+
+#[inline]
+pub fn home(hash: Hash, receivers: usize) -> usize {
+    (hash % receivers as Hash) as usize
 }
 
-/// The first two of [`first`], without building the list.
-pub fn pair(hash: u64, receivers: usize) -> [usize; 2] {
-    let home = home(hash, receivers);
-    let step = if receivers > 1 { draw(hash, 1, receivers) } else { 0 };
-    [home, (home + step) % receivers]
+#[derive(Clone, Copy, Debug)]
+pub struct Candidates {
+    pub receivers: usize,
+    /// False for the paper's independent hashes.
+    pub distinct: bool,
 }
 
-/// The key's first `count` candidates.
-pub fn first(hash: u64, count: usize, receivers: usize) -> Vec<usize> {
-    let home = home(hash, receivers);
-    let mut order: Vec<usize> = (0..receivers).map(|step| (home + step) % receivers).collect();
-    for place in 1..count.min(receivers) {
-        order.swap(place, draw(hash, place, receivers));
+impl Candidates {
+    /// The first two of [`Self::first`], without building the list.
+    #[inline]
+    pub fn pair(self, hash: Hash) -> [usize; 2] {
+        let home = home(hash, self.receivers);
+        [home, self.after(home, self.draw(hash, 1))]
     }
-    order.truncate(count);
-    order
-}
 
-/// One step of a Fisher-Yates shuffle: an index from `place` up to `receivers`.
-fn draw(hash: u64, place: usize, receivers: usize) -> usize {
-    place + (xxh3_64_with_seed(&hash.to_le_bytes(), place as u64) % (receivers - place) as u64) as usize
+    /// The key's first `count` candidates. A longer list extends a shorter.
+    pub fn first(self, hash: Hash, count: usize) -> Vec<usize> {
+        let home = home(hash, self.receivers);
+        let mut steps: Vec<usize> = (0..self.receivers).collect();
+        for place in 1..count.min(self.receivers) {
+            if self.distinct {
+                steps.swap(place, self.draw(hash, place));
+            } else {
+                steps[place] = self.draw(hash, place);
+            }
+        }
+        steps.iter().take(count).map(|&step| self.after(home, step)).collect()
+    }
+
+    #[inline]
+    fn after(self, home: usize, steps: usize) -> usize {
+        (home + steps).checked_sub(self.receivers).unwrap_or(home + steps)
+    }
+
+    /// An index below `receivers`. For distinct candidates it is from `place` on: one step of a Fisher-Yates shuffle.
+    #[inline]
+    fn draw(self, hash: Hash, place: usize) -> usize {
+        let from = if self.distinct { place } else { 0 };
+        let random = xxh3_64_with_seed(&hash.to_le_bytes(), place as u64) >> 32;
+        from + ((random * (self.receivers - from) as u64) >> 32) as usize
+    }
 }
 
 #[cfg(test)]
@@ -37,13 +60,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn candidates_are_distinct_and_a_longer_list_extends_a_shorter() {
-        for hash in 0..200 {
-            let mut all = first(hash, 9, 9);
-            assert_eq!(all[..2], pair(hash, 9));
-            assert_eq!(all[..5], first(hash, 5, 9));
-            all.sort_unstable();
-            assert!(all.into_iter().eq(0..9));
+    fn candidates_start_at_home_and_collide_only_as_published() {
+        for distinct in [true, false] {
+            let candidates = Candidates { receivers: 9, distinct };
+            let is_whole = |hash| {
+                let all = candidates.first(hash, 9);
+                assert_eq!((all[0], &all[..2]), (hash as usize % 9, &candidates.pair(hash)[..]));
+                assert_eq!(all[..5], candidates.first(hash, 5));
+                (0..9).all(|receiver| all.contains(&receiver))
+            };
+            assert_eq!((0..200).filter(|&hash| is_whole(hash)).count() == 200, distinct);
         }
     }
 }

@@ -1,30 +1,14 @@
-//! Partial Key Grouping: the less loaded of a key's two candidates.
+//! `pkg`, Partial Key Grouping: the less loaded of a key's two candidates. It cannot balance a key whose share is
+//! above `2/n`.
 
-use super::candidates;
+use super::{Candidates, Hash, Loads, Rule};
 
 #[derive(Debug)]
-pub struct Pkg {
-    /// What this sender has sent each receiver.
-    loads: Vec<u64>,
-}
+pub struct Pkg(pub Candidates);
 
-impl Pkg {
-    pub fn new(receivers: usize) -> Self {
-        Self { loads: vec![0; receivers] }
-    }
-
-    pub fn route(&mut self, hash: u64) -> usize {
-        self.route_among(&candidates::pair(hash, self.loads.len()))
-    }
-
-    /// Sends to the least loaded candidate, and on a tie to the first, which is the key's home.
-    pub fn route_among(&mut self, candidates: &[usize]) -> usize {
-        let chosen = candidates.iter().copied().min_by_key(|&receiver| self.loads[receiver]).unwrap_or(0);
-        self.loads[chosen] += 1;
-        chosen
-    }
-
-    pub fn halve_loads(&mut self) {
-        self.loads.iter_mut().for_each(|load| *load /= 2);
+impl Rule for Pkg {
+    #[inline]
+    fn choose(&mut self, hash: Hash, loads: &mut Loads) -> usize {
+        loads.least(&self.0.pair(hash))
     }
 }

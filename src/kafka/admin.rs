@@ -1,5 +1,6 @@
 //! Topics: looking at them, creating them and trimming them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_executor::block_on;
@@ -22,6 +23,8 @@ pub struct TopicSpec<'a> {
     pub partitions: i32,
     pub settings: &'a [(&'a str, &'a str)],
 }
+
+pub type TopicSettings = BTreeMap<String, String>;
 
 pub struct Admin {
     admin: AdminClient<Complaints>,
@@ -85,10 +88,17 @@ impl Admin {
             .ok_or_else(|| Error::Transient(format!("cannot describe topic `{topic}`")))
     }
 
+    /// A topic's settings, defaults included. There are none if we may not ask.
+    pub fn settings(&self, topic: &str) -> Result<TopicSettings> {
+        let described = block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options()));
+        let described = described.map_err(transient(format_args!("read the settings of topic `{topic}`")))?;
+        let entries = described.into_iter().flatten().flat_map(|resource| resource.entries);
+        Ok(entries.filter_map(|entry| Some((entry.name, entry.value?))).collect())
+    }
+
     /// The largest message that a topic takes, if we may ask.
     pub fn message_limit(&self, topic: &str) -> Option<usize> {
-        let described = block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options())).ok()?;
-        described.first()?.as_ref().ok()?.get("max.message.bytes")?.value.as_ref()?.parse().ok()
+        self.settings(topic).ok()?.get("max.message.bytes")?.parse().ok()
     }
 
     /// Deletes each partition's records before its offset.

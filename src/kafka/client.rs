@@ -17,6 +17,9 @@ pub const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// What librdkafka allocates for a fetched record, beside its bytes.
 pub const RECORD_OVERHEAD: usize = 400;
 
+/// The most that librdkafka can be set to send in a message.
+pub const MESSAGE_BYTES_MAX: usize = 1_000_000_000;
+
 /// A client's settings in three layers: dslash's defaults, the job's properties, and what dslash must have.
 #[derive(Clone)]
 pub struct Settings {
@@ -68,6 +71,25 @@ impl Settings {
     /// Has the broker gather a trickle into fewer responses. Each costs it more than a thousand records do.
     pub fn gathering(self) -> Self {
         self.prefer("fetch.min.bytes", 16 << 10)
+    }
+
+    /// For a producer that reports only failures. `batch_bytes` is the most that it sends a partition at once.
+    pub fn producing(self, memory: Memory, batch_bytes: usize) -> Self {
+        self.require("enable.idempotence", true)
+            .require("delivery.report.only.error", true)
+            .prefer("compression.type", "lz4")
+            .prefer("partitioner", "murmur2_random")
+            .prefer("linger.ms", 1)
+            .prefer("batch.size", batch_bytes)
+            .prefer("queue.buffering.max.kbytes", (memory.batch() >> 10).clamp(2 << 10, 1 << 20))
+    }
+
+    /// For a producer of many records, which are already known to fit their topic and to fit in memory.
+    pub fn copying(self) -> Self {
+        // librdkafka makes a request for each partition, so a short linger would be paid for in requests.
+        self.prefer("linger.ms", 50)
+            .require("message.max.bytes", MESSAGE_BYTES_MAX)
+            .require("queue.buffering.max.kbytes", MESSAGE_BYTES_MAX >> 9)
     }
 
     /// Sets a value unless the job does.

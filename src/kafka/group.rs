@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
 use super::{Error, Result};
 use crate::block::{Offset, Source};
 use crate::stage::{Committed, Ends, Recovery};
+use crate::time::Millis;
 
 #[derive(Debug)]
 pub enum Change {
@@ -142,11 +144,12 @@ impl Group {
 
     /// Each topic's partition count.
     pub fn partitions(&self) -> Result<Vec<i32>> {
-        let count = |topic: &String| {
-            let count = partition_count(self.consumer.client(), topic).map_err(|error| self.explain(error))?;
-            count.ok_or_else(|| Error::Transient(format!("topic `{topic}` does not exist")))
-        };
-        self.topics().iter().map(count).collect()
+        self.topics().iter().map(|topic| self.partitions_of(topic)).collect()
+    }
+
+    pub fn partitions_of(&self, topic: &str) -> Result<i32> {
+        let count = partition_count(self.consumer.client(), topic).map_err(|error| self.explain(error))?;
+        count.ok_or_else(|| Error::Transient(format!("topic `{topic}` does not exist")))
     }
 
     fn explain(&self, error: Error) -> Error {
@@ -161,19 +164,30 @@ impl Group {
         self.offsets_at(partitions, -1)
     }
 
-    /// Kafka takes the times -1 and -2 to mean a log's end and its start.
-    fn offsets_at(&self, partitions: &[i32], time: Offset) -> Result<BTreeMap<Source, Offset>> {
-        let asked = list(self.topics(), Source::all(partitions).map(|source| (source, time)));
-        let failed = |error| {
-            self.explain(transient(format_args!("read the offsets of `{}`", self.topics().join("`, `")))(error))
-        };
-        let found = self.consumer.offsets_for_times(asked, CALL_TIMEOUT).map_err(failed)?;
-        let offsets = self.entries(&found, |offset, _| offset).map_err(failed)?;
-        if offsets.len() < found.count() {
-            Err(failed(KafkaError::OffsetFetch(RDKafkaErrorCode::OffsetNotAvailable)))
-        } else {
-            Ok(offsets)
+    /// The offsets that each log holds.
+    pub fn logs(&self, partitions: &[i32]) -> Result<BTreeMap<Source, Range<Offset>>> {
+        let (starts, ends) = (self.offsets_at(partitions, -2)?, self.ends(partitions)?);
+        Ok(starts.into_iter().zip(ends.into_values()).map(|((source, start), end)| (source, start..end)).collect())
+    }
+
+    /// Kafka takes the times -1 and -2 to mean a log's end and its start, which every log has.
+    fn offsets_at(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
+        let offsets = self.first_since(partitions, time)?;
+        if offsets.len() < Source::all(partitions).count() {
+            return Err(self.no_offsets(KafkaError::OffsetFetch(RDKafkaErrorCode::OffsetNotAvailable)));
         }
+        Ok(offsets)
+    }
+
+    /// The first offset whose timestamp is `time` or later, in each log that has one.
+    pub fn first_since(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
+        let asked = list(self.topics(), Source::all(partitions).map(|source| (source, time)));
+        let found = self.consumer.offsets_for_times(asked, CALL_TIMEOUT);
+        found.and_then(|found| self.entries(&found, |offset, _| offset)).map_err(|error| self.no_offsets(error))
+    }
+
+    fn no_offsets(&self, error: KafkaError) -> Error {
+        self.explain(transient(format_args!("read the offsets of `{}`", self.topics().join("`, `")))(error))
     }
 
     /// What the group has committed. The broker answers only when no open transaction may still change it.
@@ -188,9 +202,7 @@ impl Group {
     pub fn recover(&self) -> Result<Recovery> {
         let partitions = self.partitions()?;
         let committed = self.committed(&partitions)?;
-        let (starts, ends) = (self.offsets_at(&partitions, -2)?, self.ends(&partitions)?);
-        let logs =
-            starts.into_iter().zip(ends.into_values()).map(|((source, start), end)| (source, start..end)).collect();
+        let logs = self.logs(&partitions)?;
         Ok(Recovery { partitions, committed, logs, debts: BTreeMap::new() })
     }
 

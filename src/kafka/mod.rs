@@ -6,11 +6,12 @@ mod group;
 mod loader;
 mod native;
 mod reader;
+pub mod recent;
 mod table;
 mod writer;
 
-pub use admin::{Admin, TopicSpec};
-pub use client::{Settings, check_property};
+pub use admin::{Admin, TopicSettings, TopicSpec};
+pub use client::{MESSAGE_BYTES_MAX, Settings, check_property};
 pub use group::{Change, Group, Membership};
 pub use loader::Loader;
 pub use native::{Fetched, Message};

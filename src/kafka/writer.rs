@@ -1,5 +1,6 @@
 //! Transactions: a stage's messages and offsets, committed together.
 
+use std::cell::Cell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -11,16 +12,19 @@ use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
+use super::native::{self, Outlet};
 use super::{Error, Membership, Result};
 use crate::output::{Destination, Message};
-use crate::plan::Memory;
+use crate::repartition::{HOME_HEADER, Routed};
 use crate::stage::{Outcome, Transaction};
 
 /// After a crash, readers of the output wait this long at most for the open transaction to be aborted.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// The crate's own flush polls in steps of 100 ms, which every commit would wait out.
 const POLL_STEP: Duration = Duration::from_micros(500);
+
+/// A flush ends as soon as all is delivered. This is only how soon it notices a failure, or room in the queue.
+const FLUSH_STEP: Duration = Duration::from_millis(2);
 
 /// Where a stage's messages go, and the topics that its offsets are of.
 #[derive(Clone, Debug)]
@@ -31,8 +35,6 @@ pub struct Topics {
     pub partials: String,
     pub debts: String,
     pub sources: Vec<String>,
-    /// The least `max.message.bytes` among the topics written to, and at most the client's own default.
-    pub batch_bytes: usize,
 }
 
 #[derive(Default)]
@@ -67,20 +69,16 @@ pub struct Writer {
     topics: Topics,
     /// `None` until it is initialised, and after a failure that it cannot get over.
     producer: Option<BaseProducer<Context>>,
+    /// How many partitions the client is known to see in the topic of the copies.
+    partitions: Cell<usize>,
 }
 
 impl Writer {
-    pub fn new(settings: Settings, id: &str, topics: Topics, memory: Memory) -> Self {
-        let settings = settings
-            .require("transactional.id", id)
-            .require("delivery.report.only.error", true)
-            .prefer("transaction.timeout.ms", TRANSACTION_TIMEOUT.as_millis())
-            .prefer("compression.type", "lz4")
-            .prefer("partitioner", "murmur2_random")
-            .prefer("linger.ms", 1)
-            .prefer("batch.size", topics.batch_bytes)
-            .prefer("queue.buffering.max.kbytes", (memory.batch() >> 10).clamp(2 << 10, 1 << 20));
-        Self { settings, topics, producer: None }
+    /// `settings` are those of [`Settings::producing`].
+    pub fn new(settings: Settings, id: &str, topics: Topics) -> Self {
+        let settings =
+            settings.require("transactional.id", id).prefer("transaction.timeout.ms", TRANSACTION_TIMEOUT.as_millis());
+        Self { settings, topics, producer: None, partitions: Cell::new(0) }
     }
 
     /// Takes over the transactional id if it has not yet. That ends, one way or the other, any transaction that an
@@ -98,6 +96,7 @@ impl Writer {
                 )));
             }
             self.producer = Some(producer);
+            self.partitions.set(0);
         }
         Ok(())
     }
@@ -131,17 +130,16 @@ impl Writer {
     ) -> KafkaResult<()> {
         let deadline = Instant::now() + TRANSACTION_TIMEOUT;
         let wait = || {
-            producer.poll(POLL_STEP);
+            native::flush(producer.client(), FLUSH_STEP);
+            producer.poll(Duration::ZERO);
             if Instant::now() < deadline { Ok(()) } else { Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)) }
         };
         producer.begin_transaction()?;
         for message in &transaction.messages {
-            while let Err((error, _)) = producer.send(self.record(message)) {
-                if error.rdkafka_error_code() != Some(RDKafkaErrorCode::QueueFull) {
-                    return Err(error);
-                }
-                wait()?;
-            }
+            queue(|| producer.send(self.record(message)).map_err(|(error, _)| error), wait)?;
+        }
+        if !transaction.copies.is_empty() {
+            self.send_copies(producer, &transaction.copies, wait)?;
         }
         let mut offsets = TopicPartitionList::new();
         for (source, committed) in &transaction.offsets {
@@ -159,6 +157,26 @@ impl Writer {
                 result => return result,
             }
         }
+    }
+
+    fn send_copies(
+        &self,
+        producer: &BaseProducer<Context>,
+        copies: &Routed,
+        wait: impl Fn() -> KafkaResult<()>,
+    ) -> KafkaResult<()> {
+        let outlet = Outlet::new(producer.client(), &self.topics.rows)?;
+        // The client refuses a partition that it has not heard of, and would not ask for seconds.
+        if self.partitions.get() != copies.partitions {
+            producer.client().fetch_metadata(Some(&self.topics.rows), CALL_TIMEOUT)?;
+            self.partitions.set(copies.partitions);
+        }
+        let mut digits = itoa::Buffer::new();
+        for placed in copies.iter() {
+            let home = placed.home.map(|home| (HOME_HEADER.as_bytes(), Some(digits.format(home).as_bytes())));
+            queue(|| outlet.send(placed.partition as i32, &placed.copy, home), &wait)?;
+        }
+        Ok(())
     }
 
     fn abort(&self, producer: &BaseProducer<Context>) -> bool {
@@ -182,5 +200,16 @@ impl Writer {
         };
         let record = record.key(&message.key[..]);
         if message.value.is_empty() { record } else { record.payload(&message.value[..]) }
+    }
+}
+
+/// Sends, and waits while the client's queue is full.
+#[inline]
+fn queue(send: impl Fn() -> KafkaResult<()>, wait: impl Fn() -> KafkaResult<()>) -> KafkaResult<()> {
+    loop {
+        match send() {
+            Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) => wait()?,
+            result => return result,
+        }
     }
 }

@@ -14,7 +14,7 @@ use crate::output::{Destination, Message};
 use crate::plan::{Job, Plan};
 use crate::stage::map::{self, MapStage};
 use crate::stage::merge::{self, Ending, MergeStage};
-use crate::stage::{Ends, Outcome, Recovery, Steer};
+use crate::stage::{Ends, Outcome, Recovery, Steer, Transaction};
 
 const SOURCE: Source = Source { topic: 0, partition: 0 };
 
@@ -22,11 +22,11 @@ const SOURCE: Source = Source { topic: 0, partition: 0 };
 /// the stage never gives records back, which a pipe could not deliver again.
 const RUN_BYTES: usize = 256 << 10;
 
-/// Runs `plan` over `input` to its end, and hands each transaction's messages to `write`. Returns the records' fates.
+/// Runs `plan` over `input` to its end, and hands each transaction to `write`. Returns the records' fates.
 pub fn run(
     mut plan: Plan,
     input: Box<dyn Read + Send>,
-    mut write: impl FnMut(&[Message]) -> Result<(), Error>,
+    mut write: impl FnMut(&Transaction) -> Result<(), Error>,
 ) -> Result<Tally, Error> {
     plan.input.topics.truncate(1);
     let job = Arc::new(Job::offline(plan, 1));
@@ -42,8 +42,11 @@ pub fn run(
     mapping.handle_assigned(&[SOURCE]);
     mapping.handle_recovered(clock::now(), &recovery)?;
     let mut merging = Merging { stage: MergeStage::new(Arc::clone(&job)), parcels: 0 };
-    merging.stage.handle_assigned(&[SOURCE]);
-    merging.stage.handle_recovered(&recovery)?;
+    let copies = job.plan.repartition().is_some();
+    if !copies {
+        merging.stage.handle_assigned(&[SOURCE]);
+        merging.stage.handle_recovered(&recovery)?;
+    }
 
     let (mut tally, never): (Tally, Receiver<Records<Line>>) = (Tally::default(), crossbeam_channel::never());
     let mut delivered = 0;
@@ -56,7 +59,7 @@ pub fn run(
                 map::Action::Reduce(task) => pool.reduce(task),
                 map::Action::Commit(batch) => {
                     let transaction = batch.into_transaction(&job, now.wall);
-                    write(&transaction.messages)?;
+                    write(&transaction)?;
                     merging.fold(&transaction.messages)?;
                     mapping.handle_outcome(now, Outcome::Committed);
                 }
@@ -68,7 +71,8 @@ pub fn run(
             }
         }
         merging.write_rows(&mut write)?;
-        if merging.stage.is_finished() {
+        let is_mapped = reading.is_none() && tally.total() == delivered.unsigned_abs();
+        if is_mapped && (copies || merging.stage.is_finished()) {
             return Ok(tally);
         }
         select! {
@@ -103,12 +107,12 @@ impl Merging {
         Ok(())
     }
 
-    fn write_rows(&mut self, write: &mut impl FnMut(&[Message]) -> Result<(), Error>) -> Result<(), Error> {
+    fn write_rows(&mut self, write: &mut impl FnMut(&Transaction) -> Result<(), Error>) -> Result<(), Error> {
         let now = clock::now();
         self.stage.handle_tick(now);
         while let Some(action) = self.stage.poll_action() {
             if let merge::Action::Commit(transaction) = action {
-                write(&transaction.messages)?;
+                write(&transaction)?;
                 self.stage.handle_outcome(now, Outcome::Committed);
                 self.stage.handle_tick(now);
             }

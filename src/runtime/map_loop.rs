@@ -73,8 +73,8 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
 
     let peers_wanted = Arc::new(AtomicBool::new(false));
     super::spawn("scout", shared, {
-        let (group, peers_wanted) = (Arc::clone(group), Arc::clone(&peers_wanted));
-        move |shared| scout::run(&group, interval, &peers_wanted, shared, |sighting| sighted(Input::Sighting(sighting)))
+        let (job, group, peers_wanted) = (Arc::clone(job), Arc::clone(group), Arc::clone(&peers_wanted));
+        move |shared| scout::run(&group, &job.plan, &peers_wanted, shared, |seen| sighted(Input::Sighting(seen)))
     })?;
     let (batches, sealed) = crossbeam_channel::bounded::<(Batch, Option<Membership>)>(1);
     let committing = super::spawn("committer", shared, {
@@ -114,7 +114,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
 
 impl Driver<'_> {
     fn run(&mut self, inbox: &Receiver<Input>) -> Result<(), Error> {
-        while !self.shared.is_stopping() {
+        while !self.shared.is_stopping() && !self.stage.is_finished() {
             inbox.try_iter().try_for_each(|input| self.handle(input))?;
             self.follow_group()?;
             self.act()?;
@@ -151,6 +151,7 @@ impl Driver<'_> {
                 self.stage.handle_outcome(clock::now(), outcome);
             }
             Input::Sighting(Sighting::Partitions(partitions)) => self.stage.handle_partitions(&partitions),
+            Input::Sighting(Sighting::Target(partitions)) => self.stage.handle_target(partitions),
             Input::Sighting(Sighting::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
             Input::Sighting(Sighting::Ends(asked_at, ends)) => {
                 for (source, end) in ends {

@@ -6,7 +6,7 @@
 //! | worker | maps and reduces |
 //! | committer | makes the map stage's transactions, while the next batch fills |
 //! | scout | samples the ends of the input, and looks for new partitions |
-//! | merge | owns the merge stage, and makes its transactions |
+//! | merge | owns the merge stage, and makes its transactions, in a job that aggregates |
 //! | main | serves HTTP and signals |
 
 pub mod clock;
@@ -19,6 +19,7 @@ mod pool;
 mod scout;
 mod setup;
 mod status;
+pub mod target;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -107,8 +108,13 @@ pub fn run(plan: Plan, drain: bool, shared: &Arc<Shared>) -> Result<(), Error> {
         let deployment = Arc::clone(&deployment);
         move |shared| map_loop::run(&deployment, shared)
     })?;
-    let merge = spawn("merge", shared, move |shared| merge_loop::run(&deployment, admin, shared))?;
-    let results = [map, merge].map(|thread| thread.join().expect("a panic ends the process"));
+    let mut threads = vec![map];
+    if deployment.job.plan.repartition().is_some() {
+        shared.status.clear(Part::Merge);
+    } else {
+        threads.push(spawn("merge", shared, move |shared| merge_loop::run(&deployment, admin, shared))?);
+    }
+    let results: Vec<_> = threads.into_iter().map(|thread| thread.join().expect("a panic ends the process")).collect();
     shared.telemetry.finish();
     results.into_iter().collect()
 }

@@ -9,6 +9,7 @@ use super::status::Part;
 use super::{Error, Shared, clock};
 use crate::block::Source;
 use crate::kafka::Group;
+use crate::plan::Plan;
 use crate::stage::{Committed, Ends};
 use crate::time::Seconds;
 
@@ -20,13 +21,15 @@ const PEERS_EVERY: Seconds = 0.25;
 #[derive(Debug)]
 pub enum Sighting {
     Partitions(Vec<i32>),
+    /// The partitions of the output topic of a job that repartitions.
+    Target(usize),
     Ends(Seconds, Ends),
     Peers(Seconds, BTreeMap<Source, Committed>),
 }
 
 pub fn run(
     group: &Group,
-    interval: Duration,
+    plan: &Plan,
     peers_wanted: &AtomicBool,
     shared: &Shared,
     tell: impl Fn(Sighting),
@@ -40,6 +43,9 @@ pub fn run(
                 partitions = group.partitions()?;
                 partitions_at = asked_at;
                 tell(Sighting::Partitions(partitions.clone()));
+                if plan.repartition().is_some() {
+                    tell(Sighting::Target(group.partitions_of(&plan.output.topic)? as usize));
+                }
             }
             tell(Sighting::Ends(asked_at, group.ends(&partitions)?));
             if peers_wanted.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
@@ -50,7 +56,7 @@ pub fn run(
         };
         if shared.tolerate(Part::Input, look())?.is_some() {
             shared.status.clear(Part::Input);
-            shared.sleep(clock::until(asked_at + interval.as_secs_f64()));
+            shared.sleep(clock::until(asked_at + plan.overload.sample_interval().as_secs_f64()));
         } else {
             shared.sleep(Duration::from_millis(200));
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::instance::Instance;
 use super::status::Part;
-use super::{Error, Shared};
+use super::{Error, Shared, target};
 use crate::kafka::{self, Admin, Group, Settings, TopicSpec, Topics, Writer};
 use crate::plan::{Job, MESSAGE_BYTES, Plan};
 use crate::stage::Ends;
@@ -36,6 +36,7 @@ pub struct Deployment {
     pub settings: Settings,
     pub input: Arc<Group>,
     instance: Instance,
+    /// The least `max.message.bytes` among the topics written to, and at most the client's own default.
     batch_bytes: usize,
 }
 
@@ -54,14 +55,17 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
         let partitions = input_partitions(&plan, admin)?;
         let drain = drain.then(|| input.ends(&partitions)).transpose()?;
         let shards = create_topics(&plan, admin, partitions.iter().sum())?;
-        Ok((drain, shards, admin.topic_id(&plan.partials_topic())?))
+        let target = plan.repartition().map(|_| target::inspect(&plan, admin)).transpose()?;
+        Ok((drain, shards, target, admin.topic_id(&plan.epoch_topic())?))
     };
-    let Some((drain, shards, topic_id)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
+    let Some((drain, shards, target, topic_id)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
     let limit = |topic| admin.message_limit(topic).map_or(MESSAGE_BYTES, |limit| limit.min(MESSAGE_BYTES));
     let dead_letter_bytes = limit(&plan.output.dead_letters);
     let batch_bytes = dead_letter_bytes.min(limit(&plan.output.topic)).min(limit(&plan.output.ledger));
+    let batch_bytes = target.map_or(batch_bytes, |target| batch_bytes.min(target.record_bytes));
     // All instances see the same id, and starting afresh makes a new one.
-    let job = Arc::new(Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), shards, dead_letter_bytes));
+    let job = Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), shards, dead_letter_bytes);
+    let job = Arc::new(Job { target: target.unwrap_or(job.target), ..job });
     tracing::info!(
         instance = instance.name,
         epoch = job.epoch,
@@ -76,11 +80,18 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
 fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Result<i32> {
     let output = &plan.output;
     let rows = (&output.topic, output.partitions.unwrap_or(input_partitions));
+    let copies = plan.repartition().is_some();
+    if copies {
+        target::ensure(plan, admin, rows.1)?;
+    }
     for (name, partitions) in [rows, (&output.ledger, 1), (&output.dead_letters, 1)] {
         admin.ensure(&TopicSpec { name, partitions, settings: &[] })?;
     }
-    if plan.overload.deadline().is_some() {
+    if copies || plan.overload.deadline().is_some() {
         admin.ensure(&TopicSpec { name: &plan.debts_topic(), partitions: 1, settings: &DEBTS_SETTINGS })?;
+    }
+    if copies {
+        return Ok(0);
     }
     let (name, wanted) = (plan.partials_topic(), plan.runtime.merge_partitions);
     let partitions = wanted.unwrap_or(input_partitions.min(SHARDS_DEFAULT_MAX));
@@ -102,12 +113,13 @@ impl Deployment {
 
     /// The writer of the stage that reads `sources` as `group`.
     pub fn writer(&self, group: &str, sources: Vec<String>) -> Writer {
-        let (plan, batch_bytes) = (&self.job.plan, self.batch_bytes);
+        let plan = &self.job.plan;
         let (rows, ledger) = (plan.output.topic.clone(), plan.output.ledger.clone());
         let (dead_letters, partials) = (plan.output.dead_letters.clone(), plan.partials_topic());
-        let topics = Topics { rows, ledger, dead_letters, partials, debts: plan.debts_topic(), sources, batch_bytes };
+        let topics = Topics { rows, ledger, dead_letters, partials, debts: plan.debts_topic(), sources };
         // No name has a colon, so no two groups and instances make the same id.
         let id = format!("{group}:{}", self.instance.name);
-        Writer::new(self.settings.clone(), &id, topics, plan.runtime.memory)
+        let settings = self.settings.clone().producing(plan.runtime.memory, self.batch_bytes);
+        Writer::new(if plan.repartition().is_some() { settings.copying() } else { settings }, &id, topics)
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::block::{Line, Offset, Records, Source};
 use crate::output::{Destination, Message};
+use crate::repartition::Placed;
 use crate::stage::{Committed, Recovery, Steer, Transaction};
 use crate::time::{Millis, Seconds};
 
@@ -65,12 +66,22 @@ impl Topics {
     }
 }
 
+/// A record that a job has repartitioned.
+#[derive(Debug)]
+pub struct Copied {
+    pub partition: usize,
+    /// Its home header.
+    pub home: Option<usize>,
+    pub value: Vec<u8>,
+}
+
 #[derive(Debug)]
 pub struct Cluster {
     pub input: Topics,
     pub partials: Topics,
     pub debts: BTreeMap<Vec<u8>, Vec<u8>>,
     pub output: Vec<(Millis, Message)>,
+    pub copies: Vec<Copied>,
     /// Both groups have the same members, and rebalance together.
     pub generation: u64,
     members: Vec<u64>,
@@ -79,7 +90,15 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(topics: usize, partitions: usize, shards: usize) -> Self {
         let (input, partials) = (Topics::new(topics, partitions), Topics::new(1, shards));
-        Self { input, partials, debts: BTreeMap::new(), output: Vec::new(), generation: 0, members: Vec::new() }
+        Self {
+            input,
+            partials,
+            debts: BTreeMap::new(),
+            output: Vec::new(),
+            copies: Vec::new(),
+            generation: 0,
+            members: Vec::new(),
+        }
     }
 
     pub fn join(&mut self, member: u64) {
@@ -103,6 +122,9 @@ impl Cluster {
     pub fn commit(&mut self, wall: Millis, stage: Stage, generation: u64, transaction: Transaction) -> bool {
         if generation != self.generation {
             return false;
+        }
+        for Placed { copy, partition, home } in transaction.copies.iter() {
+            self.copies.push(Copied { partition, home, value: copy.value.unwrap_or_default().to_vec() });
         }
         for message in transaction.messages {
             match message.to {

@@ -128,7 +128,7 @@ impl Instance {
             self.follow_group(world);
         }
         self.step_map(world)?;
-        self.step_merge(world)
+        if self.job.plan.repartition().is_some() { Ok(()) } else { self.step_merge(world) }
     }
 
     fn follow_group(&mut self, world: &mut World) {

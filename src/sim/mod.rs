@@ -15,6 +15,7 @@ use crate::output::Message;
 use crate::plan::{Job, Plan};
 use crate::time::{Millis, Now, Seconds};
 use cluster::Cluster;
+pub use cluster::Copied;
 use instance::Instance;
 
 /// Where the wall clock starts: 2024-03-01.
@@ -152,6 +153,11 @@ impl Sim {
 
     pub fn reports(&self) -> Reports {
         self.world.reports
+    }
+
+    /// The committed output of a job that repartitions.
+    pub fn copies(&self) -> &[Copied] {
+        &self.world.cluster.copies
     }
 
     /// How many debts are stored.

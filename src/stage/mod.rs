@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use crate::block::{Offset, Source};
 use crate::output::Message;
+use crate::repartition::Routed;
 
 /// Where each source ends, for a run that stops there.
 pub type Ends = BTreeMap<Source, Offset>;
@@ -31,6 +32,8 @@ pub enum Steer {
 #[derive(Debug, Default)]
 pub struct Transaction {
     pub messages: Vec<Message>,
+    /// For the output topic of a job that repartitions.
+    pub copies: Routed,
     /// Never empty: the group's check on these offsets is what stops a stale owner.
     pub offsets: Vec<(Source, Committed)>,
 }

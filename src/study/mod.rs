@@ -1,11 +1,15 @@
 //! Experiments: the loads, what is measured, and how it is shown. `dslash simulate` runs them under virtual time, and
-//! the overload benchmark applies the same measures to a real broker.
+//! `just reproduce` applies the same measures to a real broker.
 
 pub mod accuracy;
+pub mod balance;
+pub mod change;
+mod chart;
 pub mod control;
 pub mod estimates;
 pub mod loads;
 pub mod plot;
+pub mod skew;
 pub mod timeline;
 
 /// A Markdown table whose columns also line up in a terminal.

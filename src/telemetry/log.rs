@@ -86,6 +86,9 @@ impl Log {
                 let millis = (seek + overhead) * 1e3;
                 tracing::warn!("seeks and commits take {millis:.0} ms, over half of `latency_target`; it may not hold");
             }
+            Event::TargetResized { partitions } => {
+                tracing::info!("the output topic now has {partitions} partitions, which gives most keys a new home");
+            }
             Event::MissedWindow { end, records } => {
                 tracing::error!(records, "records came for the window to {} after its final rows", Rfc3339(end));
             }
@@ -107,11 +110,7 @@ impl Log {
             Fate::Expired => self.expired.count += entry.width(),
             Fate::Lost => {
                 let (partition, offsets) = (entry.source.partition, &entry.offsets);
-                tracing::error!(
-                    partition,
-                    ?offsets,
-                    "retention deleted input before it was read; its windows are inexact"
-                );
+                tracing::error!(partition, ?offsets, "retention deleted input before it was read; the output lacks it");
             }
         }
     }
@@ -124,7 +123,7 @@ impl Log {
             tracing::warn!(offsets, "shadow: input would have been shed to hold the latency target, and is read late");
         }
         if let Some(offsets) = self.expired.take() {
-            tracing::error!(offsets, "debts expired, by `max_debt` or by retention; their windows stay inexact");
+            tracing::error!(offsets, "debts expired, by `max_debt` or by retention; the output lacks them for good");
         }
         if self.tally_since.elapsed() >= REPEAT_AFTER {
             warn_of_bad_records(std::mem::take(&mut self.tally), &self.dead_letters);

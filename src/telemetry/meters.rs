@@ -98,7 +98,7 @@ impl Meters {
             debt_age: gauge("dslash_backfill_debt_age_seconds", "How long ago the oldest debt was shed."),
             imbalance: gauge(
                 "dslash_grouping_imbalance_ratio",
-                "The busiest reducer's rows over the mean, last batch.",
+                "The busiest reducer's or output partition's recent load over the mean.",
             ),
             seek: gauge("dslash_seek_seconds", "From a seek to its first record."),
             overhead: gauge("dslash_overhead_seconds", "The part of the target kept for batching and both commits."),
@@ -134,7 +134,7 @@ impl Meters {
                 self.task_wait.record(scheduled.waited);
             }
             Event::RowsWritten { rows } => self.rows.increment(rows),
-            Event::BacklogDeferred { .. } | Event::MissedWindow { .. } => {}
+            Event::BacklogDeferred { .. } | Event::TargetResized { .. } | Event::MissedWindow { .. } => {}
         }
     }
 

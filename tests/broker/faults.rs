@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_executor::block_on;
-use rdkafka::admin::{AdminOptions, NewPartitions};
+use rdkafka::admin::AdminOptions;
 use rdkafka::{Offset, TopicPartitionList};
 use rustix::process::Signal;
 
@@ -84,8 +84,7 @@ fn an_added_partition_is_read_and_cannot_reopen_a_window() {
     let job = Job::new(&topic, BY_SEVERITY);
     produce(&topic, steady(1, 0..3));
     job.drain();
-    block_on(broker::admin().create_partitions([&NewPartitions::new(&topic, 2)], &AdminOptions::new())).unwrap();
-    wait_for("the partition", || (broker::partitions(&topic) == 2).then_some(()));
+    broker::add_partitions(&topic, 2);
     produce(&topic, [(1, record(MARCH)), (1, record(MARCH + 2_500))]);
     let rules = crate::Rules { idles: true, ..RULES };
     let summary = audit(rules, &job::input(&topic), &job.drain());

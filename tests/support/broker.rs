@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
@@ -84,6 +84,21 @@ pub fn create_topic(name: &str, count: i32, settings: &[(&str, &str)]) {
     wait_for("the topic", || (partitions(name) == count).then_some(()));
 }
 
+pub fn delete_topic(name: &str) {
+    block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+}
+
+pub fn add_partitions(topic: &str, count: i32) {
+    block_on(admin().create_partitions([&NewPartitions::new(topic, count as usize)], &AdminOptions::new())).unwrap();
+    wait_for("the partitions", || (partitions(topic) == count).then_some(()));
+}
+
+/// Where each partition ends.
+pub fn ends(topic: &str) -> Vec<i64> {
+    let client: BaseConsumer = config().create().unwrap();
+    (0..partitions(topic)).map(|partition| client.fetch_watermarks(topic, partition, PATIENCE).unwrap().1).collect()
+}
+
 /// Every partition of a topic, at its start.
 pub fn from_the_start(topic: &str) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
@@ -99,6 +114,13 @@ pub fn consumer(topics: &[&str]) -> BaseConsumer {
     config.set("fetch.wait.max.ms", "50").set("fetch.queue.backoff.ms", "5");
     let consumer: BaseConsumer = config.create().unwrap();
     topics.iter().for_each(|topic| consumer.incremental_assign(&from_the_start(topic)).unwrap());
+    consumer
+}
+
+pub fn consumer_of(topic: &str, partition: i32) -> BaseConsumer {
+    let (consumer, mut list) = (consumer(&[]), TopicPartitionList::new());
+    list.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+    consumer.incremental_assign(&list).unwrap();
     consumer
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::task::{Bundle, ReduceTask};
-use crate::aggregate::{Rows, key};
+use super::task::{Bundle, Mapped, ReduceTask};
+use crate::aggregate::key;
 use crate::block::{Offset, Source};
 use crate::checkpoint::{self, Checkpoint};
 use crate::debt::Debt;
@@ -11,6 +11,7 @@ use crate::ledger::{Entry, Fate};
 use crate::output::{self, Destination, Message};
 use crate::parcel::{self, Parcel, Progress, Span, Stratum, Unread};
 use crate::plan::Job;
+use crate::repartition::{Copies, Routed, Spreader};
 use crate::stage::{Committed, Transaction};
 use crate::time::Millis;
 
@@ -27,6 +28,9 @@ const RANGES_MAX: usize = 4_000;
 pub struct Batch {
     /// What each reducer is to combine.
     bundles: Vec<Vec<Bundle>>,
+    /// Each block's copies, until they are routed.
+    copies: Vec<Copies>,
+    routed: Routed,
     bytes: usize,
     dead_letters: Vec<Message>,
     /// What the reducers made of the bundles.
@@ -46,7 +50,10 @@ impl Batch {
         self.bytes
     }
 
-    pub(super) fn add(&mut self, stratum: Option<(Source, Offset)>, bundles: Vec<Rows>, dead_letters: Vec<Message>) {
+    pub(super) fn add<R>(&mut self, stratum: Option<(Source, Offset)>, mapped: Mapped<R>) {
+        let Mapped { bundles, copies, dead_letters, .. } = mapped;
+        self.bytes += copies.bytes();
+        self.copies.extend(Some(copies).filter(|copies| !copies.hashes().is_empty()));
         self.bundles.resize_with(bundles.len(), Vec::new);
         for (reducer, bundle) in self.bundles.iter_mut().zip(bundles).filter(|(_, bundle)| bundle.count() > 0) {
             self.bytes += bundle.bytes();
@@ -59,6 +66,10 @@ impl Batch {
     /// How many rows each reducer has to combine.
     pub(super) fn loads(&self) -> Vec<u64> {
         self.bundles.iter().map(|bundles| bundles.iter().map(|(_, rows)| rows.count() as u64).sum()).collect()
+    }
+
+    pub(super) fn route(&mut self, spreader: &mut Spreader) {
+        self.routed = spreader.route(std::mem::take(&mut self.copies));
     }
 
     pub(super) fn take_reduce_tasks(&mut self, batch: u64) -> Vec<ReduceTask> {
@@ -75,7 +86,7 @@ impl Batch {
         let committed = |(progress, state): &(Progress, Checkpoint)| {
             (progress.source(), Committed { offset: progress.to, metadata: checkpoint::encode(job, state) })
         };
-        Transaction { messages, offsets: self.sources.iter().map(committed).collect() }
+        Transaction { messages, offsets: self.sources.iter().map(committed).collect(), copies: self.routed }
     }
 
     fn pack(&self, job: &Job, messages: &mut Vec<Message>) {

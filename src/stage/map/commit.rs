@@ -3,6 +3,7 @@
 use super::batch::Batch;
 use super::task::{ReduceTask, Reduced};
 use crate::block::{Offset, Source};
+use crate::checkpoint::Checkpoint;
 use crate::ledger::Entry;
 use crate::time::{Millis, NEVER, Seconds};
 
@@ -13,7 +14,7 @@ const HEARTBEAT: Seconds = 1.0;
 #[derive(Debug)]
 pub struct Receipt {
     pub entries: Vec<Entry>,
-    pub offsets: Vec<(Source, Offset)>,
+    pub offsets: Vec<(Source, Offset, Checkpoint)>,
     /// When its first block settled.
     pub opened_at: Option<Seconds>,
     pub sent_at: Seconds,
@@ -21,7 +22,7 @@ pub struct Receipt {
 
 #[derive(Debug)]
 enum Sealed {
-    Reducing { batch: Batch, reducers: usize, opened_at: Option<Seconds> },
+    Reducing { batch: Box<Batch>, reducers: usize, opened_at: Option<Seconds> },
     Committing(Receipt),
 }
 
@@ -69,7 +70,7 @@ impl Batches {
         assert!(self.sealed.is_none(), "batches commit in order");
         self.count += 1;
         (self.sealed_at, self.closed) = (now, closes);
-        let mut batch = std::mem::take(&mut self.open);
+        let mut batch = Box::new(std::mem::take(&mut self.open));
         let tasks = batch.take_reduce_tasks(self.count);
         self.sealed = Some(Sealed::Reducing { batch, reducers: tasks.len(), opened_at: self.opened_at.take() });
         tasks
@@ -87,10 +88,10 @@ impl Batches {
     pub fn take_reduced(&mut self, now: Seconds) -> Option<Batch> {
         let done = |sealed: &mut Sealed| matches!(sealed, Sealed::Reducing { batch, reducers, .. } if batch.reduced.len() == *reducers);
         let Some(Sealed::Reducing { batch, opened_at, .. }) = self.sealed.take_if(done) else { return None };
-        let offsets = batch.sources.iter().map(|(progress, _)| (progress.source(), progress.to)).collect();
+        let offsets = batch.sources.iter().map(|(it, state)| (it.source(), it.to, state.clone())).collect();
         self.sealed =
             Some(Sealed::Committing(Receipt { entries: batch.entries.clone(), offsets, opened_at, sent_at: now }));
-        Some(batch)
+        Some(*batch)
     }
 
     pub fn take_receipt(&mut self) -> Receipt {

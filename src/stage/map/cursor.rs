@@ -77,6 +77,8 @@ impl<R: Record> Cursor<R> {
             // Only settled blocks move the promise. If a delayed block did, its window could close while it
             // was still queued, and we would have made our own records late.
             self.state.promise = self.state.promise.max(times.newest - windows.lateness);
+        } else if plan.repartition().is_some() {
+            self.close_gap(Millis::MAX, batch);
         }
         let stratum = self.sampling.settle(&entry, mapped.times);
         self.add_rows(plan, mapped, stratum, batch);
@@ -88,7 +90,7 @@ impl<R: Record> Cursor<R> {
         if let Some(pane) = mapped.bundles.iter().flat_map(|rows| rows.iter()).map(|(pane, ..)| pane).max() {
             self.state.last_window_end = self.state.last_window_end.max(plan.windows.last_end(pane));
         }
-        batch.add(stratum.map(|from| (self.source, from)), mapped.bundles, mapped.dead_letters);
+        batch.add(stratum.map(|from| (self.source, from)), mapped);
     }
 
     fn record(&mut self, entry: Entry) {

@@ -95,7 +95,7 @@ impl<R: Record> MapStage<R> {
         let short = self.admission.costs.time_for(offsets) < TIME_AHEAD * self.admission.task_time();
         (tasks <= runtime.workers || (tasks < TASKS_AHEAD * runtime.workers && short))
             && self.sources.values().map(Reading::mapping_bytes).sum::<usize>() < runtime.memory.mapping()
-            && self.batches.open.bytes() < runtime.memory.batch()
+            && self.batches.open.bytes() < self.job.plan.batch_bytes()
     }
 
     /// Gives the workers the oldest admitted blocks, and fills what room is left with the oldest debts.

@@ -1,4 +1,4 @@
-//! The map stage: input offsets to parcels, ledger rows and dead letters, in the first transaction.
+//! The map stage: input offsets to parcels or copies, ledger rows and dead letters, in the first transaction.
 //!
 //! After anything that puts uncommitted work in doubt (a revocation, a failed commit, a truncated log) it drops
 //! that work and takes its sources up again from their committed offsets. That costs a replay of two batches at
@@ -6,10 +6,13 @@
 
 mod backfill;
 mod batch;
+mod combiner;
 mod commit;
+mod copier;
 mod cursor;
 mod debts;
 mod dispatch;
+mod drain;
 mod feed;
 mod idle;
 mod reading;
@@ -33,11 +36,13 @@ use crate::event::Event;
 use crate::fault::Fault;
 use crate::ledger::{Entry, Fate};
 use crate::plan::Job;
+use crate::repartition::Spreader;
 use crate::time::{Millis, Now, Seconds};
 use commit::Batches;
 use cursor::Cursor;
 use debts::Debts;
 use dispatch::{Class, Repaying, Running};
+use drain::Drain;
 use feed::Feed;
 use idle::{IdleClock, Quiet};
 use reading::Reading;
@@ -57,7 +62,9 @@ pub enum Action<R> {
 pub struct MapStage<R> {
     job: Arc<Job>,
     /// Set for a run that drains, which never sheds and is never idle.
-    drain: Option<Ends>,
+    drain: Option<Drain>,
+    /// Set for a job that repartitions.
+    spreader: Option<Spreader>,
     owned: BTreeSet<Source>,
     /// The owned sources that have been taken up.
     sources: BTreeMap<Source, Reading<R>>,
@@ -85,8 +92,9 @@ impl<R: Record> MapStage<R> {
         Self {
             admission: Admission::new(&job.plan, drain.is_some(), seed),
             batches: Batches::new(job.plan.overload.commit_interval.as_secs_f64()),
+            spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
             job,
-            drain,
+            drain: drain.map(Drain::new),
             owned: BTreeSet::new(),
             sources: BTreeMap::new(),
             lease: 0,
@@ -175,7 +183,7 @@ impl<R: Record> MapStage<R> {
             if offset < log.start {
                 cursor.unsettled.push_bare(Entry::bare(source, offset..log.start, Fate::Lost));
             }
-            let stop = self.drain.as_ref().map_or(Offset::MAX, |ends| ends.get(&source).copied().unwrap_or(0));
+            let stop = self.drain.as_ref().map_or(Offset::MAX, |drain| drain.end(source));
             let (feed, quiet) = (Feed::new(source, offset.max(log.start)), Quiet::new(now.steady, log.end));
             let (log_start, taken_up_at) = (log.start, now.wall);
             let reading = Reading { source, feed, cursor, backfill: None, quiet, log_start, taken_up_at, stop };
@@ -196,6 +204,22 @@ impl<R: Record> MapStage<R> {
         super::raise(&mut self.partitions, partitions);
     }
 
+    /// The output topic of a job that repartitions now has this many partitions.
+    pub fn handle_target(&mut self, partitions: usize) {
+        if self.spreader.as_mut().is_some_and(|spreader| spreader.resize(partitions)) {
+            self.actions.push_back(Action::Report(Event::TargetResized { partitions }));
+        }
+    }
+
+    /// What a drain waits for, in a job that has no merge stage to end it.
+    fn undrained(&self) -> Option<impl Iterator<Item = &Source>> {
+        self.drain.as_ref().filter(|_| self.spreader.is_some()).map(|drain| drain.left.keys())
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.undrained().is_some_and(|mut left| left.next().is_none())
+    }
+
     fn least_promise(&self) -> Option<Millis> {
         self.sources.values().map(|reading| reading.cursor.state.promise).min()
     }
@@ -209,14 +233,18 @@ impl<R: Record> MapStage<R> {
         }
     }
 
-    /// Whether an idle source needs to know, by [`Self::handle_peers`], how far other instances have got.
+    /// Whether an idle source or a drain needs to know, by [`Self::handle_peers`], how far other instances have got.
     pub fn needs_peers(&self) -> bool {
-        self.sources.len() < Source::all(&self.partitions).count()
-            && self.sources.values().any(|reading| reading.cursor.state.idle)
+        let has_peers = self.sources.len() < Source::all(&self.partitions).count();
+        (has_peers && self.sources.values().any(|reading| reading.cursor.state.idle))
+            || self.undrained().is_some_and(|mut left| left.any(|source| !self.owned.contains(source)))
     }
 
     pub fn handle_peers(&mut self, asked_at: Seconds, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {
         self.peers = (asked_at, recover::checkpoints(&self.job, committed)?);
+        if let Some(drain) = &mut self.drain {
+            self.peers.1.iter().for_each(|(at, state)| drain.handle_committed(*at, committed[at].offset, state));
+        }
         Ok(())
     }
 
@@ -257,7 +285,8 @@ impl<R: Record> MapStage<R> {
         if outcome != Outcome::Committed {
             return self.start_over();
         }
-        for (source, offset) in receipt.offsets {
+        for (source, offset, state) in receipt.offsets {
+            self.drain.iter_mut().for_each(|drain| drain.handle_committed(source, offset, &state));
             self.admission.handle_committed(source, offset);
         }
         if let Some(opened_at) = receipt.opened_at.filter(|opened_at| opened_at.is_finite()) {

@@ -1,17 +1,18 @@
-//! What workers do. A map task decodes, filters and combines one block; a reduce task combines a batch's share.
+//! What workers do. A map task combines or copies one block; a reduce task combines a batch's share.
 //!
 //! Apart from which reducer gets a row, a result depends on the task alone, and not on the worker or the time.
 
 use std::sync::Arc;
 
-use crate::aggregate::{Rows, Table, key};
+use super::combiner::Combiner;
+use super::copier;
+use crate::aggregate::{Rows, Table};
 use crate::block::{Offset, Record, Records, Source, Ticket};
-use crate::format::{self, Value};
-use crate::grouping::Grouper;
-use crate::ledger::{Entry, Fate, Reason, Rejection, Tally};
-use crate::output::{self, Message};
-use crate::plan::Job;
-use crate::time::{Millis, NEVER, Rfc3339};
+use crate::ledger::{Entry, Fate, Tally};
+use crate::output::Message;
+use crate::plan::{Job, Work};
+use crate::repartition::Copies;
+use crate::time::Millis;
 
 #[derive(Debug)]
 pub struct MapTask<R> {
@@ -32,6 +33,8 @@ pub struct Mapped<R> {
     pub dead_letters: Vec<Message>,
     /// The combined rows, for each reducer.
     pub bundles: Vec<Rows>,
+    /// What a job that repartitions has in their place.
+    pub copies: Copies,
     /// Of the records that had a good time and were not late, filtered or not.
     pub times: Option<Times>,
     pub oldest_timestamp: Option<Millis>,
@@ -83,152 +86,19 @@ impl ReduceTask {
 #[derive(Debug)]
 pub struct Mapper {
     job: Arc<Job>,
-    grouper: Grouper,
-    table: Table,
-    key: Vec<u8>,
-}
-
-/// The record loop's view of event time.
-struct Clock {
-    promise: Millis,
-    before: Millis,
-    wall: Millis,
-    times: Option<Times>,
-    /// The last pane computed. Most records fall in it, which spares them a division.
-    pane: Millis,
-}
-
-enum Kept {
-    Empty,
-    Filtered,
-    Counted,
+    combiner: Option<Combiner>,
 }
 
 impl Mapper {
     pub fn new(job: Arc<Job>) -> Self {
-        let grouper = Grouper::new(job.plan.aggregate.grouping, job.plan.runtime.workers);
-        Self { job, grouper, table: Table::default(), key: Vec::new() }
+        Self { job, combiner: None }
     }
 
     pub fn map<R: Record>(&mut self, task: MapTask<R>) -> Mapped<R> {
-        let job = Arc::clone(&self.job);
-        let source = task.ticket.source;
-        let mut slots = job.plan.input.decoder.slots();
-        let mut clock = Clock { promise: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
-        let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
-        for record in task.records.as_slice() {
-            let timestamp = record.timestamp();
-            oldest = oldest.min(timestamp.unwrap_or(Millis::MAX));
-            match self.map_record(&job, source, record, timestamp, &mut slots, &mut clock) {
-                Ok(Kept::Counted) => tally.counted += 1,
-                Ok(Kept::Filtered) => tally.filtered += 1,
-                Ok(Kept::Empty) => tally.empty += 1,
-                Err(rejection) => {
-                    *(if rejection.reason == Reason::Late { &mut tally.late } else { &mut tally.rejected }) += 1;
-                    dead_letters.push(output::dead_letter(&job, source, record, &rejection));
-                }
-            }
-        }
-        let mut bundles: Vec<Rows> = (0..job.plan.runtime.workers).map(|_| Rows::default()).collect();
-        for (pane, key, state) in self.table.rows().iter() {
-            bundles[self.grouper.route(key::hash(key))].push(pane, key, state.clone());
-        }
-        self.table.clear();
-        let oldest_timestamp = (oldest < Millis::MAX).then_some(oldest);
-        Mapped { task, tally, dead_letters, bundles, times: clock.times, oldest_timestamp }
-    }
-
-    /// A record takes the first fate that fits: empty, malformed, filtered, no time, future, late, counted.
-    #[inline]
-    fn map_record<'a>(
-        &mut self,
-        job: &'a Job,
-        source: Source,
-        record: &'a impl Record,
-        timestamp: Option<Millis>,
-        slots: &mut [Value<'a>],
-        clock: &mut Clock,
-    ) -> Result<Kept, Rejection> {
-        let input = &job.plan.input;
-        let body = format::trim(record.value().unwrap_or_default());
-        if body.is_empty() {
-            return Ok(Kept::Empty);
-        }
-        input.decoder.decode(body, slots)?;
-        input.decoder.decode_envelope(record, &input.topics[source.topic], source.partition, slots);
-        let pane = clock.admit(job, timestamp, slots);
-        if input.filter.as_ref().is_some_and(|filter| !filter.accepts(slots)) {
-            return Ok(Kept::Filtered);
-        }
-        let pane = pane.map_err(|fault| fault.rejection(job))?;
-        key::encode(job.plan.aggregate.group_by.iter().map(|part| slots[part.slot]), &mut self.key)?;
-        self.table.state(pane, &self.key).seen += 1;
-        Ok(Kept::Counted)
-    }
-}
-
-impl Clock {
-    /// Moves time on by a record, and returns the record's pane.
-    #[inline]
-    fn admit(&mut self, job: &Job, timestamp: Option<Millis>, slots: &[Value<'_>]) -> Result<Millis, BadTime> {
-        let (input, windows) = (&job.plan.input, job.plan.windows);
-        let (time, present) = match &input.time {
-            Some(time) if slots[time.slot] == Value::Null => return Err(BadTime::Missing),
-            Some(time) => {
-                let present = timestamp.map_or(self.wall, |timestamp| timestamp.min(self.wall));
-                (time.format.read(slots[time.slot]).ok_or(BadTime::Unreadable)?, present)
-            }
-            None => (timestamp.ok_or(BadTime::Missing)?, self.wall),
-        };
-        if time > present + input.max_ahead {
-            return Err(BadTime::Future(time));
-        }
-        if !(self.pane..self.pane + windows.every).contains(&time) {
-            self.pane = windows.pane(time);
-        }
-        if self.pane >= self.before {
-            return Err(BadTime::PastDebt(time));
-        }
-        if self.pane + windows.every <= self.promise {
-            return Err(BadTime::Late(time));
-        }
-        self.promise = self.promise.max(time - windows.lateness);
-        let times = self.times.get_or_insert(Times { first: time, oldest: time, newest: NEVER });
-        (times.oldest, times.newest) = (times.oldest.min(time), times.newest.max(time));
-        Ok(self.pane)
-    }
-}
-
-/// Not yet a rejection: the filter may still drop the record, and then no words are needed.
-enum BadTime {
-    Missing,
-    Unreadable,
-    Future(Millis),
-    PastDebt(Millis),
-    Late(Millis),
-}
-
-impl BadTime {
-    #[cold]
-    fn rejection(self, job: &Job) -> Rejection {
-        let what = job.plan.input.time.as_ref().map(|time| format!("field `{}`", time.field.label()));
-        let what = what.as_deref().unwrap_or("the Kafka timestamp");
-        match self {
-            BadTime::Missing => Rejection::new(Reason::NoTime, format_args!("{what} is missing or null")),
-            BadTime::Unreadable => {
-                Rejection::new(Reason::NoTime, format_args!("{what} is not a time in the job's `time.format`"))
-            }
-            BadTime::Future(time) => {
-                Rejection::new(Reason::Future, format_args!("{} is more than `time.max_ahead` ahead", Rfc3339(time)))
-            }
-            BadTime::PastDebt(time) => {
-                let why = "more than `lateness` past the window of the record that followed its shed range";
-                Rejection::new(Reason::Future, format_args!("{} is {why}", Rfc3339(time)))
-            }
-            BadTime::Late(time) => {
-                let (end, time) = (Rfc3339(job.plan.windows.first_end(time)), Rfc3339(time));
-                Rejection::new(Reason::Late, format_args!("{time} is in the window to {end}, which had closed"))
-            }
+        let job = &*self.job;
+        match &job.plan.work {
+            Work::Aggregate(_) => self.combiner.get_or_insert_with(|| Combiner::new(job)).map(job, task),
+            Work::Repartition(repartition) => copier::map(job, repartition, task),
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::admission::Position;
 use crate::block::{Record, Source};
 use crate::event::Event;
 use crate::grouping;
+use crate::repartition::Spreader;
 use crate::time::{Millis, NEVER, Now, Seconds};
 
 /// Admission looks at every source, so it runs at most this often, however many events there are.
@@ -143,7 +144,7 @@ impl<R: Record> MapStage<R> {
 
     fn seal_at(&self) -> Option<Seconds> {
         let due_at = self.batches.due_at(self.closes()).filter(|_| !self.sources.is_empty())?;
-        let full = self.batches.open.bytes() >= self.job.plan.runtime.memory.batch() / 2;
+        let full = self.batches.open.bytes() >= self.job.plan.batch_bytes() / 2;
         Some(if full { f64::NEG_INFINITY } else { due_at })
     }
 
@@ -153,8 +154,9 @@ impl<R: Record> MapStage<R> {
             let batch = &mut self.batches.open;
             self.sources.values_mut().for_each(|reading| reading.cursor.seal(batch));
             batch.partitions.clone_from(&self.partitions);
-            let grouped = grouping::imbalance(&batch.loads()).map(|imbalance| Event::Grouped { imbalance });
-            self.actions.extend(grouped.map(Action::Report));
+            self.spreader.iter_mut().for_each(|spreader| batch.route(spreader));
+            let imbalance = self.spreader.as_ref().map_or(grouping::imbalance(&batch.loads()), Spreader::imbalance);
+            self.actions.extend(imbalance.map(|imbalance| Action::Report(Event::Grouped { imbalance })));
             self.actions.extend(self.batches.seal(now.steady, closes).into_iter().map(Action::Reduce));
         }
         self.actions.extend(self.batches.take_reduced(now.steady).map(Action::Commit));

@@ -1,11 +1,9 @@
-//! Where the results go: the terminal, and the marked places of `docs/overload.md`.
+//! Where the results go: the terminal, and the marked places of a page of `docs/`.
 
 use std::path::{Path, PathBuf};
 
-use dslash::study::plot::Plot;
-
-#[derive(Default)]
 pub struct Page {
+    pub name: &'static str,
     pub missed: bool,
 }
 
@@ -17,16 +15,16 @@ impl Page {
     /// Replaces what stands between `<!-- name -->` and `<!-- end -->`.
     pub fn write(&self, name: &str, table: &str) {
         println!("\n{table}");
-        let (path, mark) = (docs().join("overload.md"), format!("<!-- {name} -->\n"));
+        let (path, mark) = (docs().join(format!("{}.md", self.name)), format!("<!-- {name} -->\n"));
         let text = std::fs::read_to_string(&path).unwrap();
         let (before, rest) = text.split_once(&mark).unwrap_or_else(|| panic!("the page has no place for {name}"));
         let after = &rest[rest.find("<!-- end -->").unwrap()..];
         std::fs::write(path, [before, &mark, table, after].concat()).unwrap();
     }
 
-    pub fn draw(&self, name: &str, plot: &Plot<'_>) {
+    pub fn draw(&self, name: &str, svg: &str) {
         std::fs::create_dir_all(docs().join("plots")).unwrap();
-        std::fs::write(docs().join(format!("plots/{name}.svg")), plot.svg()).unwrap();
+        std::fs::write(docs().join(format!("plots/{name}.svg")), svg).unwrap();
     }
 
     /// The table cell for a target.

@@ -9,8 +9,8 @@ use dslash::study::timeline::quantile;
 use rdkafka::Message;
 use serde_json::{Value, json};
 
+use super::rig;
 use crate::page::{Page, ms, ratio};
-use crate::rig;
 use crate::support::audit::{Rules, audit, int, millis};
 use crate::support::{broker, job};
 

@@ -5,8 +5,8 @@ use dslash::study::plot::{POINTS, Plot};
 use dslash::study::timeline::{Figures, quantile};
 use dslash::study::{percent, table};
 
+use super::rig::{self, Rig};
 use crate::page::{Page, ms, ratio};
-use crate::rig::{self, Rig};
 use crate::support::broker;
 
 const BURST: f64 = 20.0;
@@ -98,7 +98,7 @@ pub fn goodput(page: &mut Page) {
     add(page, "tweets, at the peak", 1.0, 0.8, figures);
     let (title, runs) =
         ("The peak of the tweets: real broker, with a 1 s target", [("deadline", timeline.series(POINTS))]);
-    page.draw("tweets", &Plot { title, capacity: rig.capacity, target: 1.0, runs: &runs });
+    page.draw("tweets", &Plot { title, capacity: rig.capacity, target: 1.0, runs: &runs }.svg());
 
     // The filter does its work twice for the records from this time on.
     let (rig, test) = (Rig::filtering(), rig::costly_test());

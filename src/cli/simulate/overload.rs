@@ -1,14 +1,11 @@
-//! `dslash simulate`
+//! `dslash simulate overload`
 
-use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Context;
-
-use super::Usage;
+use super::{print, save_plot};
+use crate::cli::Usage;
 use crate::plan::Control;
 use crate::study::control::{Comparison, Setup};
-use crate::study::estimates::Study;
 use crate::study::loads::{Load, Shape};
 use crate::study::plot::Plot;
 use crate::study::table;
@@ -19,31 +16,7 @@ const RECORDS_MAX: u64 = 20_000_000;
 const SECONDS_MAX: Seconds = 21_600.0;
 
 #[derive(Debug, clap::Args)]
-#[command(args_conflicts_with_subcommands = true)]
-pub struct Args {
-    #[command(subcommand)]
-    study: Option<Command>,
-    #[command(flatten)]
-    overload: Overload,
-}
-
-#[derive(Debug, clap::Subcommand)]
-enum Command {
-    /// Compare the controllers under loads, beside the optimum (the default)
-    Overload(Overload),
-    /// Compare the estimates of a long burst with the true counts
-    Estimates {
-        /// How many windows
-        #[arg(long, default_value_t = 1_000, value_parser = clap::value_parser!(u64).range(1..))]
-        windows: u64,
-        /// The same seed gives the same figures
-        #[arg(long, default_value_t = 0)]
-        seed: u64,
-    },
-}
-
-#[derive(Debug, clap::Args)]
-struct Overload {
+pub struct Overload {
     /// Loads, with commas between [default: all, unless there is a trace]
     #[arg(long, value_delimiter = ',')]
     load: Vec<Shape>,
@@ -80,10 +53,10 @@ struct Overload {
     commit: Seconds,
     /// The same seed gives the same figures
     #[arg(long, default_value_t = 0)]
-    seed: u64,
+    pub seed: u64,
     /// The folder for the plots, one SVG file for each load
     #[arg(long, value_name = "FOLDER", default_value = "plots")]
-    out: PathBuf,
+    pub out: PathBuf,
 }
 
 fn seconds(text: &str) -> Result<Seconds, String> {
@@ -95,21 +68,13 @@ fn positive(text: &str) -> Result<f64, String> {
     text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("use a number above 0".into())
 }
 
-pub fn main(args: &Args) -> anyhow::Result<()> {
-    match &args.study {
-        None => args.overload.run(),
-        Some(Command::Overload(overload)) => overload.run(),
-        Some(Command::Estimates { windows, seed }) => print(&Study::run(*windows, *seed).table()),
-    }
-}
-
-fn print(text: &str) -> anyhow::Result<()> {
-    std::io::stdout().write_all(text.as_bytes()).context("cannot write to stdout")
-}
-
 impl Overload {
+    pub fn names_a_load(&self) -> bool {
+        !self.load.is_empty() || self.trace.is_some()
+    }
+
     fn loads(&self) -> Result<Vec<(String, Load)>, Usage> {
-        let mut loads: Vec<_> = if self.load.is_empty() && self.trace.is_none() {
+        let mut loads: Vec<_> = if !self.names_a_load() {
             Load::all(self.duration, self.seed).collect()
         } else {
             self.load.iter().map(|&shape| (shape.name(), Load::new(shape, self.duration, self.seed))).collect()
@@ -133,23 +98,19 @@ impl Overload {
         Ok(loads)
     }
 
-    fn run(&self) -> anyhow::Result<()> {
+    pub fn run(&self) -> anyhow::Result<()> {
         let &Self { target, batch_interval, seek, commit, seed, .. } = self;
         let capacity = self.capacity.into();
         let setup = Setup { capacity, target, window: 1.0, batch_interval, seek, commit, seed };
-        let (loads, folder) = (self.loads()?, &self.out);
+        let loads = self.loads()?;
         let is_wanted = |name: &&str| self.control.iter().any(|wanted| wanted == name);
         let controls: Vec<&str> = Control::NAMES.iter().map(|&(name, _)| name).filter(is_wanted).collect();
         let mut rows = Vec::new();
         for (name, load) in loads {
             let comparison = Comparison::run(&setup, &controls, &load).map_err(Usage::new)?;
             rows.extend(comparison.rows(&name));
-            let (title, path) =
-                (format!("{name}: simulated, with a {target} s target"), folder.join(format!("{name}.svg")));
-            let svg = Plot { title: &title, capacity, target, runs: &comparison.series }.svg();
-            let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, svg));
-            written.with_context(|| format!("cannot write {}", path.display()))?;
-            tracing::info!("drew {}", path.display());
+            let title = format!("{name}: simulated, with a {target} s target");
+            save_plot(&self.out, &name, &Plot { title: &title, capacity, target, runs: &comparison.series }.svg())?;
         }
         print(&table(Comparison::HEADS, rows))
     }

@@ -1,20 +1,15 @@
-//! The calls that rdkafka offers only as raw bindings. All of the edge's `unsafe` is here.
-//!
-//! Batch consume is the reason: a `poll` for each record costs more than all else that dslash does with it.
-
-#![allow(unsafe_code)]
+//! Batch consume. A `poll` for each record costs more than all else that dslash does with it.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{self, NonNull};
-use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-use super::client::RECORD_OVERHEAD;
-use crate::block::{Offset, Record};
+use crate::block::{Header, Offset, Record};
+use crate::kafka::client::RECORD_OVERHEAD;
 use crate::time::Millis;
 
 type Wake = Box<dyn Fn() + Send + Sync>;
@@ -163,16 +158,23 @@ impl Record for Message {
         unsafe { self.bytes(self.raw().payload, self.raw().len) }
     }
 
-    fn header(&self, name: &str) -> Option<&[u8]> {
-        const OK: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
-        let name = CString::new(name).ok()?;
-        let (mut headers, mut value, mut length) = (ptr::null_mut(), ptr::null(), 0);
-        // SAFETY: the message owns its headers, and they own the value.
-        unsafe {
-            let found = sys::rd_kafka_message_headers(self.0.as_ptr(), &mut headers) == OK
-                && sys::rd_kafka_header_get_last(headers, name.as_ptr(), &mut value, &mut length) == OK;
-            if found { self.bytes(value, length) } else { None }
-        }
+    fn headers(&self) -> Option<impl Iterator<Item = Header<'_>>> {
+        let mut headers = ptr::null_mut();
+        // SAFETY: the message is live, and owns the headers, which it keeps until it is destroyed.
+        let count = match unsafe { sys::rd_kafka_message_headers(self.0.as_ptr(), &mut headers) } {
+            // SAFETY: as above.
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => unsafe { sys::rd_kafka_header_cnt(headers) },
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__NOENT => 0,
+            _ => return None,
+        };
+        Some((0..count).map(move |index| {
+            let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
+            // SAFETY: the index is below the count, so all three are written, and point into the message's headers.
+            unsafe {
+                sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut length);
+                (CStr::from_ptr(name).to_bytes(), self.bytes(value, length))
+            }
+        }))
     }
 
     fn footprint(&self) -> usize {
@@ -184,46 +186,5 @@ impl Drop for Message {
     fn drop(&mut self) {
         // SAFETY: we own the message, and its client is never destroyed.
         unsafe { sys::rd_kafka_message_destroy(self.0.as_ptr()) }
-    }
-}
-
-/// How many events are waiting for a consumer's `poll`, which serves one a call and does not say if it found one.
-pub fn events_waiting<C: ClientContext>(client: &Client<C>) -> usize {
-    // SAFETY: the handle is live, the queue is checked for null, and only our reference to it is destroyed.
-    unsafe {
-        let Some(queue) = NonNull::new(sys::rd_kafka_queue_get_consumer(client.native_ptr())) else { return 0 };
-        let length = sys::rd_kafka_queue_length(queue.as_ptr());
-        sys::rd_kafka_queue_destroy(queue.as_ptr());
-        length
-    }
-}
-
-/// Half of the id that the cluster gave a topic when it was created.
-pub fn topic_id<C: ClientContext>(client: &Client<C>, topic: &str, timeout: Duration) -> Option<u64> {
-    let topic = CString::new(topic).ok()?;
-    // SAFETY: each object is checked for null where librdkafka may return it, read only while its event lives,
-    // and destroyed once. A reply that comes after its queue is destroyed is dropped by librdkafka.
-    unsafe {
-        let queue = sys::rd_kafka_queue_new(client.native_ptr());
-        let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut topic.as_ptr(), 1);
-        sys::rd_kafka_DescribeTopics(client.native_ptr(), topics, ptr::null(), queue);
-        sys::rd_kafka_TopicCollection_destroy(topics);
-        let event = sys::rd_kafka_queue_poll(queue, timeout.as_millis() as i32);
-        let id = NonNull::new(event).and_then(|event| {
-            let result = sys::rd_kafka_event_DescribeTopics_result(event.as_ptr());
-            if result.is_null()
-                || sys::rd_kafka_event_error(event.as_ptr()) != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR
-            {
-                return None;
-            }
-            let mut count = 0;
-            let descriptions = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
-            (count == 1 && sys::rd_kafka_TopicDescription_error(*descriptions).is_null()).then(|| {
-                sys::rd_kafka_Uuid_least_significant_bits(sys::rd_kafka_TopicDescription_topic_id(*descriptions)) as u64
-            })
-        });
-        sys::rd_kafka_event_destroy(event);
-        sys::rd_kafka_queue_destroy(queue);
-        id
     }
 }

@@ -6,8 +6,8 @@ use dslash::study::loads::Load;
 use dslash::study::plot::Plot;
 use dslash::study::table;
 
+use super::rig;
 use crate::page::Page;
-use crate::rig;
 
 pub const SETUP: Setup =
     Setup { capacity: 2_000.0, target: 6.0, window: 1.0, batch_interval: None, seek: 0.02, commit: 0.015, seed: 0 };
@@ -20,7 +20,10 @@ pub fn run(page: &mut Page) {
         rows.extend(comparison.rows(&name));
         if name == "slashdot" {
             let title = "The Slashdot load: simulated, with a 6 s target";
-            page.draw(&name, &Plot { title, capacity: SETUP.capacity, target: SETUP.target, runs: &comparison.series });
+            page.draw(
+                &name,
+                &Plot { title, capacity: SETUP.capacity, target: SETUP.target, runs: &comparison.series }.svg(),
+            );
         }
     }
     page.write("simulated", &table(Comparison::HEADS, rows));

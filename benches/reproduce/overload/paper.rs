@@ -6,10 +6,10 @@ use dslash::study::loads::{Load, Shape};
 use dslash::study::plot::{POINTS, Plot};
 use dslash::study::{percent, table};
 
+use super::rig::{self, Rig};
+use super::simulated::SETUP;
+use super::target;
 use crate::page::{Page, ratio};
-use crate::rig::{self, Rig};
-use crate::simulated::SETUP;
-use crate::target;
 
 /// A figure agrees if it is within this factor of the paper's.
 const CLOSE: f64 = 1.25;
@@ -96,7 +96,7 @@ fn delaying(page: &mut Page, rig: &Rig) -> Vec<Claim> {
         comparison.series.push((control, timeline.series(POINTS)));
     }
     let title = "The alternating load: real broker, with a 6 s target";
-    page.draw("alternating", &Plot { title, capacity: rig.capacity, target: 6.0, runs: &comparison.series });
+    page.draw("alternating", &Plot { title, capacity: rig.capacity, target: 6.0, runs: &comparison.series }.svg());
     let [_, ps, psd, deadline] = comparison.figures[..] else { unreachable!("there were four runs") };
     let is_best = deadline.on_time > ps.on_time.max(psd.on_time) && deadline.goodput() >= 0.88 && deadline.p99 <= 6_000;
     let verdict = page.check(is_best && psd.dropped() < ps.dropped());

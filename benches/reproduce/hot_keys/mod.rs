@@ -1,0 +1,13 @@
+//! The experiments of `docs/hot-keys.md`.
+
+mod consumers;
+pub mod copying;
+mod reducers;
+mod simulated;
+
+pub const EXPERIMENTS: &[crate::Experiment] = &[
+    ("groupings", simulated::run),
+    ("consumers", consumers::run),
+    ("copying", copying::run),
+    ("reducers", reducers::run),
+];

@@ -1,0 +1,18 @@
+//! The experiments of `docs/overload.md`. `DSLASH_DATA` is the folder with `tweet-rate.txt`, and `DSLASH_BENCH_COST`
+//! changes the usual `extra_cost`.
+
+mod backfill;
+mod paper;
+mod rig;
+mod simulated;
+mod target;
+
+pub const EXPERIMENTS: &[crate::Experiment] = &[
+    ("simulated", simulated::run),
+    ("bursts", target::bursts),
+    ("goodput", target::goodput),
+    ("calm", target::calm),
+    ("backfill", backfill::repayment),
+    ("coverage", backfill::coverage),
+    ("paper", paper::run),
+];

@@ -1,0 +1,67 @@
+//! `dslash analyze`
+
+use anyhow::Context;
+
+use super::{Usage, print};
+use crate::analysis::{Report, Sample};
+use crate::format::{Field, Format};
+use crate::kafka::{self, Admin};
+use crate::plan::Connection;
+use crate::runtime::clock;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Kafka brokers, with commas between
+    #[arg(long, value_delimiter = ',', default_value = "localhost:9092")]
+    brokers: Vec<String>,
+    /// The topic. Nothing is written, and no offset is committed
+    #[arg(long, value_parser = topic)]
+    topic: String,
+    /// The field to take as the key, as in a job file
+    #[arg(long, value_name = "FIELD", default_value = "@key", value_parser = Field::parse)]
+    key: Field,
+    /// The format of the values, if the key is a field of them
+    #[arg(long, default_value = "json", value_parser = Format::NAMES.map(|(name, _)| name))]
+    format: String,
+    /// Try the groupings over this many partitions [default: the topic's]
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..=10_000))]
+    partitions: Option<i32>,
+    /// About how many recent records to read
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(i64).range(1..=20_000_000))]
+    records: i64,
+    /// How many keys to list
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1_000))]
+    top: u16,
+    /// A librdkafka setting, as in a job's kafka.properties; may be repeated
+    #[arg(short = 'X', long, value_name = "NAME=VALUE")]
+    property: Vec<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+fn topic(name: &str) -> Result<String, &'static str> {
+    crate::config::is_kafka_name(name).then(|| name.into()).ok_or("use letters, digits, `.`, `_` and `-`")
+}
+
+/// Not left to clap, whose error would show the value, which may be a password.
+fn property(text: &str) -> Result<(String, String), Usage> {
+    let (name, value) = text.split_once('=').ok_or_else(|| Usage::new("`--property` takes NAME=VALUE"))?;
+    kafka::check_property(name, value).map_err(|cause| Usage::new(format_args!("`--property`: {cause}")))?;
+    Ok((name.into(), value.into()))
+}
+
+pub fn main(args: &Args) -> anyhow::Result<()> {
+    let properties = args.property.iter().map(|text| property(text)).collect::<Result<_, _>>()?;
+    let (connection, topic) = (Connection { brokers: args.brokers.clone(), properties }, &*args.topic);
+    let partitions = Admin::new(&connection)?.partitions(topic)?;
+    let partitions = partitions.with_context(|| format!("topic `{topic}` does not exist"))?;
+    let format = Format::NAMES.iter().find(|(name, _)| *name == args.format).expect("clap has checked the name").1;
+
+    let mut sample = Sample::new(topic, partitions as usize, &args.key, format);
+    let add = |partition, record: &kafka::Message| sample.add(partition, record);
+    let read = kafka::recent::read(&connection, (topic, partitions), args.records, clock::now().wall, add)?;
+    sample.even_out(&read);
+    let report = Report::new(&sample, args.partitions.unwrap_or(partitions) as usize, args.top.into());
+    print(&if args.json { serde_json::to_string(&report)? + "\n" } else { report.to_string() })
+}

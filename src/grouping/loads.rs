@@ -1,0 +1,48 @@
+//! What one sender has sent each receiver.
+
+use super::sweep::Sweep;
+
+/// Decay leaves a receiver's lead or lag of this many items alone. Forgiving even one at each halving would add up, for
+/// a receiver that is always a little ahead.
+const REMEMBERED: i64 = 16;
+
+/// Only the differences between loads matter.
+#[derive(Debug)]
+pub struct Loads {
+    loads: Vec<i64>,
+    sweep: Sweep,
+}
+
+impl Loads {
+    pub fn new(receivers: usize) -> Self {
+        Self { loads: vec![0; receivers], sweep: Sweep::new() }
+    }
+
+    #[inline]
+    pub fn add(&mut self, receiver: usize) {
+        self.loads[receiver] += 1;
+    }
+
+    /// On a tie, the first, which keeps a key at home.
+    #[inline]
+    pub fn least(&self, candidates: &[usize]) -> usize {
+        candidates.iter().copied().min_by_key(|&receiver| self.loads[receiver]).unwrap_or(0)
+    }
+
+    /// On a tie, `home`.
+    #[inline]
+    pub fn least_of_all(&mut self, home: Option<usize>) -> usize {
+        let least = self.sweep.find(&self.loads, |&load| load);
+        self.least(&[home.unwrap_or(least), least])
+    }
+
+    /// Halves each load's distance from the mean, so that an old imbalance is not paid back as a new one.
+    pub fn decay(&mut self) {
+        let mean = self.loads.iter().sum::<i64>() / self.loads.len() as i64;
+        for load in &mut self.loads {
+            let lead = *load - mean;
+            *load = lead - (lead - lead.clamp(-REMEMBERED, REMEMBERED)) / 2;
+        }
+        self.sweep = Sweep::new();
+    }
+}

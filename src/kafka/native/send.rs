@@ -1,0 +1,87 @@
+//! Producing with what rdkafka's own call lacks: a topic that is looked up once, and header names as bytes.
+
+use std::ffi::{CString, c_int};
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+
+use rdkafka::ClientContext;
+use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Field};
+use rdkafka::client::Client;
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+
+use crate::block::Header;
+use crate::repartition::Copy;
+
+/// A topic of a producer whose messages carry no opaque value.
+pub struct Outlet<'a> {
+    client: NonNull<sys::rd_kafka_t>,
+    topic: NonNull<sys::rd_kafka_topic_t>,
+    _client: PhantomData<&'a ()>,
+}
+
+fn raw(bytes: Option<&[u8]>) -> (*const u8, usize) {
+    bytes.map_or((ptr::null(), 0), |bytes| (bytes.as_ptr(), bytes.len()))
+}
+
+impl<'a> Outlet<'a> {
+    pub fn new<C: ClientContext>(client: &'a Client<C>, topic: &str) -> KafkaResult<Self> {
+        let (client, name) = (NonNull::new(client.native_ptr()).expect("a client has a handle"), CString::new(topic)?);
+        // SAFETY: the handle is live, and a null configuration means the client's own.
+        let topic = NonNull::new(unsafe { sys::rd_kafka_topic_new(client.as_ptr(), name.as_ptr(), ptr::null_mut()) });
+        let topic = topic.ok_or(KafkaError::MessageProduction(RDKafkaErrorCode::InvalidTopic))?;
+        Ok(Self { client, topic, _client: PhantomData })
+    }
+
+    /// Queues a copy, with `added` after its own headers.
+    #[inline]
+    pub fn send(&self, partition: i32, copy: &Copy<'_>, added: Option<Header<'_>>) -> KafkaResult<()> {
+        let ((key, key_length), (value, value_length)) = (raw(copy.key), raw(copy.value));
+        // SAFETY: both handles are live, and each field is followed by the types that rdkafka.h gives for it. All bytes
+        // are copied before the calls return. The headers pass to the message if it is queued, and are ours otherwise.
+        let error = unsafe {
+            let mut headers: *mut sys::rd_kafka_headers_t = ptr::null_mut();
+            for (name, value) in copy.headers().chain(added) {
+                if headers.is_null() {
+                    headers = sys::rd_kafka_headers_new(1);
+                }
+                let ((value, length), name_length) = (raw(value), name.len() as isize);
+                sys::rd_kafka_header_add(headers, name.as_ptr().cast(), name_length, value.cast(), length as isize);
+            }
+            #[rustfmt::skip]
+            let error = sys::rd_kafka_producev(
+                self.client.as_ptr(),
+                Field::RD_KAFKA_VTYPE_RKT, self.topic.as_ptr(),
+                Field::RD_KAFKA_VTYPE_PARTITION, partition,
+                Field::RD_KAFKA_VTYPE_MSGFLAGS, sys::RD_KAFKA_MSG_F_COPY as c_int,
+                Field::RD_KAFKA_VTYPE_KEY, key, key_length,
+                Field::RD_KAFKA_VTYPE_VALUE, value, value_length,
+                Field::RD_KAFKA_VTYPE_TIMESTAMP, copy.timestamp,
+                Field::RD_KAFKA_VTYPE_HEADERS, headers,
+                Field::RD_KAFKA_VTYPE_END,
+            );
+            if error != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR && !headers.is_null() {
+                sys::rd_kafka_headers_destroy(headers);
+            }
+            error
+        };
+        match error {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
+            error => Err(KafkaError::MessageProduction(error.into())),
+        }
+    }
+}
+
+impl Drop for Outlet<'_> {
+    fn drop(&mut self) {
+        // SAFETY: only our reference is given up. Each queued message has its own.
+        unsafe { sys::rd_kafka_topic_destroy(self.topic.as_ptr()) }
+    }
+}
+
+/// Sends what is queued with no lingering, and waits up to `time` for it. The crate's flush polls in steps of 100 ms.
+pub fn flush<C: ClientContext>(client: &Client<C>, time: Duration) {
+    // SAFETY: the handle is live.
+    unsafe { sys::rd_kafka_flush(client.native_ptr(), time.as_millis() as c_int) };
+}

@@ -1,0 +1,58 @@
+//! The output topic of a job that repartitions: creating it, and learning what it takes.
+
+use crate::kafka::{self, Admin, TopicSettings, TopicSpec};
+use crate::plan::{MESSAGE_BYTES, Plan};
+use crate::repartition::Target;
+
+const MESSAGE_LIMIT: &str = "max.message.bytes";
+const AHEAD: &str = "message.timestamp.after.max.ms";
+const BEHIND: &str = "message.timestamp.before.max.ms";
+
+/// What brokers before Kafka 3.6 have in place of those two.
+const APART: &str = "message.timestamp.difference.max.ms";
+
+fn number(settings: &TopicSettings, name: &str) -> Option<i64> {
+    settings.get(name)?.parse().ok()
+}
+
+/// Room for Kafka's framing, the home header, and what compression adds to bytes that it cannot shrink.
+fn overhead(limit: i64) -> i64 {
+    256 + limit / 1_024
+}
+
+/// Creates the topic if it is missing, so that it takes all that the input topics do.
+pub fn ensure(plan: &Plan, admin: &Admin, partitions: i32) -> kafka::Result<()> {
+    let inputs: Vec<_> = plan.input.topics.iter().map(|topic| admin.settings(topic)).collect::<kafka::Result<_>>()?;
+    let most = |name| inputs.iter().filter_map(|settings| number(settings, name)).max();
+    let limit = most(MESSAGE_LIMIT).map(|limit| (limit + 2 * overhead(limit)).min(i32::MAX.into()));
+    let inherited = [(MESSAGE_LIMIT, limit), (AHEAD, most(AHEAD))].map(|(name, it)| Some((name, it?.to_string())));
+    let mut settings = vec![("cleanup.policy", "delete"), ("message.timestamp.type", "CreateTime")];
+    settings.extend(inherited.iter().flatten().map(|(name, value)| (*name, value.as_str())));
+    admin.ensure(&TopicSpec { name: &plan.output.topic, partitions, settings: &settings }).map(drop)
+}
+
+/// Refuses a topic that is compacted.
+pub fn inspect(plan: &Plan, admin: &Admin) -> kafka::Result<Target> {
+    let topic = &plan.output.topic;
+    let missing = || kafka::Error::Transient(format!("output topic `{topic}` does not exist"));
+    let (partitions, settings) = (admin.partitions(topic)?.ok_or_else(missing)?, admin.settings(topic)?);
+    match settings.get("cleanup.policy") {
+        Some(policy) if policy.contains("compact") => {
+            return Err(kafka::Error::Fatal(format!(
+                "output topic `{topic}` is compacted. Compaction works within a partition, so a key that is split would \
+                 keep an old value in each, and its tombstone would clear only one. Write to a topic with \
+                 `cleanup.policy=delete`"
+            )));
+        }
+        Some(_) => {}
+        None => tracing::warn!("cannot read the settings of `{topic}`; it must not be compacted"),
+    }
+    let stamps_anew = settings.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime");
+    if stamps_anew {
+        tracing::warn!("`{topic}` has `message.timestamp.type=LogAppendTime`, so copies lose their timestamps");
+    }
+    let span = |name| number(&settings, name).or(number(&settings, APART)).filter(|_| !stamps_anew).unwrap_or(i64::MAX);
+    let limit = number(&settings, MESSAGE_LIMIT).unwrap_or(MESSAGE_BYTES as i64).min(kafka::MESSAGE_BYTES_MAX as i64);
+    let record_bytes = (limit - overhead(limit)).max(1) as usize;
+    Ok(Target { partitions: partitions as usize, record_bytes, ahead: span(AHEAD), behind: span(BEHIND) })
+}

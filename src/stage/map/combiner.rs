@@ -1,0 +1,165 @@
+//! The map task of a job that aggregates: it decodes, filters and combines a block, and groups the rows for the reducers.
+
+use super::task::{MapTask, Mapped, Times};
+use crate::aggregate::{Rows, Table, key};
+use crate::block::{Record, Source};
+use crate::format::{self, Value};
+use crate::grouping::{Grouper, Hash};
+use crate::ledger::{Reason, Rejection, Tally};
+use crate::output;
+use crate::plan::Job;
+use crate::repartition::Copies;
+use crate::time::{Millis, NEVER, Rfc3339};
+
+#[derive(Debug)]
+pub struct Combiner {
+    grouper: Box<dyn Grouper>,
+    table: Table,
+    key: Vec<u8>,
+}
+
+/// The record loop's view of event time.
+struct Clock {
+    promise: Millis,
+    before: Millis,
+    wall: Millis,
+    times: Option<Times>,
+    /// The last pane computed. Most records fall in it, which spares them a division.
+    pane: Millis,
+}
+
+enum Kept {
+    Empty,
+    Filtered,
+    Counted,
+}
+
+impl Combiner {
+    pub fn new(job: &Job) -> Self {
+        let grouper = job.plan.aggregation().scheme.grouper(job.plan.runtime.workers);
+        Self { grouper, table: Table::default(), key: Vec::new() }
+    }
+
+    pub fn map<R: Record>(&mut self, job: &Job, task: MapTask<R>) -> Mapped<R> {
+        let source = task.ticket.source;
+        let mut slots = job.plan.input.decoder.slots();
+        let mut clock = Clock { promise: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
+        let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
+        for record in task.records.as_slice() {
+            let timestamp = record.timestamp();
+            oldest = oldest.min(timestamp.unwrap_or(Millis::MAX));
+            match self.map_record(job, source, record, timestamp, &mut slots, &mut clock) {
+                Ok(Kept::Counted) => tally.counted += 1,
+                Ok(Kept::Filtered) => tally.filtered += 1,
+                Ok(Kept::Empty) => tally.empty += 1,
+                Err(rejection) => {
+                    tally.reject(rejection.reason);
+                    dead_letters.push(output::dead_letter(job, source, record, &rejection));
+                }
+            }
+        }
+        let mut bundles: Vec<Rows> = (0..job.plan.runtime.workers).map(|_| Rows::default()).collect();
+        // Each row is one merge for its reducer, however many records it stands for.
+        let hashes: Vec<_> = self.table.rows().iter().map(|(_, key, _)| Some(key::hash(key) as Hash)).collect();
+        for ((pane, key, state), reducer) in self.table.rows().iter().zip(self.grouper.route(&hashes)) {
+            bundles[reducer as usize].push(pane, key, state.clone());
+        }
+        self.table.clear();
+        let oldest_timestamp = (oldest < Millis::MAX).then_some(oldest);
+        Mapped { task, tally, dead_letters, bundles, copies: Copies::default(), times: clock.times, oldest_timestamp }
+    }
+
+    /// A record takes the first fate that fits: empty, malformed, filtered, no time, future, late, counted.
+    #[inline]
+    fn map_record<'a>(
+        &mut self,
+        job: &'a Job,
+        source: Source,
+        record: &'a impl Record,
+        timestamp: Option<Millis>,
+        slots: &mut [Value<'a>],
+        clock: &mut Clock,
+    ) -> Result<Kept, Rejection> {
+        let input = &job.plan.input;
+        let body = format::trim(record.value().unwrap_or_default());
+        if body.is_empty() {
+            return Ok(Kept::Empty);
+        }
+        input.decoder.decode(body, slots)?;
+        input.decoder.decode_envelope(record, &input.topics[source.topic], source.partition, slots);
+        let pane = clock.admit(job, timestamp, slots);
+        if input.filter.as_ref().is_some_and(|filter| !filter.accepts(slots)) {
+            return Ok(Kept::Filtered);
+        }
+        let pane = pane.map_err(|fault| fault.rejection(job))?;
+        key::encode(job.plan.aggregation().group_by.iter().map(|part| slots[part.slot]), &mut self.key)?;
+        self.table.state(pane, &self.key).seen += 1;
+        Ok(Kept::Counted)
+    }
+}
+
+impl Clock {
+    /// Moves time on by a record, and returns the record's pane.
+    #[inline]
+    fn admit(&mut self, job: &Job, timestamp: Option<Millis>, slots: &[Value<'_>]) -> Result<Millis, BadTime> {
+        let (input, windows) = (&job.plan.input, job.plan.windows);
+        let (time, present) = match &input.time {
+            Some(time) if slots[time.slot] == Value::Null => return Err(BadTime::Missing),
+            Some(time) => {
+                let present = timestamp.map_or(self.wall, |timestamp| timestamp.min(self.wall));
+                (time.format.read(slots[time.slot]).ok_or(BadTime::Unreadable)?, present)
+            }
+            None => (timestamp.ok_or(BadTime::Missing)?, self.wall),
+        };
+        if time > present + input.max_ahead {
+            return Err(BadTime::Future(time));
+        }
+        if !(self.pane..self.pane + windows.every).contains(&time) {
+            self.pane = windows.pane(time);
+        }
+        if self.pane >= self.before {
+            return Err(BadTime::PastDebt(time));
+        }
+        if self.pane + windows.every <= self.promise {
+            return Err(BadTime::Late(time));
+        }
+        self.promise = self.promise.max(time - windows.lateness);
+        let times = self.times.get_or_insert(Times { first: time, oldest: time, newest: NEVER });
+        (times.oldest, times.newest) = (times.oldest.min(time), times.newest.max(time));
+        Ok(self.pane)
+    }
+}
+
+/// Not yet a rejection: the filter may still drop the record, and then no words are needed.
+enum BadTime {
+    Missing,
+    Unreadable,
+    Future(Millis),
+    PastDebt(Millis),
+    Late(Millis),
+}
+
+impl BadTime {
+    #[cold]
+    fn rejection(self, job: &Job) -> Rejection {
+        let what = job.plan.input.time.as_ref().map(|time| format!("field `{}`", time.field.label()));
+        let what = what.as_deref().unwrap_or("the Kafka timestamp");
+        match self {
+            BadTime::Missing => Rejection::new(Reason::NoTime, format_args!("{what} is missing or null")),
+            BadTime::Unreadable => {
+                Rejection::new(Reason::NoTime, format_args!("{what} is not a time in the job's `time.format`"))
+            }
+            BadTime::Future(time) => {
+                Rejection::new(Reason::Future, format_args!("{} is more than `time.max_ahead` ahead", Rfc3339(time)))
+            }
+            BadTime::PastDebt(time) => {
+                let why = "more than `lateness` past the window of the record that followed its shed range";
+                Rejection::new(Reason::Future, format_args!("{} is {why}", Rfc3339(time)))
+            }
+            BadTime::Late(time) => {
+                let (end, time) = (Rfc3339(job.plan.windows.first_end(time)), Rfc3339(time));
+                Rejection::new(Reason::Late, format_args!("{time} is in the window to {end}, which had closed"))
+            }
+        }
+    }
+}
