@@ -237,11 +237,6 @@ impl Plan {
         }
     }
 
-    /// The most memory for one batch.
-    pub fn batch_bytes(&self) -> usize {
-        if self.repartition().is_some() { self.runtime.memory.copies() } else { self.runtime.memory.batch() }
-    }
-
     /// The internal topic that the job always has. Its id gives the epoch.
     pub fn epoch_topic(&self) -> String {
         if self.repartition().is_some() { self.debts_topic() } else { self.partials_topic() }

@@ -20,6 +20,8 @@ group_by = ['k']
 topic = 'out'
 ";
 
+const COPYING: &str = "name = 'n'\ninput.topics = ['in']\noutput.topic = 'out'\nrepartition.grouping = 'spill'\n";
+
 struct Folder(TempDir);
 
 impl Folder {
@@ -154,8 +156,12 @@ fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
         log("12:00:00", "WARN", 200, 1),
         log("12:00:20", "INFO", 200, 1),
     ];
+    let host = |time, name: &str, n| count(time, json!({"host": format!("{name}.eu-west-1.example.com")}), n);
+    let early = [("web-00001", 2), ("web-00002", 2), ("web-00003", 1), ("db-00001", 1)];
+    let hosts = early.map(|(name, n)| host("12:00:00", name, n)).into_iter().chain([host("12:00:20", "web-00003", 1)]);
     let connectors = [
         ("paper-io", "logs.jsonl", all),
+        ("merge-hosts", "logs.jsonl", hosts.collect()),
         ("paper-cpu", "logs.jsonl", vec![log("12:00:00", "ERROR", 500, 2), log("12:00:02", "WARN", 200, 1)]),
         (
             "access-log",
@@ -164,13 +170,29 @@ fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
         ),
     ];
     let files = project("connectors").read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
-    assert_eq!(files.count(), connectors.len());
-    for (name, sample, want) in connectors {
+    assert_eq!(files.count(), connectors.len() + 1);
+    let tried = |name: &str, sample: &[u8]| {
         let folder = Folder::with_job(&std::fs::read_to_string(project(&format!("connectors/{name}.toml"))).unwrap());
         assert!(folder.dslash(&["check", "job.toml"]).output().unwrap().status.success(), "{name}");
-        let (rows, _) = folder.try_on(&std::fs::read(project("connectors/samples").join(sample)).unwrap());
-        assert_eq!(essence(&rows), sorted(want.into_iter()), "{name}");
+        folder.try_on(sample).0
+    };
+    let read = |sample| std::fs::read(project("connectors/samples").join(sample)).unwrap();
+    for (name, sample, want) in connectors {
+        assert_eq!(essence(&tried(name, &read(sample))), sorted(want.into_iter()), "{name}");
     }
+    assert_eq!(tried("spread-hosts", &read("logs.jsonl")), json_lines(&read("logs.jsonl")));
+}
+
+#[test]
+fn try_prints_what_a_job_that_repartitions_would_copy_and_how_evenly() {
+    let job = "input.filter = 'n >= 10'\nrepartition = { key = 'k', grouping = 'pkg' }\noutput.partitions = 8";
+    let folder = Folder::with_job(job);
+    let lines: Vec<String> = (0..30_010).map(|n| format!("{{\"k\":\"hot\",\"n\":{n}}}\n")).collect();
+    let (rows, log) = folder.try_on((lines.concat() + "oops\n").as_bytes());
+    assert!(rows == json_lines(lines[10..].concat().as_bytes()));
+    assert!(log.contains("got 4.00 times the mean") && log.contains("moved=15000"), "{log}");
+    assert_eq!(folder.read("dead").len(), 1);
+    assert!(folder.try_on(b"").0.is_empty());
 }
 
 #[test]
@@ -194,7 +216,11 @@ fn a_bad_job_file_gets_its_line_its_cause_and_a_fix() {
         (added("[overload]\ncontrol = 'deadline'"), 10, "`overload.latency_target` is missing", "add `latency_target"),
         (added("[overload]\ncontrol = 'pid'\nshadow = true"), 12, "never sheds", "remove one"),
         (added("[overload]\nlatency_target = '1s'\nprotect = ['inn']"), 12, "not one of `input.topics`", "mean `in`?"),
-        (added("[repartition]"), 10, "does not support", "remove it"),
+        (added("[repartition]"), 4, "has no windows", "in a second job"),
+        (COPYING.replace("'out'", "'in'"), 3, "never come to an end", "another topic"),
+        (format!("{COPYING}output.ledger = 'out'"), 5, "mixed with the copied", "another topic"),
+        (format!("{COPYING}[overload]\nlatency_target = '1s'"), 5, "after newer ones", "`reorder = true`"),
+        (COPYING.replace("spill", "d-choice"), 4, "unknown value", "did you mean `d-choices`?"),
         (added("[runtime]\nworkers = 0"), 11, "`runtime.workers`", "from 1 to"),
         (added("[runtime]\nmemory = '1KiB'"), 11, "16MiB or more", "256MiB"),
         (added("[kafka.properties]\n'group.id' = 'x'"), 11, "guarantees rest on it", "remove it"),
@@ -228,6 +254,10 @@ fn bad_usage_is_status_2_and_destroys_nothing() {
         &["check", "job.toml"],
         &["load", "--topic", "t", "--rates", "fast"],
         &["load", "--topic", "t", "--zipf=-1"],
+        &["analyze", "--topic", "a b"],
+        &["analyze", "--topic", "t", "--key", "a..b"],
+        &["analyze", "--topic", "t", "-X", "no.such=1"],
+        &["simulate", "groupings", "--zipf", "nan"],
     ] {
         assert_eq!(folder.dslash(args).output().unwrap().status.code(), Some(2), "{args:?}");
     }
@@ -253,4 +283,18 @@ fn simulate_replays_a_trace_beside_its_optimum_and_draws_it() {
     let refused = run("10\nsixty\n");
     assert_eq!(refused.status.code(), Some(2));
     assert!(String::from_utf8(refused.stderr).unwrap().contains("rates: line 2 is not a number"));
+}
+
+#[test]
+fn simulate_compares_the_groupings_and_draws_them() {
+    let folder = Folder::with_job("");
+    let args = "simulate groupings --workers 1,20 --zipf 2 --records 20000 --keys 100";
+    let text = String::from_utf8(folder.dslash(&args.split(' ').collect::<Vec<_>>()).output().unwrap().stdout).unwrap();
+    let row = text.lines().find(|line| line.starts_with("| 20, 2.0")).unwrap();
+    let ratios: Vec<f64> = row.split('|').filter_map(|cell| cell.split_whitespace().next()?.parse().ok()).collect();
+    // The hottest key has 61% of the records.
+    assert!(ratios.len() == 7 && ratios[0] > 12.0 && ratios[2] > 6.0 && ratios[3] < 1.1, "{text}");
+    for name in ["imbalance", "memory"] {
+        assert!(std::fs::read_to_string(folder.0.path().join(format!("plots/{name}.svg"))).unwrap().contains("spill"));
+    }
 }

@@ -32,6 +32,17 @@ const CHECKPOINT: Checkpoint = Checkpoint {
 const OWING: Owing = Owing { from: 4, offsets: 3, promise: 1 };
 
 #[test]
+fn the_checkpoint_of_a_job_that_repartitions_outlives_a_change_of_key_or_epoch() {
+    let text = r#"{"version":2,"fingerprint":"75c1ad36.repartition","epoch":"5f0c1e","shards":0,"promise":5,"last_window_end":10,"idle":true,"gap":{"from":0,"offsets":3,"newest_possible":9},"first_partitions":2,"owing":null}"#;
+    let job = |key: &str, epoch: &str| {
+        let text = format!("input.topics = ['b', 'a']\nrepartition.key = '{key}'");
+        Job::new(config::parse(&text, Purpose::Local, &Isolated).unwrap(), epoch.into(), 0, 0)
+    };
+    assert_eq!(checkpoint::encode(&job("k", "5f0c1e"), &CHECKPOINT), text);
+    assert_eq!(checkpoint::decode::<Checkpoint>(&job("j", "000001"), "g", text).unwrap(), CHECKPOINT);
+}
+
+#[test]
 fn checkpoint_version_1() {
     let text = stored(
         1,

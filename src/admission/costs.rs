@@ -13,6 +13,8 @@ const WARM_UP: Seconds = 0.01;
 #[derive(Debug)]
 pub struct Costs {
     workers: f64,
+    /// Whether a merge stage follows.
+    merges: bool,
     measured: Seconds,
     /// Time in map tasks, which is all there is to measure at light load.
     mapping: Rate,
@@ -60,11 +62,12 @@ impl Mean {
 }
 
 impl Costs {
-    pub fn new(workers: usize) -> Self {
+    pub fn new(workers: usize, merges: bool) -> Self {
         let (mapping, saturated, period) = Default::default();
         let guess = Mean(0.01);
         Self {
             workers: workers as f64,
+            merges,
             measured: 0.0,
             mapping,
             saturated,
@@ -92,9 +95,10 @@ impl Costs {
     }
 
     /// From when a block is mapped until its window's rows can be read: its own batch, then the merge stage's
-    /// fetch and transaction, which may be on another instance and are reckoned as a transaction each.
+    /// fetch and transaction, which may be on another instance and are reckoned as a transaction each. With no
+    /// merge stage, one is kept as a margin.
     pub fn overhead(&self) -> Seconds {
-        self.batch.0 + 2.0 * self.commit.0
+        self.batch.0 + self.commit.0 * if self.merges { 2.0 } else { 1.0 }
     }
 
     /// Whether the pool has mapped for long enough that cold caches do not make up most of the cost.

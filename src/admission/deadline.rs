@@ -114,7 +114,7 @@ mod tests {
         for sample in 1..=(lag * 100.0).round() as i32 {
             births.observe(f64::from(sample) / 100.0, (f64::from(sample) * rate / 100.0) as Offset);
         }
-        let mut costs = Costs::new(1);
+        let mut costs = Costs::new(1, true);
         costs.handle_mapped(100, 0.01, 0.01, true);
         let queues = [Waiting { births: &births, from: 0 }];
         Deadline::new(1.0).decide(lag, &costs, 0, &queues, &mut Xoshiro256PlusPlus::seed_from_u64(seed)).remove(0)

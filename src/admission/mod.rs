@@ -80,7 +80,7 @@ impl Admission {
             target,
             shadow: overload.shadow.then(Shadow::default),
             protect: target.map_or(Vec::new(), |_| overload.protect.clone()),
-            costs: Costs::new(plan.runtime.workers),
+            costs: Costs::new(plan.runtime.workers, plan.repartition().is_none()),
             logs: BTreeMap::new(),
         }
     }

@@ -86,7 +86,7 @@ mod tests {
         let mut births = Births::new(0.0, 0);
         (1..=8).for_each(|second| births.observe(second as f64, second * 100));
         let queues = [Waiting { births: &births, from: 0 }];
-        Paper::new(6.0, 2.0, delays).decide(8.0, &Costs::new(1), 0, &queues).unwrap()[0].ranges(0).collect()
+        Paper::new(6.0, 2.0, delays).decide(8.0, &Costs::new(1, true), 0, &queues).unwrap()[0].ranges(0).collect()
     }
 
     #[test]

@@ -2,9 +2,11 @@
 
 use super::sweep::Sweep;
 
-/// Decay leaves a receiver's lead or lag of this many items alone. Forgiving even one at each halving would add up, for
-/// a receiver that is always a little ahead.
-const REMEMBERED: i64 = 16;
+/// Decay leaves a lead of this many items alone. What it forgave would add up, for a receiver that is often ahead.
+const LEAD_KEPT: i64 = 400;
+
+/// And a lag of this many. It is less, because a lag is made up in one burst.
+const LAG_KEPT: i64 = 64;
 
 /// Only the differences between loads matter.
 #[derive(Debug)]
@@ -36,12 +38,12 @@ impl Loads {
         self.least(&[home.unwrap_or(least), least])
     }
 
-    /// Halves each load's distance from the mean, so that an old imbalance is not paid back as a new one.
+    /// Halves what is not kept of each load's distance from the mean, so that an old imbalance is not paid back as a new one.
     pub fn decay(&mut self) {
         let mean = self.loads.iter().sum::<i64>() / self.loads.len() as i64;
         for load in &mut self.loads {
             let lead = *load - mean;
-            *load = lead - (lead - lead.clamp(-REMEMBERED, REMEMBERED)) / 2;
+            *load = lead - (lead - lead.clamp(-LAG_KEPT, LEAD_KEPT)) / 2;
         }
         self.sweep = Sweep::new();
     }

@@ -40,7 +40,8 @@ fn options() -> AdminOptions {
 impl Admin {
     pub fn new(connection: &Connection) -> Result<Self> {
         let settings = Settings::new(connection);
-        let (admin, probe) = (settings.create(Complaints::default())?, settings.create(Complaints::default())?);
+        let admin = settings.create(Complaints::default())?;
+        let probe = settings.sending_nothing().create(Complaints::default())?;
         Ok(Self { admin, probe, brokers: connection.brokers.join(", ") })
     }
 

@@ -45,9 +45,15 @@ impl Settings {
         settings.require("allow.auto.create.topics", false)
     }
 
+    /// For a consumer. This limits what it sends, not what it receives, but must not exceed `fetch.max.bytes`.
+    pub fn sending_nothing(self) -> Self {
+        self.require("message.max.bytes", 1_000)
+    }
+
     /// For a client that reads `read_committed` and never commits by itself.
     pub fn consumer(self, group: &str) -> Self {
-        self.require("group.id", group)
+        self.sending_nothing()
+            .require("group.id", group)
             .require("enable.auto.commit", false)
             .require("enable.auto.offset.store", false)
             .require("isolation.level", "read_committed")
@@ -64,8 +70,6 @@ impl Settings {
             .prefer("fetch.wait.max.ms", wait.as_millis())
             .prefer("fetch.queue.backoff.ms", 1)
             .prefer("fetch.error.backoff.ms", 100)
-            // This limits what a consumer sends, not what it receives, but must not exceed `fetch.max.bytes`.
-            .require("message.max.bytes", 1_000)
     }
 
     /// Has the broker gather a trickle into fewer responses. Each costs it more than a thousand records do.
@@ -86,8 +90,8 @@ impl Settings {
 
     /// For a producer of many records, which are already known to fit their topic and to fit in memory.
     pub fn copying(self) -> Self {
-        // librdkafka makes a request for each partition, so a short linger would be paid for in requests.
-        self.prefer("linger.ms", 50)
+        // Long enough to gather a partition's records into a request or two, and short enough to find them in the cache.
+        self.prefer("linger.ms", 5)
             .require("message.max.bytes", MESSAGE_BYTES_MAX)
             .require("queue.buffering.max.kbytes", MESSAGE_BYTES_MAX >> 9)
     }

@@ -84,6 +84,6 @@ fn choose(group: &Group, partitions: i32, wanted: Offset, wall: Millis) -> Resul
         }
     }
     let share = (wanted as f64 / total(&period).max(1) as f64).min(1.0);
-    let cut = |range: Range<Offset>| range.end - ((range.end - range.start).max(0) as f64 * share).round() as Offset;
+    let cut = |range: Range<Offset>| range.end - ((range.end - range.start).max(0) as f64 * share).ceil() as Offset;
     Ok(period.into_iter().map(|(source, range)| (source, cut(range.clone())..range.end)).collect())
 }

@@ -138,8 +138,8 @@ impl Writer {
         for message in &transaction.messages {
             queue(|| producer.send(self.record(message)).map_err(|(error, _)| error), wait)?;
         }
-        if !transaction.copies.is_empty() {
-            self.send_copies(producer, &transaction.copies, wait)?;
+        for copies in &transaction.copies {
+            self.send_copies(producer, copies, wait)?;
         }
         let mut offsets = TopicPartitionList::new();
         for (source, committed) in &transaction.offsets {
@@ -167,12 +167,12 @@ impl Writer {
     ) -> KafkaResult<()> {
         let outlet = Outlet::new(producer.client(), &self.topics.rows)?;
         // The client refuses a partition that it has not heard of, and would not ask for seconds.
-        if self.partitions.get() != copies.partitions {
+        if self.partitions.get() != copies.partitions() {
             producer.client().fetch_metadata(Some(&self.topics.rows), CALL_TIMEOUT)?;
-            self.partitions.set(copies.partitions);
+            self.partitions.set(copies.partitions());
         }
         let mut digits = itoa::Buffer::new();
-        for placed in copies.iter() {
+        for placed in copies.by_partition() {
             let home = placed.home.map(|home| (HOME_HEADER.as_bytes(), Some(digits.format(home).as_bytes())));
             queue(|| outlet.send(placed.partition as i32, &placed.copy, home), &wait)?;
         }

@@ -1,4 +1,4 @@
-//! One block's records, laid out flat until their transaction.
+//! Records, laid out flat until their transaction.
 //!
 //! Holding the fetched records themselves would take three times the memory, and under a filter would pin whole fetch
 //! responses for a few records each.
@@ -35,8 +35,10 @@ impl Copies {
     /// Room for these records, their headers aside.
     pub fn with_room_for(records: &[impl Record]) -> Self {
         let size = |part: Option<&[u8]>| size_of::<u32>() + part.map_or(0, <[u8]>::len);
-        let bytes = records.iter().map(|record| size(record.key()) + size(record.value())).sum();
-        let count = records.len();
+        Self::with_capacity(records.len(), records.iter().map(|it| size(it.key()) + size(it.value())).sum())
+    }
+
+    fn with_capacity(count: usize, bytes: usize) -> Self {
         Self { bytes: Vec::with_capacity(bytes), records: Vec::with_capacity(count), hashes: Vec::with_capacity(count) }
     }
 
@@ -59,9 +61,41 @@ impl Copies {
                 format_args!("it has {size} bytes, and `max.message.bytes` of the output topic allows {limit}");
             return Err(Rejection::new(Reason::TooLarge, detail));
         }
-        self.records.push((self.bytes.len(), record.timestamp().unwrap_or(-1)));
-        self.hashes.push(hash);
+        self.end_record(record.timestamp().unwrap_or(-1), hash);
         Ok(())
+    }
+
+    /// Deals out the records of `blocks` among `hands`, by the hand of each record in turn.
+    pub fn deal(blocks: Vec<Self>, routes: &[u32], hands: usize) -> Vec<Self> {
+        let mut sizes = vec![(0, 0); hands];
+        for ((bytes, _), &hand) in blocks.iter().flat_map(Self::spans).zip(routes) {
+            let size = &mut sizes[hand as usize];
+            *size = (size.0 + 1, size.1 + bytes.len());
+        }
+        let mut dealt: Vec<_> = sizes.into_iter().map(|(records, bytes)| Self::with_capacity(records, bytes)).collect();
+        let mut routes = routes.iter();
+        for block in blocks {
+            for (((bytes, timestamp), &hash), &hand) in block.spans().zip(&block.hashes).zip(&mut routes) {
+                let hand = &mut dealt[hand as usize];
+                hand.bytes.extend_from_slice(bytes);
+                hand.end_record(timestamp, hash);
+            }
+        }
+        dealt
+    }
+
+    #[inline]
+    fn end_record(&mut self, timestamp: Millis, hash: Option<Hash>) {
+        self.records.push((self.bytes.len(), timestamp));
+        self.hashes.push(hash);
+    }
+
+    /// Each record's bytes and timestamp.
+    fn spans(&self) -> impl Iterator<Item = (&[u8], Millis)> {
+        let mut start = 0;
+        self.records
+            .iter()
+            .map(move |&(end, timestamp)| (&self.bytes[std::mem::replace(&mut start, end)..end], timestamp))
     }
 
     pub fn shrink(&mut self) {
@@ -79,9 +113,7 @@ impl Copies {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Copy<'_>> {
-        let mut start = 0;
-        self.records.iter().zip(&self.hashes).map(move |(&(end, timestamp), &hash)| {
-            let mut rest = &self.bytes[std::mem::replace(&mut start, end)..end];
+        self.spans().zip(&self.hashes).map(|((mut rest, timestamp), &hash)| {
             let (key, value) = (take(&mut rest), take(&mut rest));
             Copy { hash, timestamp, key, value, headers: rest }
         })

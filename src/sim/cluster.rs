@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::block::{Line, Offset, Records, Source};
 use crate::output::{Destination, Message};
-use crate::repartition::Placed;
+use crate::repartition::{Placed, Routed};
 use crate::stage::{Committed, Recovery, Steer, Transaction};
 use crate::time::{Millis, Seconds};
 
@@ -123,7 +123,7 @@ impl Cluster {
         if generation != self.generation {
             return false;
         }
-        for Placed { copy, partition, home } in transaction.copies.iter() {
+        for Placed { copy, partition, home } in transaction.copies.iter().flat_map(Routed::by_partition) {
             self.copies.push(Copied { partition, home, value: copy.value.unwrap_or_default().to_vec() });
         }
         for message in transaction.messages {

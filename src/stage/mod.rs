@@ -33,7 +33,7 @@ pub enum Steer {
 pub struct Transaction {
     pub messages: Vec<Message>,
     /// For the output topic of a job that repartitions.
-    pub copies: Routed,
+    pub copies: Vec<Routed>,
     /// Never empty: the group's check on these offsets is what stops a stale owner.
     pub offsets: Vec<(Source, Committed)>,
 }

@@ -3,7 +3,7 @@
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::balance::{Balance, Senders, Stream};
+use super::balance::{Balance, Stream};
 use super::skew::Setup;
 use super::table;
 use crate::grouping::{Grouping, Scheme};
@@ -25,13 +25,15 @@ pub enum Change {
 /// The skew of the streams that change.
 pub const SKEW: f64 = 1.2;
 
-/// The most of any window, in which each source sends one batch; the median of that over the seeds.
+const WINDOWS: usize = 10;
+
+/// The most of any window; the median of that over the seeds.
 pub fn worst_window(setup: &Setup, scheme: Scheme, change: Change) -> Balance {
-    let window = setup.records.min(setup.sources * Senders::BATCH);
+    let window = setup.records.div_ceil(WINDOWS);
     let run = |seed| {
         let mut keys = setup.ranks(if let Change::None { skew } = change { skew } else { SKEW }, seed);
         let mut random = Xoshiro256PlusPlus::seed_from_u64(!seed);
-        let halfway = setup.records / window / 2 * window;
+        let halfway = WINDOWS / 2 * window;
         for (index, key) in keys.iter_mut().enumerate() {
             *key = match change {
                 Change::Rotation => (*key + (index / window / 2) as u32 % 7 * (setup.keys / 7)) % setup.keys,

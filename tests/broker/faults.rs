@@ -8,14 +8,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use rustix::process::Signal;
 
 use crate::support::audit::audit;
-use crate::support::broker::{self, wait_for};
-use crate::support::job::{self, Job, Process};
-use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, steady, topic};
-
-fn wait_for_work(run: &Process) {
-    let before = run.counted();
-    wait_for("a commit", || (run.counted() > before).then_some(()));
-}
+use crate::support::broker::{self};
+use crate::support::job::{self, Job};
+use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, steady, topic, wait_for_work};
 
 /// Closes every window so far with a later record in each partition, and checks all that the job has written.
 fn finish(job: &Job, topic: &str) {

@@ -3,15 +3,18 @@
 #[path = "../support/mod.rs"]
 pub mod support;
 
+mod analyze;
 mod faults;
 mod overload;
+mod repartition;
 mod results;
 mod shared_data;
 mod startup;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use support::audit::Rules;
-use support::broker::{self, PATIENCE};
+use support::broker::{self, PATIENCE, wait_for};
+use support::job::Process;
 
 /// Counts by `severity` in windows of one second.
 const BY_SEVERITY: &str = "input.time.field = 'ts'\nwindow.size = '1s'\naggregate.group_by = ['severity']\n";
@@ -27,6 +30,11 @@ fn topic(partitions: i32) -> String {
     let name = broker::unique("input");
     broker::create_topic(&name, partitions, &[]);
     name
+}
+
+fn wait_for_work(run: &Process) {
+    let before = run.counted();
+    wait_for("a commit", || (run.counted() > before).then_some(()));
 }
 
 fn record(time: i64) -> Vec<u8> {

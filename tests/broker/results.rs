@@ -22,8 +22,8 @@ fn rows_are_identical_for_any_workers_and_grouping() {
     produce(&topic, records);
     let (input, rules) = (job::input(&topic), Rules { every: 500, lateness: 300, ..RULES });
     let mut results = Vec::new();
-    for grouping in ["key", "pkg", "d-choices"] {
-        for workers in [1, 2, 5] {
+    for (grouping, _) in dslash::grouping::Grouping::NAMES {
+        for workers in if grouping == "key" { vec![1, 2, 5] } else { vec![5] } {
             let settings = format!("window.every = '500ms'\nwindow.lateness = '300ms'\nruntime.workers = {workers}");
             let output =
                 Job::new(&topic, &format!("{BY_SEVERITY}aggregate.grouping = '{grouping}'\n{settings}")).drain();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::BufRead;
 use std::path::PathBuf;
 
+use dslash::grouping::solver;
 use serde_json::Value;
 
 use crate::support::audit::int;
@@ -56,4 +57,20 @@ fn all_valid_json_counts_whether_or_not_the_job_reads_it() {
             Job::new("none", &format!("input.time.field = 'ts'\nwindow.size = '10s'\naggregate.group_by = ['{key}']"));
         assert_eq!(tried(&job, "valid-json.jsonl").iter().map(|row| int(row, "seen")).sum::<i64>(), 93, "{key}");
     }
+}
+
+/// Lines of workers, skew, the size of the head and d, for Zipf shares over 10,000 keys.
+#[test]
+#[ignore = "needs DSLASH_DATA"]
+fn the_solver_finds_each_optimal_d() {
+    let table = std::fs::read_to_string(data("optimal-d.csv")).unwrap();
+    for line in table.lines().skip(1) {
+        let row: Vec<f64> = line.split(',').map(|cell| cell.parse().unwrap()).collect();
+        let (workers, weights) = (row[0] as usize, (1..=10_000).map(|rank| f64::from(rank).powf(-row[1])));
+        let total: f64 = weights.clone().sum();
+        let shares = weights.map(|weight| weight / total);
+        let head: Vec<f64> = shares.take_while(|&share| share >= solver::head_threshold(workers)).collect();
+        assert_eq!([head.len() as f64, solver::least_d(&head, workers) as f64], row[2..], "{line}");
+    }
+    assert_eq!(table.lines().count(), 101);
 }

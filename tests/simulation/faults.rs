@@ -6,13 +6,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::audit::{Rules, Summary};
-use crate::story::{Story, TARGET, TUMBLING};
-
-fn seeds() -> std::ops::Range<u64> {
-    let text = std::env::var("DSLASH_SEEDS").unwrap_or("0..60".into());
-    let (from, to) = text.split_once("..").expect("DSLASH_SEEDS is from..to");
-    from.parse().unwrap()..to.parse().unwrap()
-}
+use crate::story::{Story, TARGET, TUMBLING, seeds};
 
 /// The seed picks the job, the load and the faults.
 fn troubled(seed: u64, overload: &str) -> Summary {

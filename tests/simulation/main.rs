@@ -5,4 +5,5 @@ mod audit;
 mod backfill;
 mod control;
 mod faults;
+mod repartition;
 mod story;

@@ -1,7 +1,9 @@
 //! A simulated job, and the things that a test can do to it.
 
 use dslash::config::{self, Isolated, Purpose};
+use dslash::grouping::Grouping;
 use dslash::output::Destination;
+use dslash::plan::Plan;
 use dslash::sim::{Physics, Sim};
 use dslash::study::control;
 use dslash::study::timeline::Figures;
@@ -18,6 +20,12 @@ pub const TARGET: &str = "[overload]\nlatency_target = '1s'";
 pub const CAPACITY: f64 = 2_000.0;
 
 pub const TUMBLING: Rules = Rules { key: "k", size: 1_000, every: 1_000, lateness: 0, idles: false };
+
+pub fn seeds() -> std::ops::Range<u64> {
+    let text = std::env::var("DSLASH_SEEDS").unwrap_or("0..60".into());
+    let (from, to) = text.split_once("..").expect("DSLASH_SEEDS is from..to");
+    from.parse().unwrap()..to.parse().unwrap()
+}
 
 pub struct Story {
     pub sim: Sim,
@@ -38,7 +46,7 @@ pub struct Story {
 impl Story {
     pub fn new(seed: u64, rules: Rules, partitions: usize, workers: usize, more: &str) -> Self {
         let Rules { size, every, lateness, idles, .. } = rules;
-        let grouping = ["key", "pkg", "d-choices"][seed as usize % 3];
+        let grouping = Grouping::NAMES[seed as usize % Grouping::NAMES.len()].0;
         let text = format!(
             "input.time.field = 'ts'
              window = {{ size = '{size}ms', every = '{every}ms', lateness = '{lateness}ms', idle_after = '{}' }}
@@ -47,7 +55,10 @@ impl Story {
              {more}",
             if idles { "500ms" } else { "off" },
         );
-        let plan = config::parse(&text, Purpose::Local, &Isolated).unwrap();
+        Self::of(config::parse(&text, Purpose::Local, &Isolated).unwrap(), seed, rules, partitions)
+    }
+
+    pub fn of(plan: Plan, seed: u64, rules: Rules, partitions: usize) -> Self {
         let mut sim = Sim::new(plan, partitions, Physics::default(), seed);
         sim.start_instance();
         let random = Xoshiro256PlusPlus::seed_from_u64(!seed);
@@ -100,14 +111,19 @@ impl Story {
         }
     }
 
-    /// Lets all that was produced settle, and closes its windows with later records if idleness will not.
-    pub fn finish(&mut self) -> Summary {
+    /// Stops the faults, and lets all that was produced settle.
+    pub fn settle(&mut self) {
         self.sim.physics().commit_failures = 0.0;
         if self.sim.instances() == 0 {
             self.sim.start_instance();
         }
         let settled = (0..6_000).any(|_| self.run(0.0, 0.1).sim.is_settled());
         assert!(settled, "the job has stalled with {} debts", self.sim.debts());
+    }
+
+    /// Settles, and closes all windows with later records if idleness will not.
+    pub fn finish(&mut self) -> Summary {
+        self.settle();
         let input = self.input();
         self.run(0.0, 8.0);
         let mut output = self.output();

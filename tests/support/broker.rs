@@ -17,13 +17,15 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/kafka.sh");
+
 /// The script stops the broker when its standard input closes, which it does however this process ends.
 static BROKER: LazyLock<(String, Option<Child>)> = LazyLock::new(|| {
     if let Ok(brokers) = std::env::var("DSLASH_TEST_BROKERS") {
         return (brokers, None);
     }
     let mut script = Command::new("bash")
-        .arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/kafka.sh"))
+        .arg(SCRIPT)
         .args(free_ports::<2>().map(|port| port.to_string()))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -35,6 +37,13 @@ static BROKER: LazyLock<(String, Option<Child>)> = LazyLock::new(|| {
 
 pub fn brokers() -> &'static str {
     &BROKER.0
+}
+
+/// One of Kafka's own Java tools.
+pub fn tool(class: &str) -> Command {
+    let mut command = Command::new("bash");
+    command.args([SCRIPT, "tool", class]);
+    command
 }
 
 pub fn free_ports<const N: usize>() -> [u16; N] {

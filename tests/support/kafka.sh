@@ -2,6 +2,7 @@
 # A single-node Apache Kafka on loopback, from Maven Central's jars. It needs Java 17 or later, and Maven.
 #
 #   kafka.sh [PORT [CONTROLLER_PORT]]
+#   kafka.sh tool CLASS [ARGUMENT...]    runs one of Kafka's tools instead, such as TopicCommand
 #
 # It prints the broker's address once it listens. When its standard input closes, or on Ctrl-C, it stops the broker
 # and deletes the data, so a test run that is killed leaves nothing behind.
@@ -9,8 +10,7 @@ set -euo pipefail
 
 version=${KAFKA_VERSION:-4.4.0}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kafka-$version
-port=${1:-9092}
-controller_port=${2:-$((port + 1))}
+jvm=(java -cp "$cache/libs/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
 
 if [ ! -f "$cache/libs/.complete" ]; then
   mkdir -p "$cache"
@@ -29,6 +29,12 @@ POM
   touch "$cache/libs/.complete"
 fi
 
+if [ "${1:-}" = tool ]; then
+  exec "${jvm[@]}" "org.apache.kafka.tools.$2" "${@:3}"
+fi
+
+port=${1:-9092}
+controller_port=${2:-$((port + 1))}
 listening() { (exec 3<>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; }
 if listening; then
   echo "port $port is taken" >&2
@@ -58,7 +64,6 @@ group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 CONF
 
-jvm=(java -cp "$cache/libs/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
 "${jvm[@]}" kafka.tools.StorageTool format -t bG9jYWwta2Fma2EtMDAwMQ -c "$dir/server.properties" >/dev/null </dev/null
 "${jvm[@]}" -Xmx1g kafka.Kafka "$dir/server.properties" >"$dir/log" 2>&1 </dev/null &
 broker=$!

@@ -15,14 +15,17 @@ use rdkafka::types::RDKafkaRespErr;
 use crate::measure::{self, COLUMNS, MEMORY, Usage, show, spread};
 use crate::page::Page;
 use crate::support::audit::int;
-use crate::support::broker;
+use crate::support::broker::{self, PATIENCE};
 use crate::support::job::{self, Job};
 
 const RECORDS: usize = 10_000_000;
 const PARTITIONS: i32 = 50;
 const ROUNDS: usize = 5;
 const LOOP: &str = "DSLASH_BENCH_COPY";
-const PROGRAMS: [&str; 3] = ["copy loop", "d-choices", "spill"];
+const PROGRAMS: [&str; 4] = ["loop, no transactions", "loop", "d-choices", "spill"];
+
+/// The records of a transaction: what dslash's default memory gives it when it is behind.
+const TRANSACTION: usize = 200_000;
 
 pub fn run(page: &mut Page) {
     let topic = broker::unique("skewed");
@@ -30,15 +33,16 @@ pub fn run(page: &mut Page) {
     let round = || PROGRAMS.map(|program| copy(&topic, program));
     // The first round warms the broker's compiler.
     round();
-    let rounds: Vec<[Usage; 3]> = (0..ROUNDS).map(|_| round()).collect();
+    let rounds: Vec<[Usage; 4]> = (0..ROUNDS).map(|_| round()).collect();
     let row = |(index, name): (usize, &str)| {
         let [rate, cpu, peak] = measure::cells(rounds.iter().map(|round| round[index]), RECORDS);
-        let ratio = spread(rounds.iter().map(|round| round[0].seconds / round[index].seconds));
-        let [ratio, verdict] =
-            if index == 0 { Default::default() } else { [show(ratio, 2), page.check(ratio[1] >= 0.8)] };
-        [name.into(), rate, cpu, peak, ratio, verdict]
+        let ratio = |to: usize| spread(rounds.iter().map(|round| round[to].seconds / round[index].seconds));
+        let ratios = || [format!("{}: {}", show(ratio(1), 2), page.check(ratio(1)[1] >= 0.8)), show(ratio(0), 2)];
+        let [to_loop, to_plain] = (index > 1).then(ratios).unwrap_or_default();
+        [name.into(), rate, cpu, peak, to_loop, to_plain]
     };
-    let heads = ["median (least to most)", COLUMNS[0], COLUMNS[1], COLUMNS[2], "of the loop's rate", "0.8"];
+    let [rate, cpu, peak] = COLUMNS;
+    let heads = ["median (least to most)", rate, cpu, peak, "of the loop (target 0.8)", "of it with no transactions"];
     let table = table(heads, PROGRAMS.into_iter().enumerate().map(row));
     page.write("copying", &table);
     broker::delete_topic(&topic);
@@ -47,26 +51,37 @@ pub fn run(page: &mut Page) {
 fn copy(topic: &str, program: &str) -> Usage {
     let job = Job::new(topic, &format!("repartition.grouping = '{program}'"));
     broker::create_topic(&job.name, PARTITIONS, &[]);
-    let (usage, copied) = if program == PROGRAMS[0] {
-        let usage = measure::process(&mut measure::this_program(LOOP, &format!("{topic} {}", job.name)));
-        (usage, broker::ends(&job.name).iter().sum())
+    let usage = if program.starts_with("loop") {
+        let usage = measure::process(&mut measure::this_program(LOOP, &format!("{topic} {} {program}", job.name)));
+        let markers = if program == "loop" { RECORDS / TRANSACTION * PARTITIONS as usize } else { 0 };
+        assert!((RECORDS..=RECORDS + markers).contains(&(broker::ends(&job.name).iter().sum::<i64>() as usize)));
+        usage
     } else {
         let usage = measure::process(&mut job.command(&["run", "--drain"]));
-        (usage, job.read("-ledger").iter().map(|row| int(row, "counted")).sum::<i64>())
+        assert_eq!(job.read("-ledger").iter().map(|row| int(row, "counted")).sum::<i64>(), RECORDS as i64);
+        usage
     };
-    assert_eq!(copied, RECORDS as i64);
     println!("{program}: {:.2} s, {:.2} s of CPU", usage.seconds, usage.cpu_seconds);
     broker::delete_topic(&job.name);
     usage
 }
 
-/// Each record goes to the partition with its own number, with dslash's client settings and no transaction.
+/// Each record goes to the partition with its own number, with dslash's client settings.
 pub fn be_the_loop_if_asked() {
     let Ok(topics) = std::env::var(LOOP) else { return };
-    let (from, to) = topics.split_once(' ').unwrap();
+    let [from, to, kind] = topics.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{LOOP} is {topics}") };
+    let transacts = kind == PROGRAMS[1];
     let settings = Settings::new(&measure::connection()).producing(MEMORY, MESSAGE_BYTES).copying();
+    let settings = if transacts { settings.require("transactional.id", to) } else { settings };
     let producer: BaseProducer = settings.create(DefaultProducerContext).unwrap();
     let (client, to) = (producer.client().native_ptr(), CString::new(to).unwrap());
+    let commit = || {
+        // SAFETY: the handle is live.
+        unsafe { sys::rd_kafka_flush(client, 60_000) };
+        transacts.then(|| producer.commit_transaction(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap());
+    };
+    transacts.then(|| producer.init_transactions(PATIENCE).and_then(|()| producer.begin_transaction()).unwrap());
+    let mut copied = 0;
     // SAFETY: the handles and the message are live, each field is followed by its own types, and the bytes are copied.
     // The headers pass from the one message to the other.
     unsafe {
@@ -89,8 +104,12 @@ pub fn be_the_loop_if_asked() {
             while send() == RDKafkaRespErr::RD_KAFKA_RESP_ERR__QUEUE_FULL {
                 sys::rd_kafka_flush(client, 2);
             }
+            copied += 1;
+            if transacts && copied % TRANSACTION == 0 {
+                commit();
+            }
         });
-        sys::rd_kafka_flush(client, 60_000);
     }
+    commit();
     std::process::exit(0)
 }

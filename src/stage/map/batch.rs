@@ -30,7 +30,7 @@ pub struct Batch {
     bundles: Vec<Vec<Bundle>>,
     /// Each block's copies, until they are routed.
     copies: Vec<Copies>,
-    routed: Routed,
+    routed: Vec<Routed>,
     bytes: usize,
     dead_letters: Vec<Message>,
     /// What the reducers made of the bundles.
@@ -69,7 +69,9 @@ impl Batch {
     }
 
     pub(super) fn route(&mut self, spreader: &mut Spreader) {
-        self.routed = spreader.route(std::mem::take(&mut self.copies));
+        if !self.copies.is_empty() {
+            self.routed.push(spreader.route(std::mem::take(&mut self.copies)));
+        }
     }
 
     pub(super) fn take_reduce_tasks(&mut self, batch: u64) -> Vec<ReduceTask> {

@@ -18,6 +18,7 @@ pub struct Receipt {
     /// When its first block settled.
     pub opened_at: Option<Seconds>,
     pub sent_at: Seconds,
+    pub bytes: usize,
 }
 
 #[derive(Debug)]
@@ -89,8 +90,8 @@ impl Batches {
         let done = |sealed: &mut Sealed| matches!(sealed, Sealed::Reducing { batch, reducers, .. } if batch.reduced.len() == *reducers);
         let Some(Sealed::Reducing { batch, opened_at, .. }) = self.sealed.take_if(done) else { return None };
         let offsets = batch.sources.iter().map(|(it, state)| (it.source(), it.to, state.clone())).collect();
-        self.sealed =
-            Some(Sealed::Committing(Receipt { entries: batch.entries.clone(), offsets, opened_at, sent_at: now }));
+        let (entries, bytes) = (batch.entries.clone(), batch.bytes());
+        self.sealed = Some(Sealed::Committing(Receipt { entries, offsets, opened_at, sent_at: now, bytes }));
         Some(*batch)
     }
 

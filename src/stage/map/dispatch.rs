@@ -29,6 +29,10 @@ impl Running {
         self.0[class as usize].1
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ahead_of(Class::Debt).0 == 0
+    }
+
     pub fn finish(&mut self, class: Class, offsets: u64) {
         let held = &mut self.0[class as usize];
         *held = (held.0 - 1, held.1 - offsets);
@@ -95,7 +99,7 @@ impl<R: Record> MapStage<R> {
         let short = self.admission.costs.time_for(offsets) < TIME_AHEAD * self.admission.task_time();
         (tasks <= runtime.workers || (tasks < TASKS_AHEAD * runtime.workers && short))
             && self.sources.values().map(Reading::mapping_bytes).sum::<usize>() < runtime.memory.mapping()
-            && self.batches.open.bytes() < self.job.plan.batch_bytes()
+            && self.batches.open.bytes() < self.batch_limit.bytes()
     }
 
     /// Gives the workers the oldest admitted blocks, and fills what room is left with the oldest debts.

@@ -15,6 +15,7 @@ mod dispatch;
 mod drain;
 mod feed;
 mod idle;
+mod limit;
 mod reading;
 mod recover;
 mod sampling;
@@ -45,6 +46,7 @@ use dispatch::{Class, Repaying, Running};
 use drain::Drain;
 use feed::Feed;
 use idle::{IdleClock, Quiet};
+use limit::BatchLimit;
 use reading::Reading;
 use recover::Checkpoints;
 
@@ -81,6 +83,7 @@ pub struct MapStage<R> {
     /// When a worker was last handed live input that is not protected.
     unprotected_at: Seconds,
     batches: Batches,
+    batch_limit: BatchLimit,
     idle_clock: IdleClock,
     /// What all sources had committed, and when that was read.
     peers: (Seconds, Checkpoints),
@@ -92,6 +95,7 @@ impl<R: Record> MapStage<R> {
         Self {
             admission: Admission::new(&job.plan, drain.is_some(), seed),
             batches: Batches::new(job.plan.overload.commit_interval.as_secs_f64()),
+            batch_limit: BatchLimit::new(&job.plan, drain.is_some()),
             spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
             job,
             drain: drain.map(Drain::new),
@@ -289,6 +293,7 @@ impl<R: Record> MapStage<R> {
             self.drain.iter_mut().for_each(|drain| drain.handle_committed(source, offset, &state));
             self.admission.handle_committed(source, offset);
         }
+        self.batch_limit.handle_committed(receipt.bytes, now.steady - receipt.sent_at);
         if let Some(opened_at) = receipt.opened_at.filter(|opened_at| opened_at.is_finite()) {
             self.admission.costs.handle_committed(now.steady - receipt.sent_at, now.steady - opened_at);
         }

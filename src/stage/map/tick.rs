@@ -144,17 +144,22 @@ impl<R: Record> MapStage<R> {
 
     fn seal_at(&self) -> Option<Seconds> {
         let due_at = self.batches.due_at(self.closes()).filter(|_| !self.sources.is_empty())?;
-        let full = self.batches.open.bytes() >= self.job.plan.batch_bytes() / 2;
+        let full = self.batches.open.bytes() >= self.batch_limit.bytes() / 2;
         Some(if full { f64::NEG_INFINITY } else { due_at })
     }
 
     fn seal(&mut self, now: Now) {
-        if self.seal_at().is_some_and(|due_at| due_at <= now.steady) {
+        let is_due = self.seal_at().is_some_and(|due_at| due_at <= now.steady);
+        // A full batch is routed while it waits for the committer, which would stand idle meanwhile otherwise.
+        let is_full = self.batches.open.bytes() >= self.batch_limit.bytes() && self.running.is_empty();
+        if let Some(spreader) = self.spreader.as_mut().filter(|_| is_due || is_full) {
+            self.batches.open.route(spreader);
+        }
+        if is_due {
             let closes = self.closes();
             let batch = &mut self.batches.open;
             self.sources.values_mut().for_each(|reading| reading.cursor.seal(batch));
             batch.partitions.clone_from(&self.partitions);
-            self.spreader.iter_mut().for_each(|spreader| batch.route(spreader));
             let imbalance = self.spreader.as_ref().map_or(grouping::imbalance(&batch.loads()), Spreader::imbalance);
             self.actions.extend(imbalance.map(|imbalance| Action::Report(Event::Grouped { imbalance })));
             self.actions.extend(self.batches.seal(now.steady, closes).into_iter().map(Action::Reduce));
