@@ -27,6 +27,13 @@ pub fn process(command: &mut Command) -> Usage {
     let started = Instant::now();
     #[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
     let child = command.env("DSLASH_LOG", "warn").stdin(Stdio::null()).spawn().unwrap();
+    // What `wait4` calls the peak starts from this process's own, which may be the greater.
+    let path = format!("/proc/{}/status", child.id());
+    let peaks = std::iter::from_fn(move || {
+        std::thread::sleep(Duration::from_millis(50));
+        std::fs::read_to_string(&path).ok()?.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()
+    });
+    let peak_kib = std::thread::spawn(|| peaks.fold(0.0, f64::max));
     let mut status = -1;
     // SAFETY: all zeros is a valid `rusage`, and the call writes only to the two places that it is given.
     let usage = unsafe {
@@ -37,7 +44,7 @@ pub fn process(command: &mut Command) -> Usage {
     assert_eq!(status, 0, "{command:?} failed");
     let cpu_seconds =
         [usage.ru_utime, usage.ru_stime].iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum();
-    Usage { seconds: started.elapsed().as_secs_f64(), cpu_seconds, peak_mib: usage.ru_maxrss as f64 / 1024.0 }
+    Usage { seconds: started.elapsed().as_secs_f64(), cpu_seconds, peak_mib: peak_kib.join().unwrap() / 1024.0 }
 }
 
 /// This program again, on the same broker, with a variable that tells it to be a loop.

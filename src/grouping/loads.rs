@@ -8,6 +8,9 @@ const LEAD_KEPT: i64 = 400;
 /// And a lag of this many. It is less, because a lag is made up in one burst.
 const LAG_KEPT: i64 = 64;
 
+/// Room for a candidate's place below its load, in one number.
+const PLACE_BITS: u32 = 20;
+
 /// Only the differences between loads matter.
 #[derive(Debug)]
 pub struct Loads {
@@ -28,7 +31,9 @@ impl Loads {
     /// On a tie, the first, which keeps a key at home.
     #[inline]
     pub fn least(&self, candidates: &[usize]) -> usize {
-        candidates.iter().copied().min_by_key(|&receiver| self.loads[receiver]).unwrap_or(0)
+        // Which is the least is chance, so a branch on it would be mispredicted all the time.
+        let ranks = (0..).zip(candidates).map(|(place, &receiver)| (self.loads[receiver] << PLACE_BITS) + place);
+        candidates[(ranks.fold(i64::MAX, i64::min) & ((1 << PLACE_BITS) - 1)) as usize]
     }
 
     /// On a tie, `home`.

@@ -172,11 +172,10 @@ impl Writer {
             self.partitions.set(copies.partitions());
         }
         let mut digits = itoa::Buffer::new();
-        for placed in copies.by_partition() {
+        copies.by_partition().try_for_each(|placed| {
             let home = placed.home.map(|home| (HOME_HEADER.as_bytes(), Some(digits.format(home).as_bytes())));
-            queue(|| outlet.send(placed.partition as i32, &placed.copy, home), &wait)?;
-        }
-        Ok(())
+            queue(|| outlet.send(placed.partition as i32, &placed.copy, home), &wait)
+        })
     }
 
     fn abort(&self, producer: &BaseProducer<Context>) -> bool {

@@ -44,7 +44,13 @@ impl Copies {
 
     /// Copies a record, without the home header that an earlier job gave it, unless it has more than `limit` bytes.
     #[inline]
-    pub fn push(&mut self, record: &impl Record, hash: Option<Hash>, limit: usize) -> Result<(), Rejection> {
+    pub fn push(
+        &mut self,
+        record: &impl Record,
+        timestamp: Option<Millis>,
+        hash: Option<Hash>,
+        limit: usize,
+    ) -> Result<(), Rejection> {
         let headers =
             record.headers().ok_or_else(|| Rejection::new(Reason::Malformed, "its headers cannot be read"))?;
         let start = self.bytes.len();
@@ -61,7 +67,7 @@ impl Copies {
                 format_args!("it has {size} bytes, and `max.message.bytes` of the output topic allows {limit}");
             return Err(Rejection::new(Reason::TooLarge, detail));
         }
-        self.end_record(record.timestamp().unwrap_or(-1), hash);
+        self.end_record(timestamp.unwrap_or(-1), hash);
         Ok(())
     }
 

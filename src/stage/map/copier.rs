@@ -22,7 +22,7 @@ pub fn map<R: Record>(job: &Job, spec: &Repartition, task: MapTask<R>) -> Mapped
             }
             job.target.check_timestamp(timestamp, task.wall)?;
             let hash = repartition::key_of(slots[spec.key])?.map(|key| repartition::hash(&key));
-            copies.push(record, hash, job.target.record_bytes).map(|()| true)
+            copies.push(record, timestamp, hash, job.target.record_bytes).map(|()| true)
         };
         match copy() {
             Ok(true) => tally.counted += 1,
