@@ -37,11 +37,6 @@ impl Tally {
         self.counted + self.filtered + self.late + self.rejected + self.empty
     }
 
-    /// Counts a record that became a dead letter.
-    pub fn reject(&mut self, reason: Reason) {
-        *(if reason == Reason::Late { &mut self.late } else { &mut self.rejected }) += 1;
-    }
-
     /// The records that became dead letters.
     pub fn bad(&self) -> u64 {
         self.late + self.rejected

@@ -38,7 +38,7 @@ struct Sink {
 impl Sink {
     fn write(&mut self, transaction: &Transaction) -> io::Result<()> {
         let messages = transaction.messages.iter().filter(|message| message.to == self.of);
-        let copies = transaction.copies.iter().flat_map(Routed::in_order).filter(|_| self.of == Destination::Rows);
+        let copies = transaction.copies.iter().filter(|_| self.of == Destination::Rows).flat_map(Routed::in_order);
         for line in messages.map(|it| &it.value[..]).chain(copies.map(|it| it.copy.value.unwrap_or_default())) {
             self.out.write_all(line)?;
             self.out.write_all(b"\n")?;
@@ -68,7 +68,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     }
     let (mut loads, mut moved) = (vec![0; plan.output.partitions.unwrap_or(1) as usize], 0);
     let write = |transaction: &Transaction| {
-        for placed in transaction.copies.iter().flat_map(Routed::in_order) {
+        for placed in transaction.copies.iter().flat_map(Routed::by_partition) {
             loads[placed.partition] += 1;
             moved += u64::from(placed.home.is_some());
         }

@@ -79,13 +79,14 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
 /// Returns the number of merge partitions.
 fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Result<i32> {
     let output = &plan.output;
-    let rows = (&output.topic, output.partitions.unwrap_or(input_partitions));
-    let copies = plan.repartition().is_some();
+    let (partitions, copies) = (output.partitions.unwrap_or(input_partitions), plan.repartition().is_some());
     if copies {
-        target::ensure(plan, admin, rows.1)?;
+        target::ensure(plan, admin, partitions)?;
+    } else {
+        admin.ensure(&TopicSpec { name: &output.topic, partitions, settings: &[] })?;
     }
-    for (name, partitions) in [rows, (&output.ledger, 1), (&output.dead_letters, 1)] {
-        admin.ensure(&TopicSpec { name, partitions, settings: &[] })?;
+    for name in [&output.ledger, &output.dead_letters] {
+        admin.ensure(&TopicSpec { name, partitions: 1, settings: &[] })?;
     }
     if copies || plan.overload.deadline().is_some() {
         admin.ensure(&TopicSpec { name: &plan.debts_topic(), partitions: 1, settings: &DEBTS_SETTINGS })?;

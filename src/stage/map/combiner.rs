@@ -1,12 +1,11 @@
 //! The map task of a job that aggregates: it decodes, filters and combines a block, and groups the rows for the reducers.
 
-use super::task::{MapTask, Mapped, Times};
+use super::task::{Kept, MapTask, Mapped, Times};
 use crate::aggregate::{Rows, Table, key};
 use crate::block::{Record, Source};
 use crate::format::{self, Value};
 use crate::grouping::{Grouper, Hash};
-use crate::ledger::{Reason, Rejection, Tally};
-use crate::output;
+use crate::ledger::{Reason, Rejection};
 use crate::plan::Job;
 use crate::repartition::Copies;
 use crate::time::{Millis, NEVER, Rfc3339};
@@ -28,12 +27,6 @@ struct Clock {
     pane: Millis,
 }
 
-enum Kept {
-    Empty,
-    Filtered,
-    Counted,
-}
-
 impl Combiner {
     pub fn new(job: &Job) -> Self {
         let grouper = job.plan.aggregation().scheme.grouper(job.plan.runtime.workers);
@@ -44,20 +37,8 @@ impl Combiner {
         let source = task.ticket.source;
         let mut slots = job.plan.input.decoder.slots();
         let mut clock = Clock { promise: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
-        let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
-        for record in task.records.as_slice() {
-            let timestamp = record.timestamp();
-            oldest = oldest.min(timestamp.unwrap_or(Millis::MAX));
-            match self.map_record(job, source, record, timestamp, &mut slots, &mut clock) {
-                Ok(Kept::Counted) => tally.counted += 1,
-                Ok(Kept::Filtered) => tally.filtered += 1,
-                Ok(Kept::Empty) => tally.empty += 1,
-                Err(rejection) => {
-                    tally.reject(rejection.reason);
-                    dead_letters.push(output::dead_letter(job, source, record, &rejection));
-                }
-            }
-        }
+        let (tally, dead_letters, oldest_timestamp) = task
+            .judge(job, |record, timestamp| self.map_record(job, source, record, timestamp, &mut slots, &mut clock));
         let mut bundles: Vec<Rows> = (0..job.plan.runtime.workers).map(|_| Rows::default()).collect();
         // Each row is one merge for its reducer, however many records it stands for.
         let hashes: Vec<_> = self.table.rows().iter().map(|(_, key, _)| Some(key::hash(key) as Hash)).collect();
@@ -65,7 +46,6 @@ impl Combiner {
             bundles[reducer as usize].push(pane, key, state.clone());
         }
         self.table.clear();
-        let oldest_timestamp = (oldest < Millis::MAX).then_some(oldest);
         Mapped { task, tally, dead_letters, bundles, copies: Copies::default(), times: clock.times, oldest_timestamp }
     }
 

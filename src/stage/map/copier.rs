@@ -1,40 +1,24 @@
 //! The map task of a job that repartitions: it filters a block, and copies and hashes what is left.
 
-use super::task::{MapTask, Mapped};
+use super::task::{Kept, MapTask, Mapped};
 use crate::block::{Record, Source};
 use crate::format::{self, Value};
-use crate::ledger::{Rejection, Tally};
-use crate::output;
+use crate::ledger::Rejection;
 use crate::plan::{Job, Repartition};
 use crate::repartition::{self, Copies};
-use crate::time::Millis;
 
 pub fn map<R: Record>(job: &Job, spec: &Repartition, task: MapTask<R>) -> Mapped<R> {
     let (source, records) = (task.ticket.source, task.records.as_slice());
     let (mut slots, mut copies) = (job.plan.input.decoder.slots(), Copies::with_room_for(records));
-    let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
-    for record in records {
-        let timestamp = record.timestamp();
-        oldest = oldest.min(timestamp.unwrap_or(Millis::MAX));
-        let mut copy = || {
-            if !accepts(job, source, record, &mut slots)? {
-                return Ok(false);
-            }
-            job.target.check_timestamp(timestamp, task.wall)?;
-            let hash = repartition::key_of(slots[spec.key])?.map(|key| repartition::hash(&key));
-            copies.push(record, timestamp, hash, job.target.record_bytes).map(|()| true)
-        };
-        match copy() {
-            Ok(true) => tally.counted += 1,
-            Ok(false) => tally.filtered += 1,
-            Err(rejection) => {
-                tally.reject(rejection.reason);
-                dead_letters.push(output::dead_letter(job, source, record, &rejection));
-            }
+    let (tally, dead_letters, oldest_timestamp) = task.judge(job, |record, timestamp| {
+        if !accepts(job, source, record, &mut slots)? {
+            return Ok(Kept::Filtered);
         }
-    }
+        job.target.check_timestamp(timestamp, task.wall)?;
+        let hash = repartition::key_of(slots[spec.key])?.map(|key| repartition::hash(&key));
+        copies.push(record, timestamp, hash, job.target.record_bytes).map(|()| Kept::Counted)
+    });
     copies.shrink();
-    let oldest_timestamp = (oldest < Millis::MAX).then_some(oldest);
     Mapped { task, tally, dead_letters, bundles: Vec::new(), copies, times: None, oldest_timestamp }
 }
 

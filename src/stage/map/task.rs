@@ -8,8 +8,8 @@ use super::combiner::Combiner;
 use super::copier;
 use crate::aggregate::{Rows, Table};
 use crate::block::{Offset, Record, Records, Source, Ticket};
-use crate::ledger::{Entry, Fate, Tally};
-use crate::output::Message;
+use crate::ledger::{Entry, Fate, Reason, Rejection, Tally};
+use crate::output::{self, Message};
 use crate::plan::{Job, Work};
 use crate::repartition::Copies;
 use crate::time::Millis;
@@ -44,6 +44,40 @@ impl<R> Mapped<R> {
     pub fn entry(&self, fate: Fate) -> Entry {
         let Ticket { source, offsets, .. } = &self.task.ticket;
         Entry { source: *source, offsets: offsets.clone(), fate, tally: self.tally, oldest: self.oldest_timestamp }
+    }
+}
+
+/// The fate of a record that is no dead letter.
+pub enum Kept {
+    Empty,
+    Filtered,
+    Counted,
+}
+
+impl<R: Record> MapTask<R> {
+    /// Has `each` give every record its fate, from the record and its Kafka timestamp. Returns their tally, the dead
+    /// letters, and the oldest timestamp.
+    #[inline]
+    pub(super) fn judge<'a>(
+        &'a self,
+        job: &Job,
+        mut each: impl FnMut(&'a R, Option<Millis>) -> Result<Kept, Rejection>,
+    ) -> (Tally, Vec<Message>, Option<Millis>) {
+        let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
+        for record in self.records.as_slice() {
+            let timestamp = record.timestamp();
+            oldest = oldest.min(timestamp.unwrap_or(Millis::MAX));
+            match each(record, timestamp) {
+                Ok(Kept::Counted) => tally.counted += 1,
+                Ok(Kept::Filtered) => tally.filtered += 1,
+                Ok(Kept::Empty) => tally.empty += 1,
+                Err(rejection) => {
+                    *(if rejection.reason == Reason::Late { &mut tally.late } else { &mut tally.rejected }) += 1;
+                    dead_letters.push(output::dead_letter(job, self.ticket.source, record, &rejection));
+                }
+            }
+        }
+        (tally, dead_letters, (oldest < Millis::MAX).then_some(oldest))
     }
 }
 
