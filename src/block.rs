@@ -61,6 +61,11 @@ pub trait Record {
     /// The memory that holding this record takes.
     fn footprint(&self) -> usize;
 
+    /// The length of the value, even if only its start was kept.
+    fn size(&self) -> usize {
+        self.value().map_or(0, <[u8]>::len)
+    }
+
     /// The last header of this name.
     fn header(&self, name: &str) -> Option<&[u8]> {
         self.headers()?.filter(|header| header.0 == name.as_bytes()).last()?.1
@@ -128,6 +133,14 @@ pub struct Line {
     pub offset: Offset,
     pub timestamp: Millis,
     pub value: Vec<u8>,
+    /// The bytes that followed, in a line too long to keep.
+    pub dropped: usize,
+}
+
+impl From<&[u8]> for Line {
+    fn from(value: &[u8]) -> Self {
+        Self { offset: 0, timestamp: 0, value: value.into(), dropped: 0 }
+    }
 }
 
 impl Record for Line {
@@ -153,5 +166,9 @@ impl Record for Line {
 
     fn footprint(&self) -> usize {
         size_of::<Self>() + self.value.len()
+    }
+
+    fn size(&self) -> usize {
+        self.value.len() + self.dropped
     }
 }

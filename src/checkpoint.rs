@@ -9,8 +9,8 @@ use crate::fault::Fault;
 use crate::plan::{Fingerprint, Job};
 use crate::time::{Millis, NEVER};
 
-/// Version 1 lacks the fields that have a default.
-const VERSION: u32 = 2;
+/// Older versions lack fields that have a default.
+const VERSION: u32 = 3;
 
 /// The state of a source, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +58,9 @@ pub struct Mark {
     pub read_to: i64,
     /// The input topics' partition counts. A replay may begin after the parcel that raised one.
     pub partitions: Vec<i32>,
+    /// Whether this mark's transaction sent the keys of its provisional rows, which lie somewhere past `read_to`.
+    #[serde(default)]
+    pub awaits_echo: bool,
 }
 
 impl Mark {

@@ -38,7 +38,7 @@ pub struct Design {
     /// The most slices that any source has partly read.
     slices: usize,
     weight_max: f64,
-    unread: u64,
+    pub unread: u64,
     unsampled: u64,
 }
 
@@ -63,6 +63,11 @@ impl Design {
         self.slices = self.slices.max(sampled.clone().count());
         self.weight_max = sampled.map(|slice| 1.0 + slice.missing / slice.read).fold(self.weight_max, f64::max);
         first
+    }
+
+    /// How many missing offsets each one read in a stratum stands for.
+    pub fn extra(&self, index: usize) -> f64 {
+        self.strata[index].slice.missing / self.strata[index].slice.read
     }
 
     /// For a group with `seen` records, of which `samples` are in strata: each index once, in rising order.

@@ -32,7 +32,9 @@ pub mod window;
 
 // The edge.
 pub mod cli;
+pub mod failure;
 pub mod http;
 pub mod kafka;
+pub mod registry;
 pub mod runtime;
 pub mod telemetry;

@@ -8,13 +8,12 @@ use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::writer::datum::GenericDatumWriter;
 use serde::{Deserialize, Serialize};
 
-use crate::aggregate::State;
 use crate::block::{Offset, Source};
 use crate::debt::Owing;
 use crate::plan::Fingerprint;
 use crate::time::Millis;
 
-pub const VERSION: u8 = 2;
+pub const VERSION: u8 = 3;
 
 static SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::parse_str(include_str!("../schemas/parcel.avsc")).expect("the schema is valid"));
@@ -25,15 +24,19 @@ static WRITER: LazyLock<GenericDatumWriter<'static>> =
 static READER: LazyLock<GenericDatumReader<'static>> =
     LazyLock::new(|| GenericDatumReader::builder(&SCHEMA).build().expect("the schema has no references"));
 
-static SCHEMA_1: LazyLock<Schema> =
-    LazyLock::new(|| Schema::parse_str(include_str!("../schemas/parcel-v1.avsc")).expect("the schema is valid"));
-
-/// Fills in the defaults of the fields that version 1 lacks.
-static READER_1: LazyLock<GenericDatumReader<'static>> = LazyLock::new(|| {
-    GenericDatumReader::builder(&SCHEMA_1).reader_schema(&SCHEMA).build().expect("the schemas have no references")
+/// From version 1 on.
+static OLDER_SCHEMAS: LazyLock<[Schema; 2]> = LazyLock::new(|| {
+    [include_str!("../schemas/parcel-v1.avsc"), include_str!("../schemas/parcel-v2.avsc")]
+        .map(|text| Schema::parse_str(text).expect("the schema is valid"))
 });
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// These fill in the defaults of the fields that an older version lacks.
+static OLDER_READERS: LazyLock<[GenericDatumReader<'static>; 2]> = LazyLock::new(|| {
+    let reader = |older| GenericDatumReader::builder(older).reader_schema(&SCHEMA).build();
+    OLDER_SCHEMAS.each_ref().map(|older| reader(older).expect("the schemas have no references"))
+});
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parcel {
     pub fingerprint: Fingerprint,
     pub partitions: Vec<i32>,
@@ -42,9 +45,19 @@ pub struct Parcel {
     pub unread: Vec<Unread>,
     pub repaid: Vec<Span>,
     pub progress: Vec<Progress>,
+    /// These two come from the merge stage itself. `echo` ends the keys of the step with that `read_to`.
+    pub shown: Vec<Shown>,
+    pub echo: Option<Offset>,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Groups that have had a provisional row in the window that ends at `end`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shown {
+    pub end: Millis,
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pane {
     pub start: Millis,
     /// An index into the parcel's strata, if these rows are the sample of one.
@@ -53,16 +66,12 @@ pub struct Pane {
     pub rows: Vec<Row>,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     pub key: String,
     pub seen: i64,
-}
-
-impl Row {
-    pub fn state(&self) -> State {
-        State { seen: self.seen.unsigned_abs() }
-    }
+    #[serde(with = "apache_avro::serde::bytes")]
+    pub cells: Vec<u8>,
 }
 
 /// The offsets `from..to` of a source.
@@ -156,7 +165,9 @@ impl Parcel {
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         match bytes.split_first() {
             Some((&VERSION, mut avro)) => Ok(READER.read_deser(&mut avro)?),
-            Some((1, mut avro)) => Ok(apache_avro::from_value(&READER_1.read_value(&mut avro)?)?),
+            Some((&older, mut avro)) if (1..VERSION).contains(&older) => {
+                Ok(apache_avro::from_value(&OLDER_READERS[usize::from(older) - 1].read_value(&mut avro)?)?)
+            }
             Some((&version, _)) => Err(DecodeError::Version(version)),
             None => Err(DecodeError::Empty),
         }

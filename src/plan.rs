@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::aggregate::Aggregate;
+use crate::aggregate::Values;
 use crate::filter::Filter;
 use crate::format::{Decoder, Field, Slot, TimeFormat};
 use crate::grouping::Scheme;
+use crate::output::{Encoding, SchemaIds};
 use crate::placement::Policy;
 use crate::repartition::Target;
 use crate::time::Millis;
@@ -48,10 +49,31 @@ pub struct Input {
     pub topics: Vec<String>,
     pub start: Start,
     pub decoder: Decoder,
+    pub registry: Option<Registry>,
     pub filter: Option<Filter>,
     /// `None` for the Kafka timestamp.
     pub time: Option<TimeField>,
     pub max_ahead: Millis,
+}
+
+/// A schema registry that speaks Confluent's API.
+#[derive(Clone, Default)]
+pub struct Registry {
+    /// With no login in it, and no slash at the end.
+    pub url: String,
+    /// A user's name and password.
+    pub login: Option<(String, String)>,
+    /// The PEM of the certificates to trust in place of the system's.
+    pub authorities: Option<Vec<u8>>,
+    /// The PEM of a client's certificates, and of its key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+/// Leaves out the secrets.
+impl fmt::Debug for Registry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registry").field("url", &self.url).finish_non_exhaustive()
+    }
 }
 
 /// Where a job with no committed offsets begins.
@@ -86,8 +108,18 @@ pub struct Repartition {
 #[derive(Debug)]
 pub struct Aggregation {
     pub group_by: Vec<KeyPart>,
-    pub values: Vec<(String, Aggregate)>,
+    pub values: Values,
+    pub top: Option<Top>,
+    /// For each window, over all merge partitions.
+    pub max_groups: usize,
     pub scheme: Scheme,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Top {
+    pub n: usize,
+    /// An index into the values.
+    pub by: usize,
 }
 
 #[derive(Debug)]
@@ -219,6 +251,9 @@ pub struct Output {
     pub ledger: String,
     pub dead_letters: String,
     pub partitions: Option<i32>,
+    pub encoding: Encoding,
+    /// Where the schemas of Avro output are registered.
+    pub registry: Option<Registry>,
 }
 
 impl Plan {
@@ -262,14 +297,15 @@ impl Plan {
             return Fingerprint(hash(topics) + Fingerprint::REPARTITION);
         };
         let key: Vec<_> = aggregation.group_by.iter().map(|part| format!("{}={}", part.name, part.field)).collect();
-        let values: Vec<_> = aggregation.values.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let values: Vec<_> =
+            aggregation.values.columns.iter().map(|it| format!("{}={}", it.name, it.spelling)).collect();
         let window = format!("{}/{}", self.windows.size, self.windows.every);
         Fingerprint([topics, window, key.join("\n"), values.join("\n")].map(hash).join("."))
     }
 }
 
 /// One short hash for each of [`Fingerprint::PARTS`], so that a change can be named.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(transparent)]
 pub struct Fingerprint(pub String);
 
@@ -306,12 +342,26 @@ pub struct Job {
     pub dead_letter_bytes: usize,
     /// Where a job that repartitions writes.
     pub target: Target,
+    pub schema_ids: SchemaIds,
 }
 
 impl Job {
     pub fn new(plan: Plan, epoch: String, shards: i32, dead_letter_bytes: usize) -> Self {
         let target = Target::unlimited(plan.output.partitions.unwrap_or(1) as usize);
-        Self { fingerprint: plan.fingerprint(), plan, epoch, shards, dead_letter_bytes, target }
+        Self {
+            fingerprint: plan.fingerprint(),
+            plan,
+            epoch,
+            shards,
+            dead_letter_bytes,
+            target,
+            schema_ids: SchemaIds::default(),
+        }
+    }
+
+    /// A merge partition's share of `max_groups`.
+    pub fn groups_max(&self, shard: i32) -> usize {
+        (self.plan.aggregation().max_groups + shard as usize) / self.shards as usize
     }
 
     /// A job with no cluster to ask: a run on a file, or a simulation.

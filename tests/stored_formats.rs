@@ -1,11 +1,13 @@
 //! What a release has stored must open in every later one. These bytes never change; a new version adds its own.
 
+use dslash::aggregate::{State, key};
 use dslash::block::Source;
 use dslash::checkpoint::{self, Checkpoint, Gap, Mark};
 use dslash::config::{self, Isolated, Purpose};
 use dslash::debt::{self, Debt, Owing};
 use dslash::fault::Fault;
-use dslash::parcel::{DecodeError, Pane, Parcel, Progress, Row, Span, Stratum, Unread};
+use dslash::format::Value;
+use dslash::parcel::{DecodeError, Pane, Parcel, Progress, Row, Shown, Span, Stratum, Unread};
 use dslash::plan::{Fingerprint, Job};
 use dslash::stage::Recovery;
 
@@ -38,7 +40,7 @@ fn the_checkpoint_of_a_job_that_repartitions_outlives_a_change_of_key_or_epoch()
         let text = format!("input.topics = ['b', 'a']\nrepartition.key = '{key}'");
         Job::new(config::parse(&text, Purpose::Local, &Isolated).unwrap(), epoch.into(), 0, 0)
     };
-    assert_eq!(checkpoint::encode(&job("k", "5f0c1e"), &CHECKPOINT), text);
+    assert_eq!(checkpoint::encode(&job("k", "5f0c1e"), &CHECKPOINT), text.replace(r#"version":2"#, r#"version":3"#));
     assert_eq!(checkpoint::decode::<Checkpoint>(&job("j", "000001"), "g", text).unwrap(), CHECKPOINT);
 }
 
@@ -52,25 +54,38 @@ fn checkpoint_version_1() {
 }
 
 #[test]
-fn checkpoint_version_2() {
+fn checkpoint_versions_2_and_3() {
     let head = r#""promise":5,"last_window_end":10,"idle":true,"gap":{"from":0,"offsets":3,"newest_possible":9}"#;
-    let text = stored(2, &format!(r#"{head},"first_partitions":2,"owing":{{"from":4,"offsets":3,"promise":1}}"#));
+    let text = |version| {
+        stored(version, &format!(r#"{head},"first_partitions":2,"owing":{{"from":4,"offsets":3,"promise":1}}"#))
+    };
     let state = Checkpoint { owing: Some(OWING), ..CHECKPOINT };
-    assert_eq!(checkpoint::encode(&job(), &state), text);
-    assert_eq!(checkpoint::decode::<Checkpoint>(&job(), "g", &text).unwrap(), state);
+    assert_eq!(checkpoint::encode(&job(), &state), text(3));
+    assert!((2..=3).all(|version| checkpoint::decode::<Checkpoint>(&job(), "g", &text(version)).unwrap() == state));
+}
+
+fn mark() -> Mark {
+    Mark { frontier: 30, held: vec![(10, 20)], revision: 1, read_to: 7, partitions: vec![2, 3], awaits_echo: false }
 }
 
 #[test]
 fn mark_version_1() {
     let text = stored(1, r#""frontier":-9223372036854775808,"revision":1,"read_to":7,"partitions":[2,3]"#);
-    let mark = Mark { frontier: i64::MIN, held: vec![], revision: 1, read_to: 7, partitions: vec![2, 3] };
+    let mark = Mark { frontier: i64::MIN, held: vec![], ..mark() };
     assert_eq!(checkpoint::decode::<Mark>(&job(), "g", &text).unwrap(), mark);
 }
 
 #[test]
 fn mark_version_2() {
     let text = stored(2, r#""frontier":30,"held":[[10,20]],"revision":1,"read_to":7,"partitions":[2,3]"#);
-    let mark = Mark { frontier: 30, held: vec![(10, 20)], revision: 1, read_to: 7, partitions: vec![2, 3] };
+    assert_eq!(checkpoint::decode::<Mark>(&job(), "g", &text).unwrap(), mark());
+}
+
+#[test]
+fn mark_version_3() {
+    let text =
+        stored(3, r#""frontier":30,"held":[[10,20]],"revision":1,"read_to":7,"partitions":[2,3],"awaits_echo":true"#);
+    let mark = Mark { awaits_echo: true, ..mark() };
     assert_eq!(checkpoint::encode(&job(), &mark), text);
     assert_eq!(checkpoint::decode::<Mark>(&job(), "g", &text).unwrap(), mark);
 }
@@ -80,10 +95,12 @@ fn parcel() -> Parcel {
         fingerprint: Fingerprint("f".into()),
         partitions: vec![2],
         strata: vec![],
-        panes: vec![Pane { start: 10, stratum: None, rows: vec![Row { key: "1\n2".into(), seen: 3 }] }],
+        panes: vec![Pane { start: 10, stratum: None, rows: vec![Row { key: "1\n2".into(), seen: 3, cells: vec![] }] }],
         unread: vec![Unread { offsets: 4, after: 5, before: 6, span: Span::default(), owed: false }],
         repaid: vec![],
         progress: vec![Progress { topic: 0, partition: 1, from: 7, to: 8, promise: -1, owing: None }],
+        shown: vec![],
+        echo: None,
     }
 }
 
@@ -108,8 +125,59 @@ fn parcel_version_2() {
         b"\x02\0\x02\x04\x06\0",
         b"\x02\0\x02\x0e\x10\x01\x02\x08\x06\x02\0",
     ];
+    assert_eq!(Parcel::decode(&fields.concat()).unwrap(), parcel);
+}
+
+#[test]
+fn parcel_version_3() {
+    let mut parcel = Parcel { shown: vec![Shown { end: 20, keys: vec!["1".into()] }], echo: Some(7), ..parcel() };
+    parcel.panes[0].rows[0].cells = vec![9, 9];
+    let fields: [&[u8]; 5] = [
+        b"\x03\x02f\x02\x04\0\0",
+        b"\x02\x14\0\x02\x061\n2\x06\x04\x09\x09\0\0",
+        b"\x02\x08\x0a\x0c\0\0\0\0\0\0\0",
+        b"\x02\0\x02\x0e\x10\x01\0\0",
+        b"\x02\x28\x02\x021\0\0\x02\x0e",
+    ];
     assert_eq!(parcel.encode(), fields.concat());
     assert_eq!(Parcel::decode(&fields.concat()).unwrap(), parcel);
+}
+
+/// The state of each measure, after these values of one field.
+fn cells(values: &str, input: &[Value<'_>]) -> (Job, Vec<u8>) {
+    let text = format!("window.size = '10s'\naggregate.values = {{ {values} }}");
+    let (job, mut state) =
+        (Job::offline(config::parse(&text, Purpose::Local, &Isolated).unwrap(), 1), State::default());
+    input.iter().for_each(|&value| job.plan.aggregation().values.add(&mut state, &[value], &mut Vec::new()));
+    (job, state.encode_cells())
+}
+
+#[test]
+fn cells_of_parcel_version_3() {
+    // They are in the order of their names, wherever the job file has them.
+    let values = "f = 'quantile(v, 0.5)', a = 'count(v) where v > 0', b = 'sum(v)', c = 'min(v)', d = 'max(v)', e = 'distinct(v)'";
+    let (job, bytes) = cells(values, &[Value::Integer(3), Value::Float(-0.5), Value::Decimal(b"18446744073709551616")]);
+    let want = [
+        "04",
+        "06 0603000000000000000100000000000000 04000000000000e0bf 00",
+        "04000000000000e0bf",
+        "0600000000000000000100000000000000",
+        "28 0201071003080304 5ea9c60b 58d5d906 f8d65d06",
+        "06 fffb0f 02 80fd1f 02 807d 02 000000000000e0bf 000000000000f043",
+    ];
+    assert_eq!(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>(), want.concat().replace(' ', ""));
+    assert_eq!(job.fingerprint.0, "1ca4e2f7.e25a132c.38d394c2.b8a672f1");
+    let values = &job.plan.aggregation().values;
+    let figures =
+        Vec::from_iter(values.columns.iter().map(|it| it.figure(&values.decode(3, &bytes).unwrap(), None).value));
+    assert_eq!(serde_json::to_string(&figures).unwrap(), "[2,1.8446744073709552e+19,-0.5,18446744073709551616,3,3.0]");
+    assert!(values.decode(3, &bytes[1..]).is_none());
+}
+
+#[test]
+fn the_larger_forms_of_a_distinct_cell() {
+    let hash = |count| key::hash(&cells("d = 'distinct(v)'", &Vec::from_iter((0..count).map(Value::Integer))).1);
+    assert_eq!([100, 10_000].map(hash), [11_847_134_786_374_400_764, 12_151_613_142_749_085_113]);
 }
 
 const SOURCE: Source = Source { topic: 1, partition: 2 };
@@ -137,10 +205,10 @@ fn debt_version_1() {
 fn what_this_job_did_not_write_is_refused_by_name() {
     let decode = |text: &str| checkpoint::decode::<Mark>(&job(), "g", text).unwrap_err();
     let mark = r#""frontier":0,"revision":1,"read_to":7,"partitions":[]"#;
-    assert!(matches!(decode(&stored(3, mark)), Fault::UnknownVersion { version: 3, .. }));
+    assert!(matches!(decode(&stored(4, mark)), Fault::UnknownVersion { version: 4, .. }));
     assert!(matches!(decode(&stored(1, mark).replace("5f0c1e", "000001")), Fault::PartialsReplaced { .. }));
     assert!(matches!(decode(""), Fault::ForeignOffsets { .. }));
-    assert!(matches!(Parcel::decode(b"\x03"), Err(DecodeError::Version(3))));
+    assert!(matches!(Parcel::decode(b"\x04"), Err(DecodeError::Version(4))));
     assert!(matches!(Parcel::decode(b"\x01\x7e"), Err(DecodeError::Avro(_))));
     assert!(matches!(recover("5f0c1e/b/2/3", r#"{"version":2}"#), Err(Fault::UnknownVersion { version: 2, .. })));
     assert!(matches!(recover("000001/b/2/3", DEBT), Err(Fault::DebtsLost { .. })));

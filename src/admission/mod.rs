@@ -91,6 +91,13 @@ impl Admission {
         self.logs.entry(source).or_insert_with(|| Log { births: Births::new(now, end), backlog_end });
     }
 
+    /// Makes all that a source now holds a backlog, and returns its end.
+    pub fn excuse(&mut self, source: Source) -> Offset {
+        let log = self.logs.get_mut(&source).expect("a source that is read has a log");
+        log.backlog_end = if self.target.is_some() { log.births.end() } else { 0 };
+        log.backlog_end
+    }
+
     pub fn remove(&mut self, source: Source) {
         self.logs.remove(&source);
         self.shadow.iter_mut().for_each(|shadow| shadow.remove(source));

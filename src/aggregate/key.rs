@@ -15,6 +15,9 @@ pub const BYTES_MAX: usize = 64 << 10;
 
 const SEPARATOR: u8 = b'\n';
 
+/// The key of the group that all past `max_groups` are folded into. No record's key begins with the separator.
+pub const OVERFLOW: &[u8] = &[SEPARATOR];
+
 /// Replaces `key` with the key of these fields.
 #[inline]
 pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) -> Result<(), Rejection> {
@@ -34,6 +37,9 @@ pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) ->
             }
             Value::Integer(integer) => key.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
             Value::Nested(text) if text.len() > BYTES_MAX => return Err(too_large()),
+            // No spelling is more than six times the length of what it means.
+            Value::Text(text) | Value::Escaped(text) if text.len() > 6 * BYTES_MAX => return Err(too_large()),
+            Value::Bulky(_) => return Err(too_large()),
             _ => write(value, key),
         }
     }
@@ -41,7 +47,7 @@ pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) ->
 }
 
 /// The JSON of each field of a key.
-pub fn parts(key: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn parts(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     key.split(|&byte| byte == SEPARATOR)
 }
 
@@ -50,22 +56,30 @@ pub fn hash(key: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(key)
 }
 
-fn write(value: Value<'_>, out: &mut Vec<u8>) {
+/// Appends the canonical JSON of one field.
+pub fn write(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
         Value::Null => out.extend_from_slice(b"null"),
         Value::Bool(truth) => write_json(&truth, out),
-        Value::Integer(integer) => write_json(&integer, out),
-        Value::Decimal(text) => match Number::parse(text) {
-            Some(Number::Integer(integer)) => write_json(&integer, out),
-            // `LowerExp` is the standard library's shortest form that reads back the same.
-            Some(Number::Float(float)) if !(1e-5..1e38).contains(&float.abs()) && float.is_finite() => {
-                out.extend(format!("{float:e}").bytes());
-            }
-            Some(Number::Float(float)) if float.is_finite() => out.extend(float.to_string().bytes()),
-            _ => out.extend_from_slice(text),
+        Value::Integer(integer) | Value::Time(integer, _) => write_json(&integer, out),
+        Value::Float(float) => write_number(float.into(), out),
+        Value::Decimal(text) => match Number::parse(text).filter(Number::is_finite) {
+            Some(number) => write_number(number, out),
+            None => out.extend_from_slice(text),
         },
         Value::Text(_) | Value::Escaped(_) => write_json(&lossy(value), out),
         Value::Nested(text) => write_nested(text, out),
+        Value::Bulky(_) => unreachable!("no key is that long"),
+    }
+}
+
+/// Appends the JSON of a finite number.
+fn write_number(number: Number, out: &mut Vec<u8>) {
+    match number {
+        Number::Integer(integer) => write_json(&integer, out),
+        // `LowerExp` is the standard library's shortest form that reads back the same.
+        Number::Float(float) if !(1e-5..1e38).contains(&float.abs()) => out.extend(format!("{float:e}").bytes()),
+        Number::Float(float) => out.extend(float.to_string().bytes()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! States by pane and key, laid out flat: a new key costs no allocation of its own.
+//! States by pane and key, laid out flat: a new key that is only counted costs no allocation of its own.
 //!
 //! Rows keep the order of their arrival, so the randomly seeded hash never shows in a result.
 
@@ -15,6 +15,8 @@ use crate::time::Millis;
 pub struct Rows {
     keys: Vec<u8>,
     rows: Vec<Row>,
+    /// What the states hold beside their own size.
+    heap_bytes: usize,
 }
 
 #[derive(Debug)]
@@ -28,6 +30,7 @@ impl Rows {
     pub fn push(&mut self, pane: Millis, key: &[u8], state: State) {
         let start = self.keys.len();
         self.keys.extend_from_slice(key);
+        self.heap_bytes += state.heap_bytes();
         self.rows.push(Row { pane, key: start..self.keys.len(), state });
     }
 
@@ -35,12 +38,19 @@ impl Rows {
         self.rows.iter().map(|row| (row.pane, &self.keys[row.key.clone()], &row.state))
     }
 
+    /// Hands out every row, and keeps the memory.
+    pub fn drain(&mut self, mut each: impl FnMut(Millis, &[u8], State)) {
+        self.rows.drain(..).for_each(|row| each(row.pane, &self.keys[row.key], row.state));
+        self.keys.clear();
+        self.heap_bytes = 0;
+    }
+
     pub fn count(&self) -> usize {
         self.rows.len()
     }
 
     pub fn bytes(&self) -> usize {
-        self.keys.capacity() + self.rows.capacity() * size_of::<Row>()
+        self.keys.capacity() + self.rows.capacity() * size_of::<Row>() + self.heap_bytes
     }
 
     #[inline]
@@ -77,8 +87,8 @@ impl Table {
         &mut rows.rows[row].state
     }
 
-    pub fn merge(&mut self, rows: &Rows) {
-        rows.iter().for_each(|(pane, key, state)| self.state(pane, key).merge(state));
+    pub fn absorb(&mut self, rows: &mut Rows) {
+        rows.drain(|pane, key, state| self.state(pane, key).absorb(state));
     }
 
     pub fn rows(&self) -> &Rows {
@@ -86,13 +96,12 @@ impl Table {
     }
 
     pub fn into_rows(self) -> Rows {
-        self.rows
+        Rows { heap_bytes: self.rows.iter().map(|(.., state)| state.heap_bytes()).sum(), ..self.rows }
     }
 
-    /// Empties the table and keeps its memory.
-    pub fn clear(&mut self) {
-        self.rows.keys.clear();
-        self.rows.rows.clear();
+    /// Hands out every row, and keeps the memory.
+    pub fn drain(&mut self, each: impl FnMut(Millis, &[u8], State)) {
+        self.rows.drain(each);
         self.index.clear();
     }
 }

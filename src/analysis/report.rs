@@ -156,13 +156,13 @@ impl fmt::Display for Report {
 mod tests {
     use super::*;
     use crate::block::Line;
-    use crate::format::{Field, Format};
+    use crate::format::{Field, Syntax};
 
     fn sample(keys: impl Iterator<Item = String>) -> Sample {
-        let mut sample = Sample::new("t", 4, &Field::parse("k").unwrap(), Format::Json);
+        let mut sample = Sample::new("t", 4, &Field::parse("k").unwrap(), Syntax::Json);
         for (index, key) in keys.enumerate() {
             let value = format!(r#"{{"k":{key}}}"#).into_bytes();
-            sample.add(index as i32 % 4, &Line { offset: 0, timestamp: 0, value });
+            sample.add(index as i32 % 4, &Line { offset: 0, timestamp: 0, value, dropped: 0 });
         }
         sample
     }

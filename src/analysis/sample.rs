@@ -1,10 +1,12 @@
 //! The keys of the records that were sampled, by number.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::block::Record;
-use crate::format::{self, Decoder, Field, Fields, Format, Slot};
+use crate::format::{Decoder, Field, Fields, RecordReader, Slot, Syntax, Value};
 use crate::grouping::Hash;
 use crate::repartition;
 
@@ -20,6 +22,7 @@ const LABEL_BYTES: usize = 200;
 pub struct Sample {
     pub(super) topic: String,
     decoder: Decoder,
+    reader: RecordReader,
     slot: Slot,
     numbers: HashMap<u64, u32>,
     pub(super) hashes: Vec<Option<Hash>>,
@@ -31,12 +34,22 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn new(topic: &str, partitions: usize, key: &Field, format: Format) -> Self {
+    pub fn new(topic: &str, partitions: usize, key: &Field, syntax: Syntax) -> Self {
         let mut fields = Fields::default();
         let slot = fields.slot(key);
-        let (decoder, partitions) = (Decoder::new(format, &fields), vec![Vec::new(); partitions]);
+        let (decoder, partitions) = (Decoder::new(syntax, fields), vec![Vec::new(); partitions]);
         let (numbers, labels) = Default::default();
-        Self { topic: topic.into(), decoder, slot, numbers, hashes: vec![None], labels, partitions, unreadable: 0 }
+        Self {
+            topic: topic.into(),
+            reader: RecordReader::new(&decoder),
+            decoder,
+            slot,
+            numbers,
+            hashes: vec![None],
+            labels,
+            partitions,
+            unreadable: 0,
+        }
     }
 
     pub fn add(&mut self, partition: i32, record: &impl Record) {
@@ -47,10 +60,9 @@ impl Sample {
     }
 
     fn number(&mut self, partition: i32, record: &impl Record) -> Option<u32> {
-        let mut slots = self.decoder.slots();
-        self.decoder.decode_if_named(format::trim(record.value().unwrap_or_default()), &mut slots).ok()?;
-        self.decoder.decode_envelope(record, &self.topic, partition, &mut slots);
-        let Some(key) = repartition::key_of(slots[self.slot]).ok()? else { return Some(NULL) };
+        let (origin, body) = ((self.topic.as_str(), partition), self.decoder.body_if_named(record));
+        let key = |slots: &[Value<'_>]| Ok(repartition::key_of(slots[self.slot])?.map(Cow::into_owned));
+        let Some(key) = self.reader.read(&self.decoder, origin, record, body, key).ok()? else { return Some(NULL) };
         let next = self.hashes.len() as u32;
         let number = *self.numbers.entry(xxh3_64(&key)).or_insert(next);
         if number == next {

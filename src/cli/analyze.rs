@@ -4,7 +4,7 @@ use anyhow::Context;
 
 use super::{Usage, print};
 use crate::analysis::{Report, Sample};
-use crate::format::{Field, Format};
+use crate::format::{Field, Syntax};
 use crate::kafka::{self, Admin};
 use crate::plan::Connection;
 use crate::runtime::clock;
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long, value_name = "FIELD", default_value = "@key", value_parser = Field::parse)]
     key: Field,
     /// The format of the values, if the key is a field of them
-    #[arg(long, default_value = "json", value_parser = Format::NAMES.map(|(name, _)| name))]
+    #[arg(long, default_value = "json", value_parser = ["json", "access-log"])]
     format: String,
     /// Try the groupings over this many partitions [default: the topic's]
     #[arg(long, value_parser = clap::value_parser!(i32).range(1..=10_000))]
@@ -56,7 +56,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let (connection, topic) = (Connection { brokers: args.brokers.clone(), properties }, &*args.topic);
     let partitions = Admin::new(&connection)?.partitions(topic)?;
     let partitions = partitions.with_context(|| format!("topic `{topic}` does not exist"))?;
-    let format = Format::NAMES.iter().find(|(name, _)| *name == args.format).expect("clap has checked the name").1;
+    let format = if args.format == "json" { Syntax::Json } else { Syntax::AccessLog };
 
     let mut sample = Sample::new(topic, partitions as usize, &args.key, format);
     let add = |partition, record: &kafka::Message| sample.add(partition, record);

@@ -5,14 +5,20 @@ use std::path::PathBuf;
 
 use super::job_file;
 use crate::config::Purpose;
-use crate::kafka::Admin;
-use crate::runtime;
+use crate::format::survey::{Survey, printable};
+use crate::kafka::{self, Admin};
+use crate::plan::Plan;
+use crate::runtime::{self, clock};
+use crate::{failure, registry};
+
+/// About how many recent records of each topic are looked at.
+const SAMPLE_RECORDS: i64 = 2_000;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The job file
     job: PathBuf,
-    /// Also reach the brokers and look for the topics; nothing is created
+    /// Also reach the brokers and the registry, and look for the topics and fields; nothing is created
     #[arg(long)]
     connect: bool,
 }
@@ -20,13 +26,24 @@ pub struct Args {
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let plan = job_file::load(&args.job, Purpose::Kafka)?;
     let mut out = std::io::stdout().lock();
+    let registries = [&plan.input.registry, &plan.output.registry];
+    let [input_registry, output_registry] = registries.map(|it| it.as_ref().map(registry::Client::new).transpose());
+    let clients = [input_registry?, output_registry?];
     writeln!(out, "{}: job `{}` is valid", args.job.display(), plan.name)?;
     if !args.connect {
         return Ok(());
     }
+    for (client, which) in clients.iter().zip(["input", "output"]) {
+        if let Some(client) = client {
+            client.probe()?;
+            writeln!(out, "the {which}'s schema registry answers")?;
+        }
+    }
     let admin = Admin::new(&plan.kafka)?;
+    let mut survey = Survey::new(&plan.input.decoder);
     for (topic, partitions) in plan.input.topics.iter().zip(runtime::input_partitions(&plan, &admin)?) {
         writeln!(out, "reads `{topic}`: {partitions} partitions")?;
+        sample(&plan, (topic, partitions), clients[0].as_ref(), &mut survey)?;
     }
     for topic in [&plan.output.topic, &plan.output.ledger, &plan.output.dead_letters, &plan.epoch_topic()] {
         let partitions = admin.partitions(topic)?;
@@ -38,5 +55,28 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
             None => writeln!(out, "writes `{topic}`: will be created")?,
         }
     }
+    let sampled = survey.readable + survey.unreadable;
+    writeln!(out, "sampled {sampled} recent records")?;
+    if let Some(detail) = &survey.detail {
+        tracing::warn!("{} of them cannot be read, such as: {}", survey.unreadable, printable(detail));
+    }
+    survey.complaints().iter().for_each(|complaint| tracing::warn!("{complaint}"));
     Ok(())
+}
+
+fn sample(
+    plan: &Plan,
+    topic: (&str, i32),
+    client: Option<&registry::Client>,
+    survey: &mut Survey<'_>,
+) -> failure::Result<()> {
+    let mut looked_up = Ok(());
+    kafka::recent::read(&plan.kafka, topic, SAMPLE_RECORDS, clock::now().wall, |_, record| {
+        let unknown = survey.unknown_schemas(record);
+        if let Some(client) = client.filter(|_| !unknown.is_empty() && looked_up.is_ok()) {
+            looked_up = client.look_up(&plan.input.decoder, &unknown);
+        }
+        survey.add(record);
+    })?;
+    looked_up
 }

@@ -1,5 +1,7 @@
 //! Loading a job file on this machine.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use super::Usage;
@@ -7,9 +9,14 @@ use crate::config::{self, Host, Purpose};
 use crate::kafka;
 use crate::plan::Plan;
 
-struct ThisHost;
+/// Of a job file or a schema. A path that leads to the data by mistake must not fill the memory.
+const FILE_BYTES_MAX: usize = 16 << 20;
 
-impl Host for ThisHost {
+struct ThisHost<'a> {
+    folder: &'a Path,
+}
+
+impl Host for ThisHost<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         std::env::var(name).ok()
     }
@@ -18,19 +25,33 @@ impl Host for ThisHost {
         std::thread::available_parallelism().map_or(1, usize::from)
     }
 
+    fn read_text(&self, path: &Path) -> Result<String, String> {
+        read_text(&self.folder.join(path))
+    }
+
     fn check_property(&self, name: &str, value: &str) -> Result<(), String> {
         kafka::check_property(name, value)
     }
 }
 
+/// UTF-8, or UTF-16 after a byte order mark.
+fn read_text(path: &Path) -> Result<String, String> {
+    let (name, mut bytes) = (path.display(), Vec::new());
+    let read = File::open(path).and_then(|file| file.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes));
+    if read.map_err(|error| format!("cannot read {name}: {error}"))? > FILE_BYTES_MAX {
+        return Err(format!("{name} is longer than {FILE_BYTES_MAX} bytes"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.trim_start_matches('\u{feff}').into()),
+        (text, _, true) => {
+            let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
+            Err(format!("{name}:{line}: this is not UTF-8; save the file as UTF-8"))
+        }
+    }
+}
+
 pub fn load(path: &Path, purpose: Purpose) -> Result<Plan, Usage> {
-    let name = path.display().to_string();
-    let bytes =
-        std::fs::read(path).map_err(|error| Usage::new(format_args!("cannot read job file {name}: {error}")))?;
-    let text = str::from_utf8(&bytes).map_err(|error| {
-        let line = 1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count();
-        Usage::new(format_args!("{name}:{line}: this is not UTF-8; save the job file as UTF-8"))
-    })?;
-    let text = text.trim_start_matches('\u{feff}');
-    config::parse(text, purpose, &ThisHost).map_err(|error| Usage(error.render(&name, text)))
+    let text = read_text(path).map_err(Usage::new)?;
+    let host = ThisHost { folder: path.parent().unwrap_or(path) };
+    config::parse(&text, purpose, &host).map_err(|error| Usage(error.render(&path.display().to_string(), &text)))
 }

@@ -27,7 +27,7 @@ struct Cli {
 enum Command {
     /// Run a job against Kafka until SIGTERM or Ctrl-C
     Run(run::Args),
-    /// Run a job on a file or stdin, one record a line, with no broker
+    /// Run a job on a file or stdin, with no broker
     Try(try_::Args),
     /// Validate a job file
     Check(check::Args),

@@ -1,16 +1,19 @@
 //! `dslash try`
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::path::{Path, PathBuf};
+use std::fs::{File, Metadata};
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::path::PathBuf;
 
-use flate2::bufread::MultiGzDecoder;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::{Usage, job_file};
 use crate::config::Purpose;
+use crate::format::{Format, Syntax};
 use crate::grouping;
 use crate::output::Destination;
+use crate::plan::Plan;
 use crate::repartition::Routed;
+use crate::runtime::file::RecordFile;
 use crate::runtime::{self, Error};
 use crate::stage::Transaction;
 use crate::telemetry;
@@ -19,8 +22,11 @@ use crate::telemetry;
 pub struct Args {
     /// The job file
     job: PathBuf,
-    /// The records, plain or gzipped [default: stdin]
+    /// The records: one a line, or an Avro container file; plain or gzipped [default: stdin]
     file: Option<PathBuf>,
+    /// Each line is a record in base64, as Avro and Protobuf need
+    #[arg(long)]
+    base64: bool,
     /// Write the ledger to this file
     #[arg(long, value_name = "FILE")]
     ledger: Option<PathBuf>,
@@ -48,8 +54,8 @@ impl Sink {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let plan = job_file::load(&args.job, Purpose::Local)?;
-    let input = open(args.file.as_deref().filter(|&path| path != "-"))?;
+    let mut plan = job_file::load(&args.job, Purpose::Local)?;
+    let (input, progress) = open(args, &mut plan)?;
     let mut sinks =
         vec![Sink { of: Destination::Rows, name: "stdout".into(), out: BufWriter::new(Box::new(io::stdout())) }];
     for (of, path) in [(Destination::Ledger, &args.ledger), (Destination::DeadLetters, &args.dead_letters)] {
@@ -72,12 +78,15 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
             loads[placed.partition] += 1;
             moved += u64::from(placed.home.is_some());
         }
-        let mut sinks = sinks.iter_mut();
-        sinks.try_for_each(|sink| {
+        let write = |sink: &mut Sink| {
             sink.write(transaction).map_err(|error| Error::Io(format!("cannot write {}", sink.name), error))
-        })
+        };
+        progress.suspend(|| sinks.iter_mut().try_for_each(write))
     };
-    match runtime::local::run(plan, input, write) {
+    let result =
+        runtime::local::run(plan, input, write, |complaint| progress.suspend(|| tracing::warn!("{complaint}")));
+    progress.finish_and_clear();
+    match result {
         Ok(tally) => {
             let see =
                 args.dead_letters.as_ref().map_or("`--dead-letters FILE`".into(), |path| path.display().to_string());
@@ -94,19 +103,44 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     }
 }
 
-fn open(path: Option<&Path>) -> Result<Box<dyn Read + Send>, Usage> {
+/// Opens the records, and makes the plan read them as the file says, if it does.
+fn open(args: &Args, plan: &mut Plan) -> Result<(RecordFile, ProgressBar), Usage> {
+    let path = args.file.as_deref().filter(|&path| path != "-");
     let name = path.map_or("stdin".into(), |path| path.display().to_string());
     let failed = |error| Usage::new(format_args!("cannot read {name}: {error}"));
-    let input: Box<dyn Read + Send> = match path {
-        Some(path) => Box::new(File::open(path).map_err(failed)?),
-        None => Box::new(io::stdin()),
-    };
-    let mut input = BufReader::new(input);
-    match input.fill_buf().map_err(failed)? {
-        [0x1f, 0x8b, ..] => Ok(Box::new(MultiGzDecoder::new(input))),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            Err(Usage::new(format_args!("{name} is UTF-16; convert it with `iconv -f utf-16 -t utf-8`")))
+    let file = path.map(File::open).transpose().map_err(failed)?;
+    let size = file.as_ref().and_then(|file| file.metadata().ok()).filter(Metadata::is_file).map(|it| it.len());
+    let progress = progress(size, file.is_none() && io::stdin().is_terminal());
+    let input: Box<dyn Read + Send> = file.map_or(Box::new(io::stdin()) as _, |file| Box::new(file) as _);
+    let (decoder, registry) = (&mut plan.input.decoder, &plan.input.registry);
+    let format = decoder.syntax.format();
+    let records = RecordFile::open(progress.wrap_read(input), format, args.base64).map_err(failed)?;
+    match records.syntax() {
+        Some(syntax) => {
+            if format != Format::Avro {
+                progress.suspend(|| tracing::warn!("{name} is read as Avro, which is not the job's `input.format`"));
+            }
+            decoder.syntax = syntax;
         }
-        _ => Ok(Box::new(input)),
+        None if matches!(decoder.syntax, Syntax::Framed(_)) && registry.is_none() => {
+            let fix = "so the job needs `input.schema` or `input.registry`";
+            return Err(Usage::new(format_args!("{name} is not an Avro container file, {fix}")));
+        }
+        None if format.is_binary() && !args.base64 => progress.suspend(|| {
+            tracing::warn!(
+                "a binary record that holds a line feed is read as two; `--base64` reads a line of base64 for each"
+            )
+        }),
+        None => {}
     }
+    Ok((records, progress))
+}
+
+/// It is drawn only if stderr is a terminal, and not over what a user types there.
+fn progress(size: Option<u64>, is_typed: bool) -> ProgressBar {
+    let template =
+        if size.is_some() { "{wide_bar} {bytes} of {total_bytes}, {eta} left" } else { "{spinner} {bytes} read" };
+    let target = if is_typed { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr_with_hz(8) };
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    ProgressBar::with_draw_target(size, target).with_style(style).with_finish(ProgressFinish::AndClear)
 }

@@ -1,12 +1,12 @@
 //! `[input]`. It is read with the table of the job's work, because the fields that they name decide what is decoded.
 
 use super::Purpose;
-use super::error::suggest;
 use super::job::{kafka_name, needed};
 use super::section::{Read, Section, Setting};
-use super::work;
+use super::{registry, syntax, work};
 use crate::filter::{self, Filter};
-use crate::format::{Decoder, Field, Fields, Format, Slot, TimeFormat};
+use crate::format::survey::advice;
+use crate::format::{Decoder, Field, Fields, Format, Slot, Syntax, TimeFormat, spell};
 use crate::plan::{Input, Start, TimeField, Work};
 use crate::time::Millis;
 
@@ -14,16 +14,24 @@ const MAX_AHEAD: Millis = 60_000;
 
 /// The fields named so far, checked against those that the format has.
 pub struct Named {
-    format: Format,
+    syntax: Syntax,
     pub fields: Fields,
 }
 
 impl Named {
-    fn slot(&mut self, field: &Field) -> Result<Slot, String> {
-        if let (Field::Path(_), Some(names)) = (field, self.format.field_names())
-            && !names.contains(&field.label().as_str())
+    pub fn slot(&mut self, field: &Field) -> Result<Slot, String> {
+        if let Field::Path(path) = field
+            && !self.syntax.allows(path)
         {
-            return Err(format!("this format has no field `{}`; {}", field.label(), suggest(&field.label(), names)));
+            let what = match &self.syntax {
+                Syntax::Text(_) => "the pattern".into(),
+                Syntax::Avro(_) => "the schema".into(),
+                Syntax::Protobuf(message) => {
+                    format!("the message `{}`, which `input.message` chooses,", message.name())
+                }
+                _ => "this format".into(),
+            };
+            return Err(format!("{what} has no field `{}`{}", spell(path), advice(path, &self.syntax.paths())));
         }
         Ok(self.fields.slot(field))
     }
@@ -45,26 +53,26 @@ impl Named {
 
 pub fn read(root: &Section<'_>, purpose: Purpose) -> Read<(Input, Work)> {
     let section = root.section("input")?;
-    section.allow(&["topics", "start", "format", "filter", "time"], &["pattern", "schema", "registry"])?;
+    section.allow(&["topics", "start", "format", "filter", "time", "pattern", "schema", "message", "registry"])?;
     let topics = needed(&section, "topics", "[\"logs\"]", purpose)?
         .map_or(Ok(vec!["input".into()]), |topics| read_topics(&topics))?;
     let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
-    let start = section.read("start", |setting| setting.choice(&starts, &[]))?.unwrap_or(Start::Earliest);
-    let format = section.read("format", |setting| setting.choice(&Format::NAMES, &["text", "avro", "protobuf"]))?;
+    let start = section.read("start", |setting| setting.choice(&starts))?.unwrap_or(Start::Earliest);
+    let registry = section.read("registry", registry::read)?;
 
-    let mut named = Named { format: format.unwrap_or(Format::Json), fields: Fields::default() };
+    let mut named = Named { syntax: syntax::read(&section, purpose)?, fields: Fields::default() };
     let filter = section.read("filter", |setting| named.filter(setting))?;
     let clock = section.section("time")?;
     let time = if root.get("repartition").is_some() {
         // It is checked, and given no slot, which would have every value decoded for nothing.
-        time_field(&clock, &mut Named { format: named.format, fields: Fields::default() }).map(|_| None)?
+        time_field(&clock, &mut Named { syntax: named.syntax.clone(), fields: Fields::default() }).map(|_| None)?
     } else {
         time_field(&clock, &mut named)?
     };
     let max_ahead = clock.read("max_ahead", Setting::millis)?.unwrap_or(MAX_AHEAD);
     let work = work::read(root, &mut named)?;
-    let decoder = Decoder::new(named.format, &named.fields);
-    Ok((Input { topics, start, decoder, filter, time, max_ahead }, work))
+    let decoder = Decoder::new(named.syntax, named.fields);
+    Ok((Input { topics, start, decoder, registry, filter, time, max_ahead }, work))
 }
 
 fn read_topics(setting: &Setting<'_>) -> Read<Vec<String>> {
@@ -79,7 +87,7 @@ fn read_topics(setting: &Setting<'_>) -> Read<Vec<String>> {
 }
 
 fn time_field(section: &Section<'_>, named: &mut Named) -> Read<Option<TimeField>> {
-    section.allow(&["field", "format", "max_ahead"], &[])?;
+    section.allow(&["field", "format", "max_ahead"])?;
     let format = section.read("format", |setting| {
         let fix =
             "use auto, rfc3339, clf, unix_s, unix_ms, unix_us, unix_ns, or a pattern such as \"%Y-%m-%d %H:%M:%S\"";
@@ -88,7 +96,7 @@ fn time_field(section: &Section<'_>, named: &mut Named) -> Read<Option<TimeField
     let format = format.unwrap_or(TimeFormat::Auto);
     let (field, slot) = match section.get("field") {
         Some(setting) => named.field(&setting)?,
-        None if named.format == Format::AccessLog => {
+        None if named.syntax.format() == Format::AccessLog => {
             let field = Field::Path(vec!["time".into()]);
             let slot = named.fields.slot(&field);
             (field, slot)

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::Purpose;
 use super::section::{Read, Section, Setting};
-use super::{input, overload, runtime};
-use crate::plan::{Connection, Output, Plan, Work};
+use super::{input, overload, registry, runtime};
+use crate::output::Encoding;
+use crate::plan::{Connection, Input, Output, Plan, Work};
 use crate::window::Windows;
 
 /// The settings that exactly-once rests on, with librdkafka's other names for them.
@@ -29,15 +30,15 @@ const NAME_MAX: usize = 240;
 
 pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Plan> {
     let tables = ["name", "kafka", "input", "window", "aggregate", "repartition", "overload", "runtime", "output"];
-    root.allow(&tables, &[])?;
+    root.allow(&tables)?;
     let name = needed(&root, "name", "\"errors\"", purpose)?.map_or(Ok("try".into()), |name| kafka_name(&name))?;
     let kafka = connection(&root.section("kafka")?)?;
     let (input, work) = input::read(&root, purpose)?;
     let copies = matches!(work, Work::Repartition(_));
     let (windows, idle_after) = if copies { (Windows::NONE, None) } else { windows(&root.section("window")?)? };
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
-    let runtime = runtime::read(&root.section("runtime")?)?;
-    let output = output(&root.section("output")?, &name, &input.topics, copies, purpose)?;
+    let runtime = runtime::read(&root.section("runtime")?, &work)?;
+    let output = output(&root.section("output")?, &name, &input, copies, purpose)?;
     Ok(Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output })
 }
 
@@ -61,7 +62,7 @@ pub fn kafka_name(setting: &Setting<'_>) -> Read<String> {
 }
 
 fn connection(section: &Section<'_>) -> Read<Connection> {
-    section.allow(&["brokers", "properties"], &[])?;
+    section.allow(&["brokers", "properties"])?;
     let brokers = section.read("brokers", |setting| {
         let brokers: Vec<String> = setting.list()?.iter().map(Setting::text).collect::<Read<_>>()?;
         if brokers.is_empty() || brokers.iter().any(|broker| broker.trim().is_empty() || broker.contains('\0')) {
@@ -96,7 +97,7 @@ fn read_properties(section: &Section<'_>, prefix: &str, properties: &mut Vec<(St
 }
 
 fn windows(section: &Section<'_>) -> Read<(Windows, Option<Duration>)> {
-    section.allow(&["size", "every", "lateness", "idle_after"], &[])?;
+    section.allow(&["size", "every", "lateness", "idle_after"])?;
     let positive = |setting: &Setting<'_>| match setting.millis()? {
         0 => Err(setting.error("it cannot be zero", "use 1ms or more")),
         millis => Ok(millis),
@@ -117,19 +118,23 @@ fn windows(section: &Section<'_>) -> Read<(Windows, Option<Duration>)> {
     Ok((Windows { size, every: every.unwrap_or(size), lateness }, idle_after.unwrap_or(Some(Duration::from_secs(5)))))
 }
 
-fn output(section: &Section<'_>, name: &str, inputs: &[String], copies: bool, purpose: Purpose) -> Read<Output> {
-    section.allow(&["topic", "ledger", "dead_letters", "format", "partitions"], &[])?;
-    section.read("format", |setting| setting.choice(&[("json", ())], &["avro"]))?;
+fn output(section: &Section<'_>, name: &str, input: &Input, copies: bool, purpose: Purpose) -> Read<Output> {
+    section.allow(&["topic", "ledger", "dead_letters", "format", "registry", "partitions"])?;
+    let encodings = [("json", Encoding::Json), ("avro", Encoding::Avro)];
+    let encoding = section.read("format", |setting| setting.choice(&encodings))?.unwrap_or(Encoding::Json);
+    let registry = section.read("registry", registry::read)?.or(input.registry.clone());
+    let registry = registry.filter(|_| encoding == Encoding::Avro);
     let partitions = section.read("partitions", |setting| setting.integer(1..=10_000))?;
     let Some(rows) = needed(section, "topic", "\"log-counts\"", purpose)? else {
-        return Ok(Output { topic: String::new(), ledger: String::new(), dead_letters: String::new(), partitions });
+        let (topic, ledger, dead_letters) = Default::default();
+        return Ok(Output { topic, ledger, dead_letters, partitions, encoding, registry });
     };
     let internal = [format!("{name}-partials"), format!("{name}-debts")];
     let topic_of = |key: &str, suffix: &str| {
         let own = section.get(key);
         let setting = own.as_ref().unwrap_or(&rows);
         let topic = kafka_name(setting)? + if own.is_some() { "" } else { suffix };
-        if inputs.contains(&topic) || internal.contains(&topic) {
+        if input.topics.contains(&topic) || internal.contains(&topic) {
             let cause = format_args!("the job would read its own output from `{topic}`, and never come to an end");
             return Err(setting.error(cause, "write to another topic"));
         }
@@ -139,5 +144,5 @@ fn output(section: &Section<'_>, name: &str, inputs: &[String], copies: bool, pu
         Ok(topic)
     };
     let (topic, ledger) = (topic_of("topic", "")?, topic_of("ledger", "-ledger")?);
-    Ok(Output { topic, ledger, dead_letters: topic_of("dead_letters", "-dead")?, partitions })
+    Ok(Output { topic, ledger, dead_letters: topic_of("dead_letters", "-dead")?, partitions, encoding, registry })
 }

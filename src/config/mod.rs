@@ -4,12 +4,16 @@ mod error;
 mod input;
 mod job;
 mod overload;
+mod registry;
 mod runtime;
 mod section;
+mod syntax;
 mod work;
 
 pub use error::ConfigError;
 pub use job::is_kafka_name;
+
+use std::path::Path;
 
 use toml::de::DeTable;
 
@@ -28,11 +32,13 @@ pub enum Purpose {
 pub trait Host {
     fn variable(&self, name: &str) -> Option<String>;
     fn cores(&self) -> usize;
+    /// `path` is from the job file's folder.
+    fn read_text(&self, path: &Path) -> Result<String, String>;
     /// Why the Kafka client would refuse this setting, if it would.
     fn check_property(&self, name: &str, value: &str) -> Result<(), String>;
 }
 
-/// A host with no environment variables and two cores, which takes any Kafka setting.
+/// A host with no environment variables, no files and two cores, which takes any Kafka setting.
 #[derive(Debug)]
 pub struct Isolated;
 
@@ -43,6 +49,10 @@ impl Host for Isolated {
 
     fn cores(&self) -> usize {
         2
+    }
+
+    fn read_text(&self, path: &Path) -> Result<String, String> {
+        Err(format!("there is no file {}", path.display()))
     }
 
     fn check_property(&self, _name: &str, _value: &str) -> Result<(), String> {

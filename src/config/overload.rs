@@ -10,8 +10,8 @@ const TARGET_MIN: Duration = Duration::from_millis(50);
 
 pub fn read(section: &Section<'_>, topics: &[String]) -> Read<Overload> {
     let keys = ["latency_target", "control", "batch_interval", "backfill", "max_debt", "shadow", "protect"];
-    section.allow(&keys, &[])?;
-    let control = section.read("control", |setting| setting.choice(&Control::NAMES, &[]))?;
+    section.allow(&keys)?;
+    let control = section.read("control", |setting| setting.choice(&Control::NAMES))?;
     let control = control.unwrap_or(if section.is_present() { Control::Deadline } else { Control::Off });
     if control.sheds() {
         section.require("latency_target", "\"1s\"")?;

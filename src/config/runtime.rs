@@ -7,11 +7,11 @@ use bytesize::ByteSize;
 use super::job::kafka_name;
 use super::section::{Read, Section, Setting};
 use crate::placement::Policy;
-use crate::plan::{Http, Memory, Runtime};
+use crate::plan::{Http, Memory, Runtime, Work};
 
 const MEMORY_MIN: ByteSize = ByteSize::mib(16);
 
-pub fn read(section: &Section<'_>) -> Read<Runtime> {
+pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
     let keys = [
         "workers",
         "placement",
@@ -23,9 +23,16 @@ pub fn read(section: &Section<'_>) -> Read<Runtime> {
         "instance",
         "merge_partitions",
     ];
-    section.allow(&keys, &[])?;
-    let placement = section.read("placement", |setting| setting.choice(&Policy::NAMES, &[]))?;
+    section.allow(&keys)?;
+    let placement = section.read("placement", |setting| setting.choice(&Policy::NAMES))?;
     let workers = section.read("workers", |setting| setting.integer(1..=1_024))?;
+    let ranks = matches!(work, Work::Aggregate(aggregation) if aggregation.top.is_some());
+    let merge_partitions = section.read("merge_partitions", |setting| match setting.integer(1..=1_024)? {
+        2.. if ranks => {
+            Err(setting.error("`aggregate.top` ranks all groups in one place", "remove it, or set it to 1"))
+        }
+        count => Ok(count),
+    })?;
     let duration = |key| Ok(section.read(key, Setting::duration)?.unwrap_or_default());
     Ok(Runtime {
         workers: workers.map_or_else(|| section.host().cores(), |workers| workers as usize),
@@ -36,7 +43,7 @@ pub fn read(section: &Section<'_>) -> Read<Runtime> {
         extra_sleep: duration("extra_sleep")?,
         http: section.read("http", http)?.unwrap_or(Http::IfFree((Ipv4Addr::LOCALHOST, 9464).into())),
         instance: section.read("instance", kafka_name)?,
-        merge_partitions: section.read("merge_partitions", |setting| setting.integer(1..=1_024))?,
+        merge_partitions: merge_partitions.or(ranks.then_some(1)),
     })
 }
 

@@ -49,16 +49,12 @@ impl<'a> Section<'a> {
         self.table.is_some()
     }
 
-    /// Refuses any key that is not `known`. Those in `unsupported` are told apart from mistakes.
-    pub fn allow(&self, known: &[&str], unsupported: &[&str]) -> Read<()> {
+    /// Refuses any key that is not `known`.
+    pub fn allow(&self, known: &[&str]) -> Read<()> {
         let mut keys = self.table.into_iter().flat_map(DeTable::keys);
         let Some(key) = keys.find(|key| !known.contains(&key.get_ref().as_ref())) else { return Ok(()) };
         let name = self.place.child(key.get_ref(), key.span()).name;
-        Err(if unsupported.contains(&key.get_ref().as_ref()) {
-            ConfigError::new(key.span(), format!("this release does not support `{name}`"), "remove it")
-        } else {
-            ConfigError::new(key.span(), format!("unknown key `{name}`"), suggest(key.get_ref(), known))
-        })
+        Err(ConfigError::new(key.span(), format!("unknown key `{name}`"), suggest(key.get_ref(), known)))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&'a str, Setting<'a>)> {
@@ -108,10 +104,6 @@ impl<'a> Setting<'a> {
         let Place { text, span, .. } = &self.place;
         let within = text[span.clone()].find(content).map(|start| span.start + start + at);
         ConfigError { span: within.map_or(span.clone(), |at| at..at + 1), ..self.error(cause, fix) }
-    }
-
-    pub fn unsupported(&self, what: &str, fix: impl ToString) -> ConfigError {
-        self.error(format_args!("this release does not support `{what}`"), fix)
     }
 
     fn mistyped(&self, expected: &str, example: &str) -> ConfigError {
@@ -171,6 +163,12 @@ impl<'a> Setting<'a> {
         Ok(text + rest)
     }
 
+    /// The text of the file that this names.
+    pub fn text_file(&self) -> Read<String> {
+        let read = self.place.host.read_text(self.text()?.as_ref());
+        read.map_err(|cause| self.error(cause, "name a text file, by its path from the job file's folder"))
+    }
+
     /// A string, a number or a boolean, as text.
     pub fn scalar(&self) -> Read<String> {
         match self.value {
@@ -196,12 +194,11 @@ impl<'a> Setting<'a> {
         )
     }
 
-    pub fn choice<T: Copy>(&self, options: &[(&str, T)], unsupported: &[&str]) -> Read<T> {
+    pub fn choice<T: Copy>(&self, options: &[(&str, T)]) -> Read<T> {
         let text = self.text()?;
         let names: Vec<&str> = options.iter().map(|(name, _)| *name).collect();
         match options.iter().find(|(name, _)| *name == text) {
             Some(&(_, value)) => Ok(value),
-            None if unsupported.contains(&text.as_str()) => Err(self.unsupported(&text, suggest("", &names))),
             None => Err(self.error(format_args!("unknown value `{text}`"), suggest(&text, &names))),
         }
     }

@@ -2,10 +2,12 @@
 
 use super::input::Named;
 use super::section::{Read, Section, Setting};
-use crate::aggregate::Aggregate;
+use crate::aggregate::Values;
 use crate::format::Field;
 use crate::grouping::{Grouping, Scheme};
-use crate::plan::{Aggregation, KeyPart, Repartition, Work};
+use crate::plan::{Aggregation, KeyPart, Repartition, Top, Work};
+
+const MAX_GROUPS: i32 = 1_000_000;
 
 pub fn read(root: &Section<'_>, named: &mut Named) -> Read<Work> {
     if root.get("repartition").is_some() {
@@ -16,13 +18,13 @@ pub fn read(root: &Section<'_>, named: &mut Named) -> Read<Work> {
 }
 
 fn scheme(section: &Section<'_>, default: Grouping) -> Read<Scheme> {
-    let grouping = section.read("grouping", |setting| setting.choice(&Grouping::NAMES, &[]))?.unwrap_or(default);
+    let grouping = section.read("grouping", |setting| setting.choice(&Grouping::NAMES))?.unwrap_or(default);
     Ok(Scheme { grouping, as_published: section.read("as_published", Setting::boolean)?.unwrap_or(false) })
 }
 
 fn repartition(root: &Section<'_>, named: &mut Named) -> Read<Repartition> {
     let section = root.section("repartition")?;
-    section.allow(&["grouping", "key", "reorder", "as_published"], &[])?;
+    section.allow(&["grouping", "key", "reorder", "as_published"])?;
     if let Some(table) = root.get("window").or(root.get("aggregate")) {
         let fix = "remove it, or `[repartition]`; to do both, aggregate this job's output in a second job";
         return Err(table.error("a job with `[repartition]` copies records, and has no windows or aggregates", fix));
@@ -41,10 +43,13 @@ fn aggregation(section: &Section<'_>, named: &mut Named) -> Read<Aggregation> {
     if !section.is_present() {
         section.require("group_by", "[\"severity\"]")?;
     }
-    section.allow(&["group_by", "values", "grouping", "as_published"], &["top", "max_groups"])?;
+    section.allow(&["group_by", "values", "grouping", "as_published", "top", "max_groups"])?;
     let group_by = section.read("group_by", |setting| key_parts(setting, named))?.unwrap_or_default();
-    let values = section.read("values", values)?.unwrap_or_else(|| vec![("count".into(), Aggregate::Count)]);
-    Ok(Aggregation { group_by, values, scheme: scheme(section, Grouping::Key)? })
+    let values = section.read("values", |setting| values(setting, named))?.unwrap_or_else(Values::count);
+    let top = section.read("top", |setting| top(&setting.table()?, &values))?;
+    let max_groups =
+        section.read("max_groups", |setting| setting.integer(1..=i32::MAX))?.unwrap_or(MAX_GROUPS) as usize;
+    Ok(Aggregation { group_by, values, top, max_groups, scheme: scheme(section, Grouping::Key)? })
 }
 
 fn key_parts(setting: &Setting<'_>, named: &mut Named) -> Read<Vec<KeyPart>> {
@@ -66,15 +71,25 @@ fn key_parts(setting: &Setting<'_>, named: &mut Named) -> Read<Vec<KeyPart>> {
     Ok(parts)
 }
 
-fn values(setting: &Setting<'_>) -> Read<Vec<(String, Aggregate)>> {
-    let value = |(name, item): (&str, Setting<'_>)| {
-        let text = item.text()?;
-        Ok((name.to_owned(), Aggregate::parse(&text).ok_or_else(|| item.unsupported(&text, "use `count()`"))?))
-    };
-    let values: Vec<_> = setting.table()?.entries().map(value).collect::<Read<_>>()?;
-    if values.is_empty() {
+fn values(setting: &Setting<'_>, named: &mut Named) -> Read<Values> {
+    let mut values = Values::default();
+    for (name, item) in setting.table()?.entries() {
+        let (text, fix) =
+            (item.text()?, "a value reads like `count()`, `sum(bytes)` or `quantile(ms, 0.99) where code < 500`");
+        let pushed = values.push(name, &text, &mut |field| named.slot(field));
+        pushed.map_err(|error| item.error_within(&text, error.at, &error.cause, fix))?;
+    }
+    if values.columns.is_empty() {
         Err(setting.error("there is nothing to compute", "write `{ count = \"count()\" }`"))
     } else {
         Ok(values)
     }
+}
+
+fn top(section: &Section<'_>, values: &Values) -> Read<Top> {
+    section.allow(&["n", "by"])?;
+    let n = section.require("n", "20")?.integer(1..=i32::MAX)? as usize;
+    let names: Vec<_> = values.columns.iter().map(|column| column.name.as_str()).zip(0..).collect();
+    let is_plain = section.get("by").is_none() && names.len() == 1;
+    Ok(Top { n, by: if is_plain { 0 } else { section.require("by", "\"count\"")?.choice(&names)? } })
 }

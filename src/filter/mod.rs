@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 
-pub use parse::{SyntaxError, parse};
+pub use parse::{Parser, Slots, SyntaxError, parse, regex_error};
 
 use crate::format::{Number, Slot, Value};
 
@@ -71,10 +71,8 @@ impl Literal {
         match (self, value) {
             (Literal::Null, Value::Null) => Some(Ordering::Equal),
             (Literal::Bool(literal), Value::Bool(value)) => Some(value.cmp(literal)),
-            (Literal::Number(literal), _)
-            | (Literal::Text(_, Some(literal)), Value::Integer(_) | Value::Decimal(_)) => {
-                value.number()?.partial_cmp(literal)
-            }
+            (Literal::Number(literal), _) => value.number()?.partial_cmp(literal),
+            (Literal::Text(_, Some(literal)), _) if value.is_number() => value.number()?.partial_cmp(literal),
             (Literal::Text(literal, _), _) => Some(value.text()?.as_ref().cmp(literal.as_bytes())),
             _ => None,
         }
@@ -84,15 +82,16 @@ impl Literal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::format::{Decoder, Fields, Format};
+    use crate::block::Line;
+    use crate::format::{Decoder, Fields, RecordReader, Syntax};
 
     fn accepts(filter: &str, record: &str) -> bool {
         let mut fields = Fields::default();
         let filter = parse(filter, &mut |field| Ok(fields.slot(field))).unwrap();
-        let decoder = Decoder::new(Format::Json, &fields);
-        let mut slots = decoder.slots();
-        decoder.decode(record.as_bytes(), &mut slots).unwrap();
-        filter.accepts(&slots)
+        let (decoder, line) = (Decoder::new(Syntax::Json, fields), Line::from(record.as_bytes()));
+        RecordReader::new(&decoder)
+            .read(&decoder, ("", 0), &line, &line.value, |slots| Ok(filter.accepts(slots)))
+            .unwrap()
     }
 
     #[test]

@@ -24,17 +24,16 @@ pub struct SyntaxError {
 }
 
 /// Gives a field its slot, or says why the job cannot read it.
-type Slots<'a> = &'a mut dyn FnMut(&Field) -> Result<Slot, String>;
+pub type Slots<'a> = &'a mut dyn FnMut(&Field) -> Result<Slot, String>;
 
 type Parsed<T> = Result<T, SyntaxError>;
 
 pub fn parse(text: &str, slots: Slots<'_>) -> Parsed<Filter> {
-    let mut parser = Parser { length: text.len(), rest: text.trim_start(), slots };
-    let filter = parser.any(0)?;
-    if parser.rest.is_empty() { Ok(filter) } else { Err(parser.error("expected `and`, `or` or the end of the filter")) }
+    Parser::new(text, slots).filter()
 }
 
-struct Parser<'t, 's> {
+/// Aggregates are read with it too, since they have fields and end in a filter.
+pub struct Parser<'t, 's> {
     length: usize,
     /// What is left, with no leading white space.
     rest: &'t str,
@@ -45,8 +44,22 @@ fn in_word(letter: char) -> bool {
     !letter.is_whitespace() && !"()[],=!<>\"'&|~".contains(letter)
 }
 
-impl<'t> Parser<'t, '_> {
-    fn error(&self, cause: impl ToString) -> SyntaxError {
+impl<'t, 's> Parser<'t, 's> {
+    pub fn new(text: &'t str, slots: Slots<'s>) -> Self {
+        Self { length: text.len(), rest: text.trim_start(), slots }
+    }
+
+    pub fn rest(&self) -> &'t str {
+        self.rest
+    }
+
+    /// Reads all that is left as a filter.
+    pub fn filter(&mut self) -> Parsed<Filter> {
+        let filter = self.any(0)?;
+        if self.rest.is_empty() { Ok(filter) } else { Err(self.error("expected `and`, `or` or the end of the filter")) }
+    }
+
+    pub fn error(&self, cause: impl ToString) -> SyntaxError {
         SyntaxError { at: self.length - self.rest.len(), cause: cause.to_string() }
     }
 
@@ -54,17 +67,21 @@ impl<'t> Parser<'t, '_> {
         self.rest = self.rest[bytes..].trim_start();
     }
 
-    fn word(&self) -> &'t str {
+    pub fn word(&self) -> &'t str {
         self.rest.split(|letter| !in_word(letter)).next().unwrap_or_default()
     }
 
     /// Passes `token` if it comes next, and not as the start of a longer word.
-    fn eat(&mut self, token: &str) -> bool {
+    pub fn eat(&mut self, token: &str) -> bool {
         let found = if token.starts_with(in_word) { self.word() == token } else { self.rest.starts_with(token) };
         if found {
             self.skip(token.len());
         }
         found
+    }
+
+    pub fn expect(&mut self, token: &str, what: &str) -> Parsed<()> {
+        if self.eat(token) { Ok(()) } else { Err(self.error(format_args!("expected {what}"))) }
     }
 
     fn any(&mut self, depth: usize) -> Parsed<Filter> {
@@ -91,13 +108,13 @@ impl<'t> Parser<'t, '_> {
             Ok(Filter::Not(Box::new(self.unary(depth + 1)?)))
         } else if self.eat("(") {
             let filter = self.any(depth + 1)?;
-            if self.eat(")") { Ok(filter) } else { Err(self.error("expected `and`, `or` or a closing bracket")) }
+            self.expect(")", "`and`, `or` or a closing bracket").map(|()| filter)
         } else {
-            Ok(Filter::Test(self.field()?, self.test()?))
+            Ok(Filter::Test(self.field()?.1, self.test()?))
         }
     }
 
-    fn field(&mut self) -> Parsed<Slot> {
+    pub fn field(&mut self) -> Parsed<(Field, Slot)> {
         let mut after = self.rest.trim_start_matches(in_word);
         while after.starts_with('"') {
             let text = &self.rest[..self.rest.len() - after.len()];
@@ -111,9 +128,10 @@ impl<'t> Parser<'t, '_> {
         if text.is_empty() {
             return Err(self.error("expected a field"));
         }
-        let slot = Field::parse(text).and_then(|field| (self.slots)(&field)).map_err(|cause| self.error(cause))?;
+        let field = Field::parse(text).map_err(|cause| self.error(cause))?;
+        let slot = (self.slots)(&field).map_err(|cause| self.error(cause))?;
         self.skip(text.len());
-        Ok(slot)
+        Ok((field, slot))
     }
 
     fn test(&mut self) -> Parsed<Test> {
@@ -147,9 +165,7 @@ impl<'t> Parser<'t, '_> {
     }
 
     fn list(&mut self) -> Parsed<Vec<Literal>> {
-        if !self.eat("[") {
-            return Err(self.error("expected a list in square brackets"));
-        }
+        self.expect("[", "a list in square brackets")?;
         let mut literals = Vec::new();
         while !self.eat("]") {
             literals.push(self.literal()?);
@@ -187,11 +203,12 @@ impl<'t> Parser<'t, '_> {
 
     fn regex(&mut self) -> Parsed<Regex> {
         let at = self.length - self.rest.len();
-        Regex::new(&self.string()?).map_err(|error| {
-            // The lines before the last draw the pattern, which the job file's own excerpt shows already.
-            let report = error.to_string();
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            SyntaxError { at, cause: format!("the regex is not valid: {cause}") }
-        })
+        Regex::new(&self.string()?).map_err(|error| SyntaxError { at, cause: regex_error(&error) })
     }
+}
+
+pub fn regex_error(error: &regex::Error) -> String {
+    // The lines before the last draw the pattern, which the job file's own excerpt shows already.
+    let report = error.to_string();
+    format!("the regex is not valid: {}", report.lines().last().unwrap_or_default().trim_start_matches("error: "))
 }

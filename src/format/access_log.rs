@@ -10,9 +10,9 @@ pub const NAMES: [&str; 10] =
 
 /// Each slot with its index in [`NAMES`].
 #[derive(Debug)]
-pub struct Wanted(Vec<(Slot, usize)>);
+pub struct Layout(Vec<(Slot, usize)>);
 
-impl Wanted {
+impl Layout {
     pub fn new<'p>(paths: impl Iterator<Item = (Slot, &'p [String])>) -> Self {
         Self(paths.filter_map(|(slot, path)| Some((slot, NAMES.iter().position(|name| path == [*name])?))).collect())
     }

@@ -1,14 +1,23 @@
 //! How a job file names a field, and the slots that the named fields are decoded into.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 /// A field's place among those that the job names.
 pub type Slot = usize;
 
+/// Names that lead into the record's value.
+pub type Path = Vec<String>;
+
+/// Bounds the recursion of all that follows a path.
+const NAMES_MAX: usize = 512;
+
+/// The most paths that are listed of a schema or a record, which may have no end.
+const PATHS_MAX: usize = 2_000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Field {
-    /// Names that lead into the record's value.
-    Path(Vec<String>),
+    Path(Path),
     Key,
     Topic,
     Partition,
@@ -32,6 +41,9 @@ impl Field {
                 (name.to_owned(), after)
             };
             names.push(name);
+            if names.len() > NAMES_MAX {
+                return Err(format!("a path has more than {NAMES_MAX} names"));
+            }
             match after.strip_prefix('.') {
                 Some(next) => rest = next,
                 None if after.is_empty() => break,
@@ -57,6 +69,13 @@ impl Field {
             _ => self.to_string(),
         }
     }
+}
+
+/// A path as a user would write it.
+pub fn spell(path: &[String]) -> String {
+    let is_plain = |name: &str| !name.is_empty() && name.chars().all(|it| it.is_alphanumeric() || "_-@$".contains(it));
+    let spelt = |name: &String| if is_plain(name) { name.clone() } else { Field::Path(vec![name.clone()]).to_string() };
+    path.iter().map(spelt).collect::<Vec<_>>().join(".")
 }
 
 /// One spelling for each field. Fingerprints hash it, so it never changes.
@@ -88,8 +107,20 @@ pub fn unquote(text: &str) -> Option<(String, &str)> {
     }
 }
 
+/// The paths below `root`, shortest first.
+pub(super) fn paths<T>(root: T, children: impl Fn(T) -> Vec<(String, T)>) -> Vec<Path> {
+    let (mut paths, mut queue) = (Vec::new(), VecDeque::from([(Path::new(), root)]));
+    while let Some((path, node)) = queue.pop_front().filter(|(path, _)| path.len() < 8) {
+        for (name, child) in children(node).into_iter().take(PATHS_MAX - paths.len()) {
+            let path = paths.push_mut([&path[..], &[name]].concat()).clone();
+            queue.push_back((path, child));
+        }
+    }
+    paths
+}
+
 /// The fields that a job names, each once.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Fields(Vec<Field>);
 
 impl Fields {

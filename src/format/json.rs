@@ -2,37 +2,11 @@
 //!
 //! It builds nothing and does not check UTF-8, so a field that no one reads costs little and does no harm.
 
-use super::{Slot, Value};
+use super::wanted::Wanted;
+use super::{DEPTH_MAX, Value};
 use crate::ledger::{Reason, Rejection};
 
-/// Bounds the scanner's recursion.
-const DEPTH_MAX: usize = 512;
-
-/// The paths that a job reads, as a tree of names.
-#[derive(Debug, Default)]
-pub struct Wanted {
-    name: Vec<u8>,
-    slot: Option<Slot>,
-    children: Vec<Wanted>,
-}
-
 impl Wanted {
-    pub fn new<'p>(paths: impl Iterator<Item = (Slot, &'p [String])>) -> Self {
-        let mut root = Self::default();
-        for (slot, path) in paths {
-            path.iter().fold(&mut root, |node, name| node.child(name.as_bytes())).slot = Some(slot);
-        }
-        root
-    }
-
-    fn child(&mut self, name: &[u8]) -> &mut Self {
-        let index = self.children.iter().position(|child| child.name == name).unwrap_or_else(|| {
-            self.children.push(Self { name: name.to_vec(), ..Self::default() });
-            self.children.len() - 1
-        });
-        &mut self.children[index]
-    }
-
     /// Checks that `bytes` is one JSON object, and fills the slots of the fields found in it.
     #[inline]
     pub fn decode<'a>(&self, bytes: &'a [u8], slots: &mut [Value<'a>]) -> Result<(), Rejection> {

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
     Integer(i128),
-    /// Has a fraction, or is too large for an integer. Infinite if it is too large for a float.
+    /// As read from a record, it has a fraction or is too large for an integer, and is infinite if too large for this.
     Float(f64),
 }
 
@@ -28,10 +28,25 @@ impl Number {
         })
     }
 
+    pub fn is_finite(&self) -> bool {
+        !matches!(self, Number::Float(float) if !float.is_finite())
+    }
+
     pub fn as_f64(self) -> f64 {
         match self {
             Number::Integer(integer) => integer as f64,
             Number::Float(float) => float,
+        }
+    }
+}
+
+impl From<f64> for Number {
+    fn from(float: f64) -> Self {
+        match float.abs() {
+            _ if float.fract() != 0.0 => Number::Float(float),
+            ..1e15 => Number::Integer(float as i128),
+            // By its shortest digits, as JSON would have spelt it.
+            _ => Number::parse(format!("{float:e}").as_bytes()).unwrap_or(Number::Float(float)),
         }
     }
 }
@@ -47,6 +62,15 @@ fn whole(text: &str) -> Option<i128> {
     if shift >= 0 { digits.checked_mul(scale) } else { (digits % scale == 0).then_some(digits / scale) }
 }
 
+impl serde::Serialize for Number {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Number::Integer(integer) => serializer.serialize_i128(integer),
+            Number::Float(float) => serializer.serialize_f64(float),
+        }
+    }
+}
+
 impl PartialEq for Number {
     fn eq(&self, other: &Self) -> bool {
         self.partial_cmp(other) == Some(Ordering::Equal)
@@ -57,7 +81,12 @@ impl PartialOrd for Number {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         match (self, other) {
             (Number::Integer(left), Number::Integer(right)) => Some(left.cmp(right)),
-            _ => self.as_f64().partial_cmp(&other.as_f64()),
+            (Number::Float(left), Number::Float(right)) => left.partial_cmp(right),
+            // A wide integer may round to the float without being it, and sorting needs a total order.
+            (&Number::Integer(left), &Number::Float(right)) => {
+                Some((left as f64).partial_cmp(&right)?.then_with(|| left.cmp(&(right as i128))))
+            }
+            (Number::Float(_), Number::Integer(_)) => other.partial_cmp(self).map(Ordering::reverse),
         }
     }
 }

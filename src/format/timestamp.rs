@@ -53,6 +53,8 @@ impl TimeFormat {
         let time = match (self, value) {
             // The commonest case, spared the wide arithmetic.
             (Self::Auto, Value::Integer(millis @ 100_000_000_000..100_000_000_000_000)) => Some(millis),
+            (_, Value::Time(millis, 1_000_000)) => Some(millis),
+            (_, Value::Time(units, unit)) => Some(units.div_euclid(1_000_000 / i64::from(unit))),
             _ => self.convert(value),
         };
         time.filter(|time| VALID.contains(time))

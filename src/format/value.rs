@@ -14,12 +14,18 @@ pub enum Value<'a> {
     Integer(i64),
     /// The text of any other JSON number.
     Decimal(&'a [u8]),
+    /// Finite.
+    Float(f64),
+    /// A time that a schema declares, in units of this many nanoseconds since the epoch. Elsewhere it is that integer.
+    Time(i64, u32),
     /// Not known to be UTF-8.
     Text(&'a [u8]),
     /// The inside of a JSON string that has escapes.
     Escaped(&'a [u8]),
     /// The text of a JSON object or array.
     Nested(&'a [u8]),
+    /// The binary encoding of one whose JSON would be too long for a key.
+    Bulky(&'a [u8]),
 }
 
 impl<'a> Value<'a> {
@@ -33,11 +39,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn is_number(self) -> bool {
+        matches!(self, Value::Integer(_) | Value::Decimal(_) | Value::Float(_) | Value::Time(..))
+    }
+
     /// A number, or the one that a string spells.
     #[inline]
     pub fn number(self) -> Option<Number> {
         match self {
-            Value::Integer(integer) => Some(Number::Integer(integer.into())),
+            Value::Integer(integer) | Value::Time(integer, _) => Some(Number::Integer(integer.into())),
+            Value::Float(float) => Some(Number::from(float)),
             Value::Decimal(text) => Number::parse(text),
             _ => Number::parse(&self.text()?),
         }

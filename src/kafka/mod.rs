@@ -19,15 +19,4 @@ pub use reader::{Delivery, Reader};
 pub use table::Table;
 pub use writer::{Topics, Writer};
 
-/// A failure, sorted by what the caller does next.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Waiting may cure it: the broker is away, or a topic does not exist yet.
-    #[error("{0}")]
-    Transient(String),
-    /// Only the operator can.
-    #[error("{0}")]
-    Fatal(String),
-}
-
-pub type Result<T> = std::result::Result<T, Error>;
+pub use crate::failure::{Error, Result};

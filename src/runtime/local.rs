@@ -1,17 +1,21 @@
-//! Both stages and the pool on a stream of lines, as one partition. A transaction is a call from one stage to the next.
+//! Both stages and the pool on a file or a pipe, as one partition. A transaction is a call from one stage to the next.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, select};
 
+use super::file::RecordFile;
 use super::pool::Pool;
 use super::{Error, clock};
 use crate::block::{Lane, Line, Offset, Records, Source};
 use crate::event::Event;
+use crate::format::Decoder;
+use crate::format::survey::Survey;
 use crate::ledger::Tally;
-use crate::output::{Destination, Message};
+use crate::output::{Destination, Encoding, Message};
 use crate::plan::{Job, Plan};
+use crate::registry;
 use crate::stage::map::{self, MapStage};
 use crate::stage::merge::{self, Ending, MergeStage};
 use crate::stage::{Ends, Outcome, Recovery, Steer, Transaction};
@@ -22,18 +26,26 @@ const SOURCE: Source = Source { topic: 0, partition: 0 };
 /// the stage never gives records back, which a pipe could not deliver again.
 const RUN_BYTES: usize = 256 << 10;
 
-/// Runs `plan` over `input` to its end, and hands each transaction to `write`. Returns the records' fates.
+/// How much of the start of the input is searched for the job's fields.
+const SAMPLE_RECORDS: usize = 10_000;
+const SAMPLE_BYTES: usize = 8 << 20;
+
+/// Runs `plan` over `input` to its end. It hands `write` each transaction, in JSON, and `warn` each field that the first
+/// records lack. Returns the records' fates.
 pub fn run(
     mut plan: Plan,
-    input: Box<dyn Read + Send>,
+    input: RecordFile,
     mut write: impl FnMut(&Transaction) -> Result<(), Error>,
+    warn: impl Fn(&String),
 ) -> Result<Tally, Error> {
     plan.input.topics.truncate(1);
+    plan.output.encoding = Encoding::Json;
+    let registry = plan.input.registry.as_ref().map(registry::Client::new).transpose()?;
     let job = Arc::new(Job::offline(plan, 1));
     let (done, finished) = crossbeam_channel::unbounded();
     let pool = Pool::start(&job, move |task| drop(done.send(task)))?;
     let (lines, read) = crossbeam_channel::bounded(2);
-    let reading = super::thread("reader", move || read_lines(input, &lines))?;
+    let reading = super::thread("reader", move || read_records(input, &lines))?;
     let mut reading = Some(reading);
 
     let recovery = Recovery { partitions: vec![1], logs: [(SOURCE, 0..0)].into(), ..Recovery::default() };
@@ -49,7 +61,7 @@ pub fn run(
     }
 
     let (mut tally, never): (Tally, Receiver<Records<Line>>) = (Tally::default(), crossbeam_channel::never());
-    let mut delivered = 0;
+    let (mut delivered, mut sample) = (0, Some(Sample::default()));
     loop {
         let now = clock::now();
         mapping.handle_tick(now);
@@ -63,6 +75,10 @@ pub fn run(
                     merging.fold(&transaction.messages)?;
                     mapping.handle_outcome(now, Outcome::Committed);
                 }
+                map::Action::LookUp(ids) => {
+                    registry.as_ref().expect("framed input has a registry").look_up(&job.plan.input.decoder, &ids)?;
+                    mapping.handle_looked_up(clock::now());
+                }
                 map::Action::Report(Event::Settled { entries, .. }) => {
                     entries.iter().for_each(|entry| tally += entry.tally)
                 }
@@ -72,6 +88,10 @@ pub fn run(
         }
         merging.write_rows(&mut write)?;
         let is_mapped = reading.is_none() && tally.total() == delivered.unsigned_abs();
+        let is_due = |it: &mut Sample| is_mapped || (it.is_full() && tally.total() >= it.0.as_slice().len() as u64);
+        if let Some(sample) = sample.take_if(is_due) {
+            sample.complaints(&job.plan.input.decoder).iter().for_each(&warn);
+        }
         if is_mapped && (copies || merging.stage.is_finished()) {
             return Ok(tally);
         }
@@ -80,6 +100,7 @@ pub fn run(
             recv(if reading.is_some() && mapping.is_hungry(Lane::Live) { &read } else { &never }) -> records => match records {
                 Ok(records) => {
                     delivered += records.as_slice().len() as Offset;
+                    sample.iter_mut().for_each(|sample| sample.add(records.as_slice()));
                     mapping.handle_records(clock::now(), Lane::Live, SOURCE, records);
                 }
                 Err(_) => {
@@ -121,27 +142,44 @@ impl Merging {
     }
 }
 
-/// Sends the lines as they come, so that a pipe gets its rows while it is still open. Returns how many there were.
-fn read_lines(input: Box<dyn Read + Send>, lines: &Sender<Records<Line>>) -> io::Result<Offset> {
-    let mut input = BufReader::with_capacity(RUN_BYTES, input);
+/// Sends the records as they come, so that a pipe gets its rows while it is still open. Returns how many there were.
+fn read_records(mut input: RecordFile, out: &Sender<Records<Line>>) -> io::Result<Offset> {
     let (mut records, mut offset, mut timestamp) = (Records::default(), 0, None);
-    let send = |records: &mut Records<Line>| lines.send(std::mem::take(records)).map_err(io::Error::other);
-    loop {
-        let mut value = Vec::new();
-        if input.read_until(b'\n', &mut value)? == 0 {
-            return Ok(offset);
-        }
-        value.pop_if(|byte| *byte == b'\n');
-        value.pop_if(|byte| *byte == b'\r');
+    let send = |records: &mut Records<Line>| out.send(std::mem::take(records)).map_err(io::Error::other);
+    while let Some((value, dropped)) = input.next_record()? {
         if records.bytes() + value.len() > RUN_BYTES {
             send(&mut records)?;
         }
-        records.push(Line { offset, timestamp: *timestamp.get_or_insert_with(|| clock::now().wall), value });
+        records.push(Line { offset, timestamp: *timestamp.get_or_insert_with(|| clock::now().wall), value, dropped });
         offset += 1;
-        // The next line would need another read, which may block.
-        if memchr::memchr(b'\n', input.buffer()).is_none() {
+        if input.may_block() {
             timestamp = None;
             send(&mut records)?;
         }
+    }
+    Ok(offset)
+}
+
+/// The first records, kept until they have been mapped. By then the schemas that they need are known.
+#[derive(Default)]
+struct Sample(Records<Line>);
+
+impl Sample {
+    fn is_full(&self) -> bool {
+        self.0.as_slice().len() >= SAMPLE_RECORDS || self.0.bytes() >= SAMPLE_BYTES
+    }
+
+    fn add(&mut self, records: &[Line]) {
+        for record in records {
+            if !self.is_full() {
+                self.0.push(record.clone());
+            }
+        }
+    }
+
+    fn complaints(&self, decoder: &Decoder) -> Vec<String> {
+        let mut survey = Survey::new(decoder);
+        self.0.as_slice().iter().for_each(|record| survey.add(record));
+        survey.complaints()
     }
 }

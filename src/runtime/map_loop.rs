@@ -14,7 +14,9 @@ use super::status::Part;
 use super::{Error, Shared, clock};
 use crate::block::{Lane, Source};
 use crate::event::Event;
+use crate::format::catalog::SchemaId;
 use crate::kafka::{self, Change, Delivery, Group, Membership, Message, Reader, Table};
+use crate::registry;
 use crate::stage::map::{Action, Batch, MapStage};
 use crate::stage::{Outcome, Recovery};
 use crate::time::Seconds;
@@ -25,13 +27,14 @@ pub const GROUP_POLL: Seconds = 0.05;
 /// How long a stage that stops waits for its group to let it go.
 pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Each sender is bounded at its source: by the tasks handed out, the one commit, and the pace of the samples.
+/// Each sender is bounded at its source: by the tasks handed out, the one commit, the one lookup, and the pace of the samples.
 enum Input {
     /// The client has something to pull.
     Wake,
     Done(Done<Message>),
     Sighting(Sighting),
     Outcome(Outcome),
+    LookedUp,
 }
 
 struct Driver<'a> {
@@ -42,6 +45,7 @@ struct Driver<'a> {
     debts: Table,
     pool: Pool<Message>,
     batches: Sender<(Batch, Option<Membership>)>,
+    lookups: Sender<Vec<SchemaId>>,
     shared: &'a Shared,
     peers_wanted: Arc<AtomicBool>,
     polled_at: Seconds,
@@ -76,6 +80,19 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
         let (job, group, peers_wanted) = (Arc::clone(job), Arc::clone(group), Arc::clone(&peers_wanted));
         move |shared| scout::run(&group, &job.plan, &peers_wanted, shared, |seen| sighted(Input::Sighting(seen)))
     })?;
+    let (lookups, questions) = crossbeam_channel::bounded::<Vec<SchemaId>>(1);
+    if let Some(client) = plan.input.registry.as_ref().map(registry::Client::new).transpose()? {
+        let (job, tell) = (Arc::clone(job), tell.clone());
+        super::spawn("registry", shared, move |shared| {
+            while let Ok(ids) = questions.recv()
+                && shared.insist(Part::Registry, || client.look_up(&job.plan.input.decoder, &ids))?.is_some()
+            {
+                shared.status.clear(Part::Registry);
+                tell(Input::LookedUp);
+            }
+            Ok(())
+        })?;
+    }
     let (batches, sealed) = crossbeam_channel::bounded::<(Batch, Option<Membership>)>(1);
     let committing = super::spawn("committer", shared, {
         let job = Arc::clone(job);
@@ -97,6 +114,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
         debts,
         pool,
         batches,
+        lookups,
         shared,
         peers_wanted,
         polled_at,
@@ -143,6 +161,7 @@ impl Driver<'_> {
     fn handle(&mut self, input: Input) -> Result<(), Error> {
         match input {
             Input::Wake => {}
+            Input::LookedUp => self.stage.handle_looked_up(clock::now()),
             Input::Done(done) => {
                 done.deliver(&mut self.stage).into_iter().for_each(|event| self.shared.telemetry.report(event))
             }
@@ -179,7 +198,7 @@ impl Driver<'_> {
             if self.joined && !self.failing && self.stage.is_working(now) {
                 self.shared.status.clear(Part::Map);
             } else {
-                self.shared.status.wait(Part::Map, "the map stage is waiting for its partitions or for a commit");
+                self.shared.status.wait(Part::Map, "the map stage is waiting for its partitions, a schema or a commit");
             }
         }
         if self.stage.needs_recovery() {
@@ -222,6 +241,7 @@ impl Driver<'_> {
                 Action::Reduce(task) => self.pool.reduce(task),
                 // If the committer has gone, it has stopped the run and says why.
                 Action::Commit(batch) => drop(self.batches.send((batch, self.group.membership()))),
+                Action::LookUp(ids) => drop(self.lookups.send(ids)),
                 Action::Report(event) => self.shared.telemetry.report(event),
             }
         }

@@ -6,11 +6,13 @@
 //! | worker | maps and reduces |
 //! | committer | makes the map stage's transactions, while the next batch fills |
 //! | scout | samples the ends of the input, and looks for new partitions |
+//! | registry | looks up the schemas that workers have met, in a job that has one |
 //! | merge | owns the merge stage, and makes its transactions, in a job that aggregates |
 //! | main | serves HTTP and signals |
 
 pub mod clock;
 mod committer;
+pub mod file;
 mod instance;
 pub mod local;
 mod map_loop;
@@ -29,8 +31,9 @@ use std::time::Duration;
 pub use setup::input_partitions;
 pub use status::Status;
 
+use crate::failure;
 use crate::fault::Fault;
-use crate::kafka::{self, Admin};
+use crate::kafka::Admin;
 use crate::plan::Plan;
 use crate::telemetry::Telemetry;
 use status::Part;
@@ -40,7 +43,7 @@ pub enum Error {
     #[error(transparent)]
     Fault(#[from] Fault),
     #[error(transparent)]
-    Kafka(#[from] kafka::Error),
+    Call(#[from] failure::Error),
     #[error("{0}: {1}")]
     Io(String, std::io::Error),
 }
@@ -76,10 +79,10 @@ impl Shared {
     }
 
     /// Logs a failure that waiting may cure, and turns it into `None`.
-    fn tolerate<T>(&self, part: Part, result: kafka::Result<T>) -> Result<Option<T>, Error> {
+    fn tolerate<T>(&self, part: Part, result: failure::Result<T>) -> Result<Option<T>, Error> {
         match result {
             Ok(value) => Ok(Some(value)),
-            Err(kafka::Error::Transient(cause)) => {
+            Err(failure::Error::Transient(cause)) => {
                 self.status.complain(part, &cause);
                 Ok(None)
             }
@@ -88,7 +91,7 @@ impl Shared {
     }
 
     /// Calls until it works. `None` if the run stops first.
-    fn insist<T>(&self, part: Part, mut call: impl FnMut() -> kafka::Result<T>) -> Result<Option<T>, Error> {
+    fn insist<T>(&self, part: Part, mut call: impl FnMut() -> failure::Result<T>) -> Result<Option<T>, Error> {
         while !self.is_stopping() {
             if let Some(value) = self.tolerate(part, call())? {
                 return Ok(Some(value));

@@ -6,11 +6,17 @@ use super::instance::Instance;
 use super::status::Part;
 use super::{Error, Shared, target};
 use crate::kafka::{self, Admin, Group, Settings, TopicSpec, Topics, Writer};
+use crate::output::{LEDGER_SCHEMA, ROW_SCHEMA, SchemaIds};
 use crate::plan::{Job, MESSAGE_BYTES, Plan};
+use crate::registry;
 use crate::stage::Ends;
 
 /// Every batch writes to each merge partition, so more than the instances can use only slows commits.
 const SHARDS_DEFAULT_MAX: i32 = 4;
+
+/// Merge partitions divide `max_groups` among them, and one can overflow while another has room. Under this many
+/// groups that would show, and one partition can do all the work.
+const GROUPS_TO_SHARE: usize = 100_000;
 
 /// Parcels are deleted by trimming alone: a window may stay open for longer than any retention.
 const PARTIALS_SETTINGS: [(&str, &str); 5] = [
@@ -59,13 +65,15 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
         Ok((drain, shards, target, admin.topic_id(&plan.epoch_topic())?))
     };
     let Some((drain, shards, target, topic_id)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
+    let Some(schema_ids) = shared.insist(Part::Registry, || register_schemas(&plan))? else { return Ok(None) };
+    shared.status.clear(Part::Registry);
     let limit = |topic| admin.message_limit(topic).map_or(MESSAGE_BYTES, |limit| limit.min(MESSAGE_BYTES));
     let dead_letter_bytes = limit(&plan.output.dead_letters);
     let batch_bytes = dead_letter_bytes.min(limit(&plan.output.topic)).min(limit(&plan.output.ledger));
     let batch_bytes = target.map_or(batch_bytes, |target| batch_bytes.min(target.record_bytes));
     // All instances see the same id, and starting afresh makes a new one.
     let job = Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), shards, dead_letter_bytes);
-    let job = Arc::new(Job { target: target.unwrap_or(job.target), ..job });
+    let job = Arc::new(Job { target: target.unwrap_or(job.target), schema_ids, ..job });
     tracing::info!(
         instance = instance.name,
         epoch = job.epoch,
@@ -74,6 +82,14 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
         job.plan.name
     );
     Ok(Some(Deployment { job, drain, settings, input, instance, batch_bytes }))
+}
+
+fn register_schemas(plan: &Plan) -> kafka::Result<SchemaIds> {
+    let Some(client) = plan.output.registry.as_ref().map(registry::Client::new).transpose()? else {
+        return Ok(SchemaIds::default());
+    };
+    let rows = plan.repartition().is_none().then(|| client.register(&plan.output.topic, ROW_SCHEMA)).transpose()?;
+    Ok(SchemaIds { rows, ledger: Some(client.register(&plan.output.ledger, LEDGER_SCHEMA)?) })
 }
 
 /// Returns the number of merge partitions.
@@ -95,9 +111,14 @@ fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Re
         return Ok(0);
     }
     let (name, wanted) = (plan.partials_topic(), plan.runtime.merge_partitions);
-    let partitions = wanted.unwrap_or(input_partitions.min(SHARDS_DEFAULT_MAX));
+    let most = if plan.aggregation().max_groups < GROUPS_TO_SHARE { 1 } else { SHARDS_DEFAULT_MAX };
+    let partitions = wanted.unwrap_or(input_partitions.min(most));
     let shards = admin.ensure(&TopicSpec { name: &name, partitions, settings: &PARTIALS_SETTINGS })?;
     match wanted {
+        _ if shards > 1 && plan.aggregation().top.is_some() => Err(kafka::Error::Fatal(format!(
+            "`aggregate.top` needs one merge partition, but their number is fixed for the job's life and `{name}` has \
+             {shards}. Give the job another `name`"
+        ))),
         Some(wanted) if wanted != shards => Err(kafka::Error::Fatal(format!(
             "`runtime.merge_partitions` is {wanted}, but it is fixed for the job's life and `{name}` has {shards}. \
              Set it to {shards}, or give the job another `name`"

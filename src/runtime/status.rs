@@ -12,6 +12,7 @@ const REPEAT_AFTER: Seconds = 30.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Input,
+    Registry,
     Map,
     Merge,
 }

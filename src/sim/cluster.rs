@@ -24,7 +24,7 @@ pub struct Log {
 
 impl Log {
     pub fn append(&mut self, timestamp: Millis, value: Vec<u8>) {
-        self.records.push(Line { offset: self.offsets.end, timestamp, value });
+        self.records.push(Line { offset: self.offsets.end, timestamp, value, dropped: 0 });
         self.offsets.end += 1;
     }
 }

@@ -8,6 +8,8 @@ use super::World;
 use super::cluster::{Client, Fetch, Stage};
 use crate::block::{Lane, Line, Source};
 use crate::fault::Fault;
+use crate::format::Format;
+use crate::format::catalog::{Registered, SchemaId};
 use crate::placement::Placement;
 use crate::plan::Job;
 use crate::stage::map::{self, MapStage, MapTask, Mapped, Mapper, Reduced};
@@ -47,6 +49,8 @@ pub struct Instance {
     placement: Placement<MapTask<Line>>,
     workers: Vec<Worker>,
     reduced: Vec<Reduced>,
+    /// The schemas that the registry has yet to answer for.
+    asked: Option<Vec<SchemaId>>,
     generation: u64,
     sampled_at: Seconds,
     frozen_until: Seconds,
@@ -99,6 +103,7 @@ impl Instance {
             placement: Placement::new(runtime.workers, runtime.placement, runtime.locality_wait.as_secs_f64()),
             workers: (0..runtime.workers).map(worker).collect(),
             reduced: Vec::new(),
+            asked: None,
             generation: 0,
             sampled_at: 0.0,
             frozen_until: 0.0,
@@ -204,6 +209,14 @@ impl Instance {
 
     fn act(&mut self, world: &mut World) {
         let now = world.now;
+        if let Some(text) = &world.registry
+            && let Some(ids) = self.asked.take()
+        {
+            let schema = || Ok(Registered { kind: "AVRO".into(), text: text.clone(), references: Vec::new() });
+            let answers = ids.into_iter().map(|id| (id, schema())).collect();
+            self.job.plan.input.decoder.catalog.learn(Format::Avro, answers, now.wall);
+            self.map.handle_looked_up(now);
+        }
         self.map.handle_tick(now);
         while let Some(action) = self.map.poll_action() {
             match action {
@@ -215,6 +228,7 @@ impl Instance {
                 map::Action::Commit(batch) => {
                     self.input.send(world, self.generation, batch.into_transaction(&self.job, now.wall))
                 }
+                map::Action::LookUp(ids) => self.asked = Some(ids),
                 map::Action::Report(event) => world.reports.note(&event),
             }
         }

@@ -63,6 +63,8 @@ struct World {
     now: Now,
     physics: Physics,
     cluster: Cluster,
+    /// The Avro schema that the registry gives for every id. `None` while it is down.
+    registry: Option<String>,
     random: Xoshiro256PlusPlus,
     reports: Reports,
 }
@@ -81,7 +83,7 @@ impl Sim {
         let cluster = Cluster::new(plan.input.topics.len(), partitions, shards as usize);
         let job = Arc::new(Job::offline(plan, shards));
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
-        let world = World { now, physics, cluster, random, reports: Reports::default() };
+        let world = World { now, physics, cluster, registry: None, random, reports: Reports::default() };
         Self { job, world, instances: Vec::new(), started: 0 }
     }
 
@@ -91,6 +93,11 @@ impl Sim {
 
     pub fn physics(&mut self) -> &mut Physics {
         &mut self.world.physics
+    }
+
+    /// Brings the registry up with this Avro schema under every id, or takes it down.
+    pub fn set_registry(&mut self, schema: Option<&str>) {
+        self.world.registry = schema.map(String::from);
     }
 
     /// Lets one millisecond pass.

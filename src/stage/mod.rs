@@ -6,6 +6,7 @@
 
 pub mod map;
 pub mod merge;
+mod packer;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

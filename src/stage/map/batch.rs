@@ -8,21 +8,16 @@ use crate::block::{Offset, Source};
 use crate::checkpoint::{self, Checkpoint};
 use crate::debt::Debt;
 use crate::ledger::{Entry, Fate};
-use crate::output::{self, Destination, Message};
+use crate::output::{self, Message};
 use crate::parcel::{self, Parcel, Progress, Span, Stratum, Unread};
 use crate::plan::Job;
 use crate::repartition::{Copies, Routed, Spreader};
+use crate::stage::packer::Packer;
 use crate::stage::{Committed, Transaction};
 use crate::time::Millis;
 
-/// A parcel is split near this size, well under Kafka's default limit for a message.
-const PARCEL_BYTES: usize = 512 << 10;
-
-/// The most that a pane or a row takes in a parcel, its key aside.
-const ITEM_BYTES: usize = 16;
-
-/// The most unread ranges in one parcel.
-const RANGES_MAX: usize = 4_000;
+/// The most that an unread range takes in a parcel.
+const RANGE_BYTES: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -97,7 +92,8 @@ impl Batch {
             let find = |id| self.strata.binary_search_by_key(&id, |stratum| (stratum.span.source(), stratum.span.from));
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
-                let row = parcel::Row { key: String::from_utf8_lossy(key).into_owned(), seen: state.seen as i64 };
+                let (seen, cells) = (state.seen as i64, state.encode_cells());
+                let row = parcel::Row { key: String::from_utf8_lossy(key).into_owned(), seen, cells };
                 shards[(key::hash(key) % job.shards as u64) as usize].entry((pane, stratum)).or_default().push(row);
             }
         }
@@ -105,36 +101,27 @@ impl Batch {
         let starts: BTreeSet<Millis> = shards.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
         let backfilled = self.entries.iter().filter(|entry| entry.fate == Fate::Backfilled);
         let repaid: Vec<Span> = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
+        let (fingerprint, partitions, strata) = (job.fingerprint.clone(), self.partitions.clone(), self.strata.clone());
+        let blank = Parcel { fingerprint, partitions, strata, ..Parcel::default() };
         for (shard, mut panes) in (0..).zip(shards) {
             starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
-            let mut send = |panes, unread, repaid, progress| {
-                let (fingerprint, partitions, strata) =
-                    (job.fingerprint.clone(), self.partitions.clone(), self.strata.clone());
-                let value = Parcel { fingerprint, partitions, strata, panes, unread, repaid, progress }.encode();
-                messages.push(Message { to: Destination::Partials(shard), key: Vec::new(), value });
-            };
-            let (mut packed, mut bytes) = (Vec::new(), 0);
-            for ((start, stratum), all) in panes {
-                let mut rows = Vec::new();
-                for row in all.into_iter().map(Some).chain([None]) {
-                    bytes += ITEM_BYTES + row.as_ref().map_or(0, |row| row.key.len());
-                    let full = bytes >= PARCEL_BYTES;
-                    let ended = row.is_none();
-                    rows.extend(row);
-                    if ended || full {
-                        packed.push(parcel::Pane { start, stratum, rows: std::mem::take(&mut rows) });
-                    }
-                    if full {
-                        send(std::mem::take(&mut packed), Vec::new(), Vec::new(), Vec::new());
-                        bytes = 0;
-                    }
+            let mut packer = Packer::new(shard, &blank, messages);
+            for ((start, stratum), rows) in panes {
+                let empty = parcel::Pane { start, stratum, rows: Vec::new() };
+                packer.room(0).panes.push(empty.clone());
+                for row in rows {
+                    let panes = &mut packer.room(row.key.len() + row.cells.len()).panes;
+                    let mut pane = panes.pop().unwrap_or_else(|| empty.clone());
+                    pane.rows.push(row);
+                    panes.push(pane);
                 }
             }
-            let mut unread = self.unread.chunks(RANGES_MAX);
-            let last = unread.next_back().unwrap_or_default().to_vec();
-            unread.for_each(|unread| send(Vec::new(), unread.to_vec(), Vec::new(), Vec::new()));
+            self.unread.iter().for_each(|&unread| packer.room(RANGE_BYTES).unread.push(unread));
             // Progress goes last: a promise may close a window only after all of its rows.
-            send(packed, last, repaid.clone(), self.sources.iter().map(|(progress, _)| *progress).collect());
+            let last = packer.room(0);
+            (last.repaid, last.progress) =
+                (repaid.clone(), self.sources.iter().map(|(progress, _)| *progress).collect());
+            packer.send();
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use super::task::{Kept, MapTask, Mapped, Times};
 use crate::aggregate::{Rows, Table, key};
-use crate::block::{Record, Source};
-use crate::format::{self, Value};
+use crate::block::Record;
+use crate::format::{RecordReader, Value};
 use crate::grouping::{Grouper, Hash};
 use crate::ledger::{Reason, Rejection};
 use crate::plan::Job;
@@ -33,47 +33,43 @@ impl Combiner {
         Self { grouper, table: Table::default(), key: Vec::new() }
     }
 
-    pub fn map<R: Record>(&mut self, job: &Job, task: MapTask<R>) -> Mapped<R> {
-        let source = task.ticket.source;
-        let mut slots = job.plan.input.decoder.slots();
+    pub fn map<R: Record>(&mut self, job: &Job, reader: &mut RecordReader, task: MapTask<R>) -> Mapped<R> {
+        let (input, source) = (&job.plan.input, task.ticket.source);
+        let origin = (input.topics[source.topic].as_str(), source.partition);
         let mut clock = Clock { promise: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
-        let (tally, dead_letters, oldest_timestamp) = task
-            .judge(job, |record, timestamp| self.map_record(job, source, record, timestamp, &mut slots, &mut clock));
+        // A record takes the first fate that fits: empty, malformed, filtered, no time, future, late, counted.
+        let (tally, dead_letters, oldest_timestamp) =
+            task.judge(job, |record, timestamp| match input.decoder.body(record) {
+                [] => Ok(Kept::Empty),
+                body => reader
+                    .read(&input.decoder, origin, record, body, |slots| self.count(job, timestamp, slots, &mut clock)),
+            });
         let mut bundles: Vec<Rows> = (0..job.plan.runtime.workers).map(|_| Rows::default()).collect();
         // Each row is one merge for its reducer, however many records it stands for.
         let hashes: Vec<_> = self.table.rows().iter().map(|(_, key, _)| Some(key::hash(key) as Hash)).collect();
-        for ((pane, key, state), reducer) in self.table.rows().iter().zip(self.grouper.route(&hashes)) {
-            bundles[reducer as usize].push(pane, key, state.clone());
-        }
-        self.table.clear();
-        Mapped { task, tally, dead_letters, bundles, copies: Copies::default(), times: clock.times, oldest_timestamp }
+        let mut reducers = self.grouper.route(&hashes).into_iter();
+        self.table.drain(|pane, key, state| {
+            bundles[reducers.next().expect("each row has a reducer") as usize].push(pane, key, state)
+        });
+        let (copies, unknown) = (Copies::default(), reader.take_unknown());
+        Mapped { task, tally, dead_letters, bundles, copies, times: clock.times, oldest_timestamp, unknown }
     }
 
-    /// A record takes the first fate that fits: empty, malformed, filtered, no time, future, late, counted.
-    #[inline]
-    fn map_record<'a>(
+    #[inline(always)]
+    fn count(
         &mut self,
-        job: &'a Job,
-        source: Source,
-        record: &'a impl Record,
+        job: &Job,
         timestamp: Option<Millis>,
-        slots: &mut [Value<'a>],
+        slots: &[Value<'_>],
         clock: &mut Clock,
     ) -> Result<Kept, Rejection> {
-        let input = &job.plan.input;
-        let body = format::trim(record.value().unwrap_or_default());
-        if body.is_empty() {
-            return Ok(Kept::Empty);
-        }
-        input.decoder.decode(body, slots)?;
-        input.decoder.decode_envelope(record, &input.topics[source.topic], source.partition, slots);
         let pane = clock.admit(job, timestamp, slots);
-        if input.filter.as_ref().is_some_and(|filter| !filter.accepts(slots)) {
+        if job.plan.input.filter.as_ref().is_some_and(|filter| !filter.accepts(slots)) {
             return Ok(Kept::Filtered);
         }
-        let pane = pane.map_err(|fault| fault.rejection(job))?;
-        key::encode(job.plan.aggregation().group_by.iter().map(|part| slots[part.slot]), &mut self.key)?;
-        self.table.state(pane, &self.key).seen += 1;
+        let (pane, aggregation) = (pane.map_err(|fault| fault.rejection(job))?, job.plan.aggregation());
+        key::encode(aggregation.group_by.iter().map(|part| slots[part.slot]), &mut self.key)?;
+        aggregation.values.add(self.table.state(pane, &self.key), slots, &mut self.key);
         Ok(Kept::Counted)
     }
 }

@@ -19,8 +19,8 @@ pub struct Cursor<R> {
     pub unsettled: Unsettled<R>,
     pub debts: Debts,
     pub sampling: Sampling,
-    /// What is shed before this lay waiting at assignment.
-    backlog_end: Offset,
+    /// What is shed before this lay waiting at assignment, or through a pause.
+    pub backlog_end: Offset,
     settled_to: Offset,
     sealed_to: Offset,
     /// The ranges between `sealed_to` and `settled_to`.

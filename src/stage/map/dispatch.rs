@@ -73,7 +73,9 @@ impl<R: Record> MapStage<R> {
     /// Whether to take more records from a lane's client. Records that are not taken hold back its fetching.
     pub fn is_hungry(&self, lane: Lane) -> bool {
         let memory = self.job.plan.runtime.memory;
-        if lane == Lane::Backfill {
+        if self.lookup.is_some() {
+            return false;
+        } else if lane == Lane::Backfill {
             let feeds = || self.sources.values().filter_map(|reading| Some(&reading.backfill.as_ref()?.feed));
             let bytes: usize = feeds().map(|feed| feed.bytes()).sum();
             return self.repaying != Repaying::No

@@ -16,6 +16,7 @@ mod drain;
 mod feed;
 mod idle;
 mod limit;
+mod lookup;
 mod reading;
 mod recover;
 mod sampling;
@@ -35,6 +36,7 @@ use crate::block::{Lane, Offset, Record, Records, Source};
 use crate::debt;
 use crate::event::Event;
 use crate::fault::Fault;
+use crate::format::catalog::SchemaId;
 use crate::ledger::{Entry, Fate};
 use crate::plan::Job;
 use crate::repartition::Spreader;
@@ -47,6 +49,7 @@ use drain::Drain;
 use feed::Feed;
 use idle::{IdleClock, Quiet};
 use limit::BatchLimit;
+use lookup::Lookup;
 use reading::Reading;
 use recover::Checkpoints;
 
@@ -57,6 +60,8 @@ pub enum Action<R> {
     Reduce(ReduceTask),
     /// Commit this under the group membership of this very moment, then call [`MapStage::handle_outcome`].
     Commit(Batch),
+    /// Add the registry's answers for these to the decoder's catalog, then call [`MapStage::handle_looked_up`].
+    LookUp(Vec<SchemaId>),
     Report(Event),
 }
 
@@ -79,6 +84,8 @@ pub struct MapStage<R> {
     decided_at: Seconds,
     reported_at: Seconds,
     running: Running,
+    /// There while the stage waits for the registry.
+    lookup: Option<Lookup<R>>,
     repaying: Repaying,
     /// When a worker was last handed live input that is not protected.
     unprotected_at: Seconds,
@@ -107,6 +114,7 @@ impl<R: Record> MapStage<R> {
             decided_at: f64::NEG_INFINITY,
             reported_at: f64::NEG_INFINITY,
             running: Running::default(),
+            lookup: None,
             repaying: Repaying::No,
             unprotected_at: f64::NEG_INFINITY,
             idle_clock: IdleClock::default(),
@@ -158,9 +166,9 @@ impl<R: Record> MapStage<R> {
         self.batches.is_committing()
     }
 
-    /// Whether every owned source is being read, and the output takes what is written.
+    /// Whether every owned source is being read, the registry answers, and the output takes what is written.
     pub fn is_working(&self, now: Now) -> bool {
-        self.sources.len() == self.owned.len() && !self.batches.is_stuck(now.steady)
+        self.sources.len() == self.owned.len() && self.lookup.is_none() && !self.batches.is_stuck(now.steady)
     }
 
     /// The sources to be taken up that have debts. If there are any, the recovery must come with the debts topic.
@@ -274,6 +282,9 @@ impl<R: Record> MapStage<R> {
         let (work, ticket) = (dispatch::work(&mapped.task), &mapped.task.ticket);
         let class = self.class_of(ticket);
         self.running.finish(class, work);
+        if !mapped.unknown.is_empty() {
+            return self.set_aside(mapped.task, mapped.unknown);
+        }
         self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled);
         if let Some(reading) = self.sources.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease) {
             reading.handle_mapped(mapped);

@@ -8,6 +8,8 @@ use super::combiner::Combiner;
 use super::copier;
 use crate::aggregate::{Rows, Table};
 use crate::block::{Offset, Record, Records, Source, Ticket};
+use crate::format::RecordReader;
+use crate::format::catalog::SchemaId;
 use crate::ledger::{Entry, Fate, Reason, Rejection, Tally};
 use crate::output::{self, Message};
 use crate::plan::{Job, Work};
@@ -38,6 +40,8 @@ pub struct Mapped<R> {
     /// Of the records that had a good time and were not late, filtered or not.
     pub times: Option<Times>,
     pub oldest_timestamp: Option<Millis>,
+    /// The schemas that it lacked. If there are any, all else here is void.
+    pub unknown: Vec<SchemaId>,
 }
 
 impl<R> Mapped<R> {
@@ -107,12 +111,12 @@ pub struct Reduced {
 impl ReduceTask {
     pub fn run(mut self) -> Reduced {
         self.bundles.sort_by_key(|&(stratum, _)| stratum);
-        let combine = |bundles: &[Bundle]| {
+        let combine = |bundles: &mut [Bundle]| {
             let mut table = Table::default();
-            bundles.iter().for_each(|(_, rows)| table.merge(rows));
+            bundles.iter_mut().for_each(|(_, rows)| table.absorb(rows));
             (bundles[0].0, table.into_rows())
         };
-        Reduced { batch: self.batch, bundles: self.bundles.chunk_by(|a, b| a.0 == b.0).map(combine).collect() }
+        Reduced { batch: self.batch, bundles: self.bundles.chunk_by_mut(|a, b| a.0 == b.0).map(combine).collect() }
     }
 }
 
@@ -120,19 +124,21 @@ impl ReduceTask {
 #[derive(Debug)]
 pub struct Mapper {
     job: Arc<Job>,
+    reader: RecordReader,
     combiner: Option<Combiner>,
 }
 
 impl Mapper {
     pub fn new(job: Arc<Job>) -> Self {
-        Self { job, combiner: None }
+        Self { reader: RecordReader::new(&job.plan.input.decoder), job, combiner: None }
     }
 
     pub fn map<R: Record>(&mut self, task: MapTask<R>) -> Mapped<R> {
-        let job = &*self.job;
+        let (job, reader) = (&*self.job, &mut self.reader);
+        reader.set_wall(task.wall);
         match &job.plan.work {
-            Work::Aggregate(_) => self.combiner.get_or_insert_with(|| Combiner::new(job)).map(job, task),
-            Work::Repartition(repartition) => copier::map(job, repartition, task),
+            Work::Aggregate(_) => self.combiner.get_or_insert_with(|| Combiner::new(job)).map(job, reader, task),
+            Work::Repartition(repartition) => copier::map(job, repartition, reader, task),
         }
     }
 }

@@ -26,13 +26,19 @@ impl<R: Record> MapStage<R> {
         if now.steady - self.decided_at >= DECIDE_EVERY {
             self.decided_at = now.steady;
             let positions: Vec<Position> = self.sources.values().map(|reading| reading.feed.position()).collect();
-            self.admit(now, &positions);
-            self.plan_backfill(now, &positions);
+            if let Some(lookup) = &mut self.lookup {
+                lookup.since.get_or_insert(now.steady);
+            } else {
+                self.admit(now, &positions);
+                self.plan_backfill(now, &positions);
+            }
             self.report(now, &positions);
             self.promise_for_idle(now);
         }
         self.settle(now);
-        self.hand_out(now);
+        if self.lookup.is_none() {
+            self.hand_out(now);
+        }
         self.seal(now);
         self.steer(now);
     }
@@ -42,7 +48,8 @@ impl<R: Record> MapStage<R> {
         let waiting = |(&source, reading): (&Source, &Reading<R>)| {
             reading.feed.next() < self.admission.end(source).min(reading.stop) || reading.cursor.debts.offsets() > 0
         };
-        let decide = self.sources.iter().any(waiting).then_some(self.decided_at + 2.0 * DECIDE_EVERY);
+        let decide =
+            (self.lookup.is_none() && self.sources.iter().any(waiting)).then_some(self.decided_at + 2.0 * DECIDE_EVERY);
         decide.into_iter().chain(self.seal_at()).reduce(f64::min)
     }
 

@@ -5,7 +5,9 @@
 
 mod lacks;
 mod panes;
+mod rows;
 mod shard;
+mod shown;
 mod store;
 mod strata;
 

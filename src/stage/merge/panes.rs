@@ -1,26 +1,69 @@
 //! The panes of a merge partition's windows that are not final.
 //!
 //! Each remembers the first parcel that added to it, which is where a replay would have to begin.
+//!
+//! Past a limit, the groups with the smallest hashes stay. A group among the smallest of a window is among the
+//! smallest of each of its panes, from its first record on, so it is whole whatever the order of the input.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::aggregate::{State, Table};
+use crate::aggregate::{State, Table, key};
 use crate::block::Offset;
 use crate::checkpoint::Mark;
-use crate::parcel;
 use crate::time::{Millis, NEVER};
 use crate::window::Windows;
 
+/// A key and its state in a window.
+pub type Group<'a> = (&'a [u8], Cow<'a, State>);
+
+/// The order in which groups stay.
+fn standing(key: &[u8]) -> (u64, &[u8]) {
+    (key::hash(key), key)
+}
+
+/// The standing of the first key that must go, if there are more than `limit`.
+fn first_out<'k>(keys: impl Iterator<Item = &'k [u8]>, limit: usize) -> Option<(u64, &'k [u8])> {
+    let mut all: Vec<_> = keys.filter(|&key| key != key::OVERFLOW).map(standing).collect();
+    (all.len() > limit).then(|| *all.select_nth_unstable(limit).1)
+}
+
+#[derive(Debug)]
+pub struct Pane {
+    start: Millis,
+    first_parcel: Offset,
+    table: Table,
+    /// Groups of this standing or worse are in the overflow.
+    cut: Option<(u64, Vec<u8>)>,
+}
+
+impl Pane {
+    /// The group that a key's records are counted in.
+    pub fn group_of<'k>(&self, key: &'k [u8]) -> &'k [u8] {
+        if self.cut.as_ref().is_some_and(|cut| standing(key) >= (cut.0, &cut.1)) { key::OVERFLOW } else { key }
+    }
+
+    /// This is where a key that the grouping split among reducers becomes whole again.
+    pub fn add(&mut self, key: &[u8], state: State, limit: usize) {
+        self.table.state(self.start, self.group_of(key)).absorb(state);
+        // Trimming takes a pass over all groups, so a quarter more may gather first.
+        if self.table.rows().count() > limit + limit / 4 + 16 {
+            self.cut = first_out(self.table.rows().iter().map(|row| row.1), limit).map(|cut| (cut.0, cut.1.into()));
+            let mut all = std::mem::take(&mut self.table).into_rows();
+            all.drain(|start, key, state| self.table.state(start, self.group_of(key)).absorb(state));
+        }
+    }
+}
+
 /// By start.
 #[derive(Debug, Default)]
-pub struct Panes(BTreeMap<Millis, (Offset, Table)>);
+pub struct Panes(BTreeMap<Millis, Pane>);
 
 impl Panes {
-    /// This is where a key that the grouping split among reducers becomes whole again.
-    pub fn add(&mut self, offset: Offset, pane: &parcel::Pane) {
-        let (_, table) = self.0.entry(pane.start).or_insert_with(|| (offset, Table::default()));
-        pane.rows.iter().for_each(|row| table.state(pane.start, row.key.as_bytes()).merge(&row.state()));
+    /// The pane that the parcel at `offset` adds to.
+    pub fn open(&mut self, start: Millis, offset: Offset) -> &mut Pane {
+        self.0.entry(start).or_insert_with(|| Pane { start, first_parcel: offset, table: Table::default(), cut: None })
     }
 
     /// The start of the first pane, or `limit` if that comes first. A job's ledger begins there.
@@ -38,26 +81,33 @@ impl Panes {
         self.0.range(end - windows.size..).next().map_or(Millis::MAX, |(&start, _)| start.max(end))
     }
 
-    /// Calls `each` for the groups of a window, in the order of their keys.
-    pub fn groups(&self, window: Range<Millis>, mut each: impl FnMut(&[u8], &State)) {
-        let tables = self.0.range(window).map(|(_, (_, table))| table);
-        let mut rows: Vec<_> =
-            tables.flat_map(|table| table.rows().iter()).map(|(_, key, state)| (key, state)).collect();
-        rows.sort_unstable_by_key(|&(key, _)| key);
-        for group in rows.chunk_by(|a, b| a.0 == b.0) {
-            let mut whole = State::default();
-            group.iter().for_each(|(_, state)| whole.merge(state));
-            each(group[0].0, &whole);
+    /// At most `limit` groups of a window, and the overflow if there are more, in the order of their keys.
+    pub fn groups(&self, window: Range<Millis>, limit: usize) -> Vec<Group<'_>> {
+        let rows = self.0.range(window).flat_map(|(_, pane)| pane.table.rows().iter());
+        let mut groups: Vec<Group<'_>> = rows.map(|(_, key, state)| (key, Cow::Borrowed(state))).collect();
+        join(&mut groups);
+        if groups.len() > limit
+            && let Some(cut) = first_out(groups.iter().map(|group| group.0), limit)
+        {
+            groups.iter_mut().filter(|group| standing(group.0) >= cut).for_each(|group| group.0 = key::OVERFLOW);
+            join(&mut groups);
         }
+        groups
     }
 
     /// The first parcel that the windows which are not final need.
     pub fn first_offset(&self, windows: Windows, mark: &Mark) -> Option<Offset> {
-        let needed = self.0.iter().filter(|&(&start, _)| !mark.is_final(start, windows.last_end(start)));
-        needed.map(|(_, &(offset, _))| offset).min()
+        let needed = self.0.values().filter(|pane| !mark.is_final(pane.start, windows.last_end(pane.start)));
+        needed.map(|pane| pane.first_parcel).min()
     }
 
     pub fn drop_final(&mut self, windows: Windows, mark: &Mark) {
         self.0.retain(|&start, _| !mark.is_final(start, windows.last_end(start)));
     }
+}
+
+/// Sorts by key, and merges the states of each.
+fn join(groups: &mut Vec<Group<'_>>) {
+    groups.sort_unstable_by_key(|group| group.0);
+    groups.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.to_mut().merge(&next.1)).is_some());
 }

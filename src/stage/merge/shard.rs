@@ -3,9 +3,11 @@
 //! The live promises close a window. If it is owed anything it gets provisional rows and is held, until the promises
 //! that wait for debts have passed it too.
 
-use super::Ending;
+use std::ops::Range;
+
 use super::lacks::Lack;
 use super::store::Store;
+use super::{Ending, shown};
 use crate::block::Offset;
 use crate::checkpoint::Mark;
 use crate::event::Event;
@@ -38,9 +40,16 @@ enum Pass {
     Release,
 }
 
+/// A step in the making.
+struct Draft<'a> {
+    mark: Mark,
+    messages: &'a mut Vec<Message>,
+    /// By the window's end, the keys of the provisional rows that may have to be retracted.
+    shown: Vec<(Millis, Vec<&'a [u8]>)>,
+}
+
 #[derive(Debug)]
 pub struct Shard {
-    index: i32,
     mark: Mark,
     low_water: Offset,
     /// The offset after the last parcel folded.
@@ -51,9 +60,16 @@ pub struct Shard {
 
 impl Shard {
     pub fn new(index: i32, offset: Offset, mark: Option<Mark>) -> Self {
-        let mark = mark.unwrap_or(Mark { frontier: NEVER, held: vec![], revision: 0, read_to: 0, partitions: vec![] });
-        let store = Store::new(mark.partitions.clone());
-        Self { index, mark, low_water: offset, position: offset, store, finished: false }
+        let mark = mark.unwrap_or(Mark {
+            frontier: NEVER,
+            held: vec![],
+            revision: 0,
+            read_to: 0,
+            partitions: vec![],
+            awaits_echo: false,
+        });
+        let store = Store::new(index, mark.partitions.clone());
+        Self { mark, low_water: offset, position: offset, store, finished: false }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -82,7 +98,7 @@ impl Shard {
     /// Adds the rows that can be written now to `messages`. `None` during a replay: one that began after a debt, and
     /// has not yet come to its repayment, would take its windows for whole.
     pub fn step(&self, job: &Job, ending: Option<&Ending>, messages: &mut Vec<Message>) -> Option<Step> {
-        if self.position < self.mark.read_to {
+        if self.position < self.mark.read_to || !self.store.shown.is_complete(&self.mark) {
             return None;
         }
         let windows = job.plan.windows;
@@ -92,30 +108,34 @@ impl Shard {
         if ending.is_some_and(|ending| ending.for_good) {
             closable = closable.max(last_end);
         }
-        let mut mark = Mark { read_to: self.position, partitions: self.store.partitions.clone(), ..self.mark.clone() };
-        self.close(job, &mut mark, closable, messages);
-        self.release(job, &mut mark, messages);
-        let finishes = ending.is_some() && mark.frontier >= closable && mark.held.is_empty();
-        if finishes && last_end > mark.frontier {
-            let mut written =
-                if mark.frontier == NEVER { self.store.panes.first_start(last_end) } else { mark.frontier };
+        let mark = Mark { read_to: self.position, partitions: self.store.partitions.clone(), ..self.mark.clone() };
+        let mut draft = Draft { mark, messages, shown: Vec::new() };
+        self.close(job, closable, &mut draft);
+        self.release(job, &mut draft);
+        let (frontier, has_room) = (draft.mark.frontier, draft.messages.len() < MESSAGES_ENOUGH);
+        let finishes = ending.is_some() && frontier >= closable && draft.mark.held.is_empty() && has_room;
+        if finishes && last_end > frontier {
+            let mut written = if frontier == NEVER { self.store.panes.first_start(last_end) } else { frontier };
             while written < last_end {
-                written = self.write(job, Pass::Open, written, last_end, false, messages).span.end;
+                written = self.write(job, Pass::Open, written..last_end, &mut draft).span.end;
             }
-            mark.revision += 1;
+            draft.mark.revision += 1;
         }
-        Some(Step { mark, finishes })
+        let Draft { mark, messages, shown } = draft;
+        shown::send(job, self.store.shard, &shown, mark.read_to, messages);
+        Some(Step { mark: Mark { awaits_echo: !shown.is_empty(), ..mark }, finishes })
     }
 
-    fn close(&self, job: &Job, mark: &mut Mark, to: Millis, messages: &mut Vec<Message>) {
+    fn close<'a>(&'a self, job: &'a Job, to: Millis, draft: &mut Draft<'a>) {
+        let mark = &mut draft.mark;
         if mark.frontier == NEVER && to != NEVER {
             // A job's ledger begins with its first data, and not at the beginning of time. That data may be owed.
             mark.frontier = self.store.panes.first_start(to);
             mark.held.extend(self.store.lacks.is_owed_before(mark.frontier).then_some((NEVER, mark.frontier)));
         }
-        while mark.frontier < to && messages.len() < MESSAGES_ENOUGH {
-            let from = mark.frontier;
-            let verdict = self.write(job, Pass::Close, from, to, mark.held.len() >= HELD_RUNS_MAX, messages);
+        while draft.mark.frontier < to && draft.messages.len() < MESSAGES_ENOUGH {
+            let from = draft.mark.frontier;
+            let (verdict, mark) = (self.write(job, Pass::Close, from..to, draft), &mut draft.mark);
             mark.frontier = verdict.span.end;
             match mark.held.last_mut() {
                 _ if verdict.is_final => {}
@@ -125,47 +145,46 @@ impl Shard {
         }
     }
 
-    fn release(&self, job: &Job, mark: &mut Mark, messages: &mut Vec<Message>) {
+    fn release<'a>(&'a self, job: &'a Job, draft: &mut Draft<'a>) {
         let settled = self.settled(job);
-        while let Some((from, last)) = mark.held.first_mut().filter(|(from, _)| *from < settled)
-            && messages.len() < MESSAGES_ENOUGH
+        while let Some(&(from, last)) = draft.mark.held.first().filter(|(from, _)| *from < settled)
+            && draft.messages.len() < MESSAGES_ENOUGH
         {
-            let to = settled.min(*last);
-            *from = match *from {
+            let to = settled.min(last);
+            draft.mark.held[0].0 = match from {
                 NEVER => self.store.panes.first_start(to),
-                from => self.write(job, Pass::Release, from, to, false, messages).span.end,
+                from => self.write(job, Pass::Release, from..to, draft).span.end,
             };
-            if from == last {
-                mark.held.remove(0);
+            if draft.mark.held[0].0 == last {
+                draft.mark.held.remove(0);
             }
         }
     }
 
-    /// Writes the window after the one that ends at `after`. Empty windows that lack the same share one ledger row,
-    /// up to `to`, so a gap of years costs one row. With `hold`, it is not final even if it is owed nothing.
-    fn write(
-        &self,
-        job: &Job,
-        pass: Pass,
-        after: Millis,
-        to: Millis,
-        hold: bool,
-        messages: &mut Vec<Message>,
-    ) -> Verdict {
-        let (windows, Store { panes, lacks, .. }) = (job.plan.windows, &self.store);
-        let (end, settled) = (after + windows.every, self.settled(job));
+    /// Writes the window after the one that ends at `ends.start`. Empty windows that lack the same share one ledger
+    /// row, up to `ends.end`, so a gap of years costs one row.
+    fn write<'a>(&'a self, job: &'a Job, pass: Pass, ends: Range<Millis>, draft: &mut Draft<'a>) -> Verdict {
+        let (windows, &Store { ref panes, ref lacks, shard, .. }) = (job.plan.windows, &self.store);
+        let (end, to, settled) = (ends.start + windows.every, ends.end, self.settled(job));
+        let hold = pass == Pass::Close && draft.mark.held.len() >= HELD_RUNS_MAX;
         let to = if end <= settled { to.min(settled) } else { to };
         let last = panes.empty_until(windows, end).min(lacks.alike_until(windows, end, end <= settled)).min(to);
         let owed = if end <= settled { Lack::default() } else { lacks.owed(end) };
         let lack = owed + lacks.gone(end);
         let verdict = Verdict {
             span: end - windows.size..last,
+            shard,
             unread: lack.offsets.unsigned_abs(),
             is_final: pass != Pass::Open && owed.offsets == 0 && !hold,
             revision: self.mark.revision + if pass == Pass::Release { 2 } else { 1 },
         };
-        self.store.write_rows(job, &verdict, lack, messages);
-        messages.push(output::window_row(job, &verdict, self.index));
+        let keys = self.store.write_rows(job, &verdict, lack, draft.messages);
+        draft.messages.push(output::window_row(job, &verdict));
+        // A closed window can gain no more groups than it lacks records.
+        let may_overflow = pass == Pass::Open || keys.len() + verdict.unread as usize > job.groups_max(shard);
+        if !verdict.is_final && !keys.is_empty() && (may_overflow || job.plan.aggregation().top.is_some()) {
+            draft.shown.push((last, keys));
+        }
         verdict
     }
 

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use super::lacks::{Lack, Lacks};
 use super::panes::Panes;
+use super::rows::Window;
+use super::shown::Shown;
 use super::strata::Strata;
 use crate::block::{Offset, Source};
 use crate::checkpoint::Mark;
@@ -11,22 +13,24 @@ use crate::estimate::Design;
 use crate::event::Event;
 use crate::fault::Fault;
 use crate::output::{Message, RowWriter, Verdict};
-use crate::parcel::{Parcel, Progress};
+use crate::parcel::{Pane, Parcel, Progress, Stratum};
 use crate::plan::Job;
 use crate::time::{Millis, NEVER};
 
 #[derive(Debug, Default)]
 pub struct Store {
+    pub shard: i32,
     pub partitions: Vec<i32>,
     pub heard: BTreeMap<Source, Progress>,
     pub panes: Panes,
     pub lacks: Lacks,
+    pub shown: Shown,
     strata: Strata,
 }
 
 impl Store {
-    pub fn new(partitions: Vec<i32>) -> Self {
-        Self { partitions, ..Self::default() }
+    pub fn new(shard: i32, partitions: Vec<i32>) -> Self {
+        Self { shard, partitions, ..Self::default() }
     }
 
     pub fn fold(&mut self, job: &Job, mark: &Mark, offset: Offset, parcel: &Parcel) -> Result<Vec<Event>, Fault> {
@@ -36,14 +40,11 @@ impl Store {
         for pane in &parcel.panes {
             let end = windows.first_end(pane.start);
             if mark.is_final(pane.start, end) && offset >= mark.read_to && !pane.rows.is_empty() {
-                let records = pane.rows.iter().map(|row| row.state().seen).sum();
+                let records = pane.rows.iter().map(|row| row.seen.unsigned_abs()).sum();
                 missed.push(Event::MissedWindow { end, records });
             }
             if !mark.is_final(pane.start, windows.last_end(pane.start)) {
-                self.panes.add(offset, pane);
-                if let Some(stratum) = pane.stratum.and_then(|index| parcel.strata.get(index as usize)) {
-                    self.strata.add(stratum.span, pane);
-                }
+                self.add(job, offset, pane, pane.stratum.and_then(|index| parcel.strata.get(index as usize)))?;
             }
         }
         for &unread in &parcel.unread {
@@ -51,9 +52,26 @@ impl Store {
         }
         parcel.repaid.iter().for_each(|&span| self.strata.repay(span));
         self.strata.fit(windows, job.plan.runtime.memory.samples() / job.shards as usize);
+        self.shown.fold(parcel);
         crate::stage::raise(&mut self.partitions, &parcel.partitions);
         parcel.progress.iter().try_for_each(|progress| self.hear(job, progress))?;
         Ok(missed)
+    }
+
+    fn add(&mut self, job: &Job, offset: Offset, told: &Pane, stratum: Option<&Stratum>) -> Result<(), Fault> {
+        let (pane, limit) = (self.panes.open(told.start, offset), job.groups_max(self.shard));
+        for row in &told.rows {
+            let Some(state) = job.plan.aggregation().values.decode(row.seen.unsigned_abs(), &row.cells) else {
+                let (topic, cause) =
+                    (job.plan.partials_topic(), "a row's cells are not those of the job's values".into());
+                return Err(Fault::BadParcel { topic, shard: self.shard, offset, cause });
+            };
+            if let Some(stratum) = stratum {
+                self.strata.add(stratum.span, told.start, pane.group_of(row.key.as_bytes()), state.as_sample());
+            }
+            pane.add(row.key.as_bytes(), state, limit);
+        }
+        Ok(())
     }
 
     fn hear(&mut self, job: &Job, progress: &Progress) -> Result<(), Fault> {
@@ -81,22 +99,22 @@ impl Store {
             .unwrap_or(NEVER)
     }
 
-    /// Adds a row for each group in the verdict's span, which lacks `lack`.
-    pub fn write_rows(&self, job: &Job, verdict: &Verdict, lack: Lack, messages: &mut Vec<Message>) {
-        let writer = RowWriter::new(job, verdict);
-        if lack.offsets == 0 {
-            return self.panes.groups(verdict.span.clone(), |key, state| messages.push(writer.row(key, state, None)));
-        }
-        let mut design = Design::new(lack.offsets.unsigned_abs(), lack.unsampled.unsigned_abs());
-        let samples = self.strata.describe(job.plan.windows, &verdict.span, &self.heard, &mut design);
-        let mut counts = Vec::new();
-        self.panes.groups(verdict.span.clone(), |key, state| {
-            let rest = &samples[samples.partition_point(|sample| sample.0 < key)..];
-            let strata = rest[..rest.partition_point(|sample| sample.0 == key)].chunk_by(|a, b| a.1 == b.1);
-            counts.clear();
-            counts.extend(strata.map(|panes| (panes[0].1, panes.iter().map(|sample| sample.2).sum())));
-            messages.push(writer.row(key, state, Some(design.estimate(state.seen, &counts))));
+    /// Adds the rows of the verdict's span, which lacks `lack`. Returns the keys of the groups that they show.
+    pub fn write_rows<'a>(
+        &'a self,
+        job: &'a Job,
+        verdict: &Verdict,
+        lack: Lack,
+        messages: &mut Vec<Message>,
+    ) -> Vec<&'a [u8]> {
+        let sampled = (lack.offsets != 0).then(|| {
+            let mut design = Design::new(lack.offsets.unsigned_abs(), lack.unsampled.unsigned_abs());
+            let samples = self.strata.describe(job.plan.windows, &verdict.span, &self.heard, &mut design);
+            (design, samples)
         });
+        let groups = self.panes.groups(verdict.span.clone(), job.groups_max(self.shard));
+        let window = Window::new(job.plan.aggregation(), groups, sampled);
+        window.write(RowWriter::new(job, verdict), self.shown.of(verdict.span.end), messages)
     }
 
     /// The first parcel that the windows which are not final need.
@@ -107,6 +125,7 @@ impl Store {
     pub fn drop_final(&mut self, job: &Job, mark: &Mark) {
         self.panes.drop_final(job.plan.windows, mark);
         self.lacks.drop_final(mark);
+        self.shown.drop_final(mark);
         self.strata.drop_final(job.plan.windows, mark.held.first().map_or(mark.frontier, |&(from, _)| from));
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use crate::aggregate::{Rows, Table};
+use crate::aggregate::{Rows, State, Table, key};
 use crate::block::{Offset, Source, overlap};
 use crate::estimate::{Design, Slice};
 use crate::parcel::{self, Progress, Span};
@@ -21,11 +21,13 @@ struct Stratum {
     /// The newest event time in this stratum and all before it, which can be searched.
     reach: Millis,
     rows: Rows,
+    /// By pane.
+    overflow: BTreeMap<Millis, State>,
 }
 
 impl Stratum {
     fn bytes(&self) -> usize {
-        size_of::<Self>() + self.rows.bytes()
+        size_of::<Self>() + self.rows.bytes() + self.overflow.values().map(State::heap_bytes).sum::<usize>()
     }
 
     fn slice(&self, progress: Option<&Progress>, inside: bool) -> Slice {
@@ -36,18 +38,20 @@ impl Stratum {
         Slice { read: read as f64, missing: (to - span.from - read - self.repaid).max(0) as f64, inside }
     }
 
-    fn join(&mut self, next: Stratum) {
+    fn join(&mut self, mut next: Stratum) {
         let mut table = Table::default();
-        [&self.rows, &next.rows].into_iter().for_each(|rows| table.merge(rows));
+        [&mut self.rows, &mut next.rows].into_iter().for_each(|rows| table.absorb(rows));
         let (span, oldest) = (Span { to: next.told.span.to, ..self.told.span }, self.told.oldest.min(next.told.oldest));
         let (read, newest) = (self.told.read + next.told.read, self.told.newest.max(next.told.newest));
         let told = parcel::Stratum { span, read, planned_to: span.to, planned_read: read, oldest, newest };
-        *self = Self { told, repaid: self.repaid + next.repaid, reach: next.reach, rows: table.into_rows() };
+        (self.told, self.repaid, self.reach, self.rows) =
+            (told, self.repaid + next.repaid, next.reach, table.into_rows());
+        next.overflow.into_iter().for_each(|(pane, state)| self.overflow.entry(pane).or_default().absorb(state));
     }
 }
 
-/// How many records of a key one stratum's sample has in a window. The stratum is an index into the design.
-pub type Sampled<'a> = (&'a [u8], usize, u64);
+/// What one stratum's sample has of a key in a pane. The stratum is an index into the design.
+pub type Sampled<'a> = (&'a [u8], usize, &'a State);
 
 #[derive(Debug, Default)]
 pub struct Strata {
@@ -65,16 +69,22 @@ impl Strata {
         match strata.iter_mut().rev().take_while(|known| known.told.span.from >= told.span.from).last() {
             Some(known) => (known.told, known.reach) = (told, known.reach.max(told.newest)),
             None => {
-                self.bytes += strata.push_back_mut(Stratum { told, repaid: 0, reach, rows: Rows::default() }).bytes()
+                let (rows, overflow) = Default::default();
+                self.bytes += strata.push_back_mut(Stratum { told, repaid: 0, reach, rows, overflow }).bytes();
             }
         }
     }
 
-    pub fn add(&mut self, span: Span, pane: &parcel::Pane) {
+    pub fn add(&mut self, span: Span, pane: Millis, key: &[u8], state: State) {
         let strata = self.sources.entry(span.source()).or_default();
         let Some(stratum) = strata.iter_mut().rfind(|stratum| stratum.told.span.from <= span.from) else { return };
         self.bytes -= stratum.bytes();
-        pane.rows.iter().for_each(|row| stratum.rows.push(pane.start, row.key.as_bytes(), row.state()));
+        // The overflow comes once for each of the keys in it, which have no bound.
+        if key == key::OVERFLOW {
+            stratum.overflow.entry(pane).or_default().absorb(state);
+        } else {
+            stratum.rows.push(pane, key, state);
+        }
         self.bytes += stratum.bytes();
     }
 
@@ -95,7 +105,7 @@ impl Strata {
         self.overlapping(span).for_each(|(stratum, shared)| stratum.repaid += shared);
     }
 
-    /// Adds the strata of a window to its design, and returns their samples by key and stratum.
+    /// Adds the strata of a window to its design, and returns their samples.
     pub fn describe(
         &self,
         windows: Windows,
@@ -114,10 +124,10 @@ impl Strata {
             let first_index = design.add_source(&strata.clone().map(slice).collect::<Vec<_>>());
             for (index, stratum) in (first_index..).zip(strata) {
                 let rows = stratum.rows.iter().filter(|(pane, ..)| window.contains(pane));
-                samples.extend(rows.map(|(_, key, state)| (key, index, state.seen)));
+                samples.extend(rows.map(|(_, key, state)| (key, index, state)));
+                samples.extend(stratum.overflow.range(window.clone()).map(|(_, state)| (key::OVERFLOW, index, state)));
             }
         }
-        samples.sort_unstable();
         samples
     }
 
@@ -157,6 +167,7 @@ impl Strata {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::aggregate::Values;
 
     const WINDOWS: Windows = Windows { size: 100_000, every: 100_000, lateness: 0 };
 
@@ -171,8 +182,7 @@ mod tests {
             let span = span(at * 100..at * 100 + 100);
             let (planned_to, planned_read) = (span.to, 10);
             strata.update(parcel::Stratum { span, read: 10, planned_to, planned_read, oldest: at, newest: at });
-            let rows = vec![parcel::Row { key: "k".into(), seen: 5 }];
-            strata.add(span, &parcel::Pane { start: 0, stratum: Some(0), rows });
+            strata.add(span, 0, b"k", Values::default().decode(5, &[]).unwrap());
             strata.fit(WINDOWS, budget);
         }
         strata
@@ -181,7 +191,7 @@ mod tests {
     fn unseen(strata: &Strata) -> u64 {
         let mut design = Design::new(u64::MAX, 0);
         let samples = strata.describe(WINDOWS, &(0..100_000), &BTreeMap::new(), &mut design);
-        design.estimate(0, &samples.iter().map(|&(_, index, seen)| (index, seen)).collect::<Vec<_>>()).count
+        design.estimate(0, &samples.iter().map(|&(_, index, state)| (index, state.seen)).collect::<Vec<_>>()).count
     }
 
     #[test]

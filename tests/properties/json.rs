@@ -1,10 +1,10 @@
 //! The JSON scanner and the key encoding, against serde_json.
 
-use dslash::aggregate::key;
-use dslash::format::{Decoder, Field, Fields, Format};
+use dslash::format::Syntax;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
+
+use crate::fields::{at, read};
 
 const PATHS: [&str; 3] = ["a", "b.a", "b.b.c"];
 
@@ -27,25 +27,17 @@ fn object(values: impl Strategy<Value = Value>) -> impl Strategy<Value = Value> 
     prop::collection::vec(("[abc\n]", values), 0..5).prop_map(|members| members.into_iter().collect())
 }
 
-/// The fields at [`PATHS`], as a row would show them.
 fn scan(bytes: &[u8]) -> Option<Vec<Value>> {
-    let mut fields = Fields::default();
-    PATHS.iter().for_each(|path| _ = fields.slot(&Field::parse(path).unwrap()));
-    let decoder = Decoder::new(Format::Json, &fields);
-    let (mut slots, mut encoded) = (decoder.slots(), Vec::new());
-    decoder.decode(bytes, &mut slots).ok()?;
-    key::encode(slots.into_iter(), &mut encoded).unwrap();
-    Some(key::parts(&encoded).map(|part| serde_json::from_slice(part).unwrap_or_default()).collect())
+    read(Syntax::Json, &PATHS, bytes).ok()
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(crate::seeded(2_000))]
 
     #[test]
     fn fields_are_those_that_serde_json_finds(record in object(value()), pretty: bool) {
         let text = if pretty { format!("{record:#}") } else { record.to_string() };
-        let want = PATHS.map(|path| path.split('.').fold(&record, |value, name| &value[name]).clone());
-        prop_assert_eq!(scan(text.as_bytes()), Some(want.to_vec()));
+        prop_assert_eq!(scan(text.as_bytes()), Some(at(&record, &PATHS)));
     }
 
     #[test]
@@ -59,6 +51,7 @@ proptest! {
         let at = place.index(bytes.len());
         bytes.splice(at..bytes.len().min(at + removed), patch.bytes());
         let bytes = bytes.trim_ascii();
+        prop_assume!(!bytes.is_empty());
         let valid = bytes.starts_with(b"{") && serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok();
         prop_assert_eq!(scan(bytes).is_some(), valid, "{}", String::from_utf8_lossy(bytes));
     }

@@ -74,7 +74,7 @@ fn project(path: &str) -> PathBuf {
 
 #[test]
 fn awkward_inputs_give_their_right_results() {
-    let cases: serde_json::Map<String, Value> = toml::from_str(include_str!("cases.toml")).unwrap();
+    let cases: serde_json::Map<String, Value> = toml::from_str(include_str!("../cases.toml")).unwrap();
     assert!(cases.len() >= 18);
     for (name, case) in cases {
         let parts =

@@ -1,0 +1,42 @@
+//! Splits what one merge partition is to be told into parcels that fit a Kafka message.
+
+use crate::output::{Destination, Message};
+use crate::parcel::Parcel;
+
+/// A parcel is split at this size, well under Kafka's default limit. A larger item has one to itself.
+const PARCEL_BYTES: usize = 512 << 10;
+
+/// The most that an item takes in a parcel, its key and cells aside.
+const ITEM_BYTES: usize = 24;
+
+#[derive(Debug)]
+pub struct Packer<'a> {
+    shard: i32,
+    /// What every parcel repeats.
+    blank: &'a Parcel,
+    open: Parcel,
+    bytes: usize,
+    messages: &'a mut Vec<Message>,
+}
+
+impl<'a> Packer<'a> {
+    pub fn new(shard: i32, blank: &'a Parcel, messages: &'a mut Vec<Message>) -> Self {
+        Self { shard, blank, open: blank.clone(), bytes: 0, messages }
+    }
+
+    /// The parcel to add an item of this size to.
+    pub fn room(&mut self, bytes: usize) -> &mut Parcel {
+        if self.bytes > 0 && self.bytes + ITEM_BYTES + bytes > PARCEL_BYTES {
+            self.send();
+        }
+        self.bytes += ITEM_BYTES + bytes;
+        &mut self.open
+    }
+
+    /// Ends the open parcel.
+    pub fn send(&mut self) {
+        let value = std::mem::replace(&mut self.open, self.blank.clone()).encode();
+        self.messages.push(Message { to: Destination::Partials(self.shard), key: Vec::new(), value });
+        self.bytes = 0;
+    }
+}
