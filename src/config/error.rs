@@ -30,7 +30,7 @@ impl ConfigError {
 
 /// Suggests the option nearest to `typed`, or lists them all.
 pub(super) fn suggest(typed: &str, options: &[&str]) -> String {
-    let likeness = |option: &&str| strsim::jaro_winkler(&typed.to_lowercase(), option);
+    let likeness = |option: &&str| strsim::jaro_winkler(&typed.to_lowercase(), &option.to_lowercase());
     match options.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) > 0.8)
     {
         Some(nearest) => format!("did you mean `{nearest}`?"),

@@ -6,6 +6,7 @@ pub mod support;
 mod analyze;
 mod faults;
 mod overload;
+mod registry;
 mod repartition;
 mod results;
 mod shared_data;

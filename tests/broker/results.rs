@@ -1,6 +1,8 @@
 //! What a job writes when nothing goes wrong with the machines.
 
 use base64::Engine;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
 use rdkafka::Message;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -86,6 +88,53 @@ fn bad_records_become_dead_letters_cut_to_fit_and_the_job_goes_on() {
     let letter = output.dead_letters.last().unwrap();
     let payload = base64::engine::general_purpose::STANDARD.decode(letter["payload"].as_str().unwrap()).unwrap();
     assert!(int(letter, "size") == 300_000 && payload.len() > 10_000 && large.starts_with(&payload));
+}
+
+#[test]
+fn a_broken_record_of_2_mib_is_one_dead_letter_in_a_topic_of_1_mib() {
+    let topic = broker::unique("large");
+    broker::create_topic(&topic, 1, &[("max.message.bytes", "4000000")]);
+    let job = Job::new(&topic, BY_SEVERITY);
+    broker::create_topic(&format!("{}-dead", job.name), 1, &[("max.message.bytes", "1048576")]);
+    let mut large = vec![0; 2 << 20];
+    Xoshiro256PlusPlus::seed_from_u64(1).fill_bytes(&mut large);
+    let producer: BaseProducer = broker::config().set("message.max.bytes", "4000000").create().unwrap();
+    send(&producer, &topic, [(0, large), (0, record(MARCH))]);
+    let output = job.drain();
+    let [letter] = &output.dead_letters[..] else { panic!("{} dead letters", output.dead_letters.len()) };
+    assert!(int(letter, "size") == 2 << 20 && (900_000..1 << 20).contains(&letter.to_string().len()));
+    assert_eq!(output.rows.len(), 1);
+}
+
+#[test]
+fn a_group_that_leaves_the_top_between_runs_is_retracted() {
+    let topic = topic(2);
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}aggregate.top.n = 1"));
+    let drain = |times: &[i64]| {
+        produce(&topic, times.iter().flat_map(|time| [0, 1].map(|partition| (partition, record(MARCH + time)))));
+        job.drain()
+    };
+    drain(&[0]);
+    let rows = drain(&[1, 4, 1_000]).rows.into_iter().filter(|row| millis(row, "window_start") == MARCH);
+    let mut rows: Vec<_> =
+        rows.map(|it| json!([it["revision"], it["key"]["severity"], it["final"], it["retracted"]])).collect();
+    rows.sort_by_key(Value::to_string);
+    assert_eq!(json!(rows), json!([[1, "S0", false, null], [2, "S0", true, true], [2, "S1", true, null]]));
+}
+
+#[test]
+fn merge_partitions_share_max_groups_and_each_has_an_overflow_row() {
+    let topic = topic(2);
+    produce(&topic, (0..5_000).map(|key| (key % 2, format!(r#"{{"severity":{key},"ts":{MARCH}}}"#).into_bytes())));
+    for (setting, shards) in [("", 1), ("runtime.merge_partitions = 3", 3)] {
+        let job = Job::new(&topic, &format!("{BY_SEVERITY}aggregate.max_groups = 100\n{setting}"));
+        let rows = job.drain().rows;
+        let overflows = rows.iter().filter(|row| row["overflow"] == true && row["shards"] == shards).count();
+        assert_eq!((rows.len(), overflows), (100 + shards, shards));
+        assert_eq!(rows.iter().map(|row| int(&row["values"], "count")).sum::<i64>(), 5_000);
+        let mut keys = std::collections::BTreeSet::new();
+        broker::scan(&job.name, |row| assert!(keys.insert(row.key().unwrap().to_vec())));
+    }
 }
 
 #[test]

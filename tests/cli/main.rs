@@ -1,5 +1,9 @@
 //! `try` and `check`, as a user runs them. No broker is needed.
 
+mod connectors;
+mod formats;
+mod groups;
+
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -27,8 +31,14 @@ struct Folder(TempDir);
 impl Folder {
     fn with_job(job: &str) -> Self {
         let folder = Self(TempDir::new().unwrap());
-        std::fs::write(folder.0.path().join("job.toml"), job).unwrap();
+        folder.write("job.toml", job);
         folder
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.0.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
     }
 
     fn dslash(&self, args: &[&str]) -> Command {
@@ -43,7 +53,7 @@ impl Folder {
 
     /// The rows and the log.
     fn try_on(&self, input: &[u8]) -> (Vec<Value>, String) {
-        std::fs::write(self.0.path().join("input"), input).unwrap();
+        self.write("input", input);
         let output = self
             .dslash(&["try", "job.toml", "input", "--ledger", "ledger", "--dead-letters", "dead"])
             .output()
@@ -145,45 +155,6 @@ fn empty_and_gzipped_input_are_read() {
 }
 
 #[test]
-fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
-    let count = |time: &str, key: Value, count: u64| json!([format!("2024-03-01T{time}Z"), key, {"count": count}]);
-    let log = |time, severity: &str, code: u64, n| count(time, json!({"severity": severity, "code": code}), n);
-    let status = |time, status: u64, n| count(time, json!({"status": status}), n);
-    let all = vec![
-        log("12:00:00", "INFO", 200, 1),
-        log("12:00:00", "ERROR", 500, 3),
-        log("12:00:00", "DEBUG", 404, 1),
-        log("12:00:00", "WARN", 200, 1),
-        log("12:00:20", "INFO", 200, 1),
-    ];
-    let host = |time, name: &str, n| count(time, json!({"host": format!("{name}.eu-west-1.example.com")}), n);
-    let early = [("web-00001", 2), ("web-00002", 2), ("web-00003", 1), ("db-00001", 1)];
-    let hosts = early.map(|(name, n)| host("12:00:00", name, n)).into_iter().chain([host("12:00:20", "web-00003", 1)]);
-    let connectors = [
-        ("paper-io", "logs.jsonl", all),
-        ("merge-hosts", "logs.jsonl", hosts.collect()),
-        ("paper-cpu", "logs.jsonl", vec![log("12:00:00", "ERROR", 500, 2), log("12:00:02", "WARN", 200, 1)]),
-        (
-            "access-log",
-            "access.log",
-            vec![status("12:00:00", 200, 2), status("12:00:00", 404, 1), status("13:00:00", 304, 1)],
-        ),
-    ];
-    let files = project("connectors").read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
-    assert_eq!(files.count(), connectors.len() + 1);
-    let tried = |name: &str, sample: &[u8]| {
-        let folder = Folder::with_job(&std::fs::read_to_string(project(&format!("connectors/{name}.toml"))).unwrap());
-        assert!(folder.dslash(&["check", "job.toml"]).output().unwrap().status.success(), "{name}");
-        folder.try_on(sample).0
-    };
-    let read = |sample| std::fs::read(project("connectors/samples").join(sample)).unwrap();
-    for (name, sample, want) in connectors {
-        assert_eq!(essence(&tried(name, &read(sample))), sorted(want.into_iter()), "{name}");
-    }
-    assert_eq!(tried("spread-hosts", &read("logs.jsonl")), json_lines(&read("logs.jsonl")));
-}
-
-#[test]
 fn try_prints_what_a_job_that_repartitions_would_copy_and_how_evenly() {
     let job = "input.filter = 'n >= 10'\nrepartition = { key = 'k', grouping = 'pkg' }\noutput.partitions = 8";
     let folder = Folder::with_job(job);
@@ -199,7 +170,30 @@ fn try_prints_what_a_job_that_repartitions_would_copy_and_how_evenly() {
 fn a_bad_job_file_gets_its_line_its_cause_and_a_fix() {
     let added = |lines: &str| format!("{WHOLE}{lines}");
     let input = |line: &str| WHOLE.replace("[input]", &format!("[input]\n{line}"));
+    let aggregate = |line: &str| WHOLE.replace("[output]", &format!("{line}\n[output]"));
+    let sketches: String = (10..27).map(|field| format!("values.v{field} = 'distinct(f{field})'\n")).collect();
     for (job, line, cause, fix) in [
+        (aggregate("values.v = 'avg(x)'"), 8, "expected count, sum, min, max, mean", "a value reads like"),
+        (aggregate("values.v = 'sum()'"), 8, "expected a field", "sum(bytes)"),
+        (aggregate("values.v = 'quantile(x, 99)'"), 8, "a rank from 0 to 1", "0.99"),
+        (aggregate("values.v = 'count() if x > 1'"), 8, "expected `where`", "where code < 500"),
+        (
+            aggregate(&format!("values.v = 'count() where {}'", "not ".repeat(99_999))),
+            8,
+            "more than 64 deep",
+            "reads like",
+        ),
+        (aggregate(&sketches), 24, "may have 16 different", "reads like"),
+        (aggregate("top = { n = 3, by = 'cont' }"), 8, "unknown value", "did you mean `count`?"),
+        (aggregate("top.n = 3\n[runtime]\nmerge_partitions = 2"), 10, "ranks all groups", "set it to 1"),
+        (aggregate("max_groups = 0"), 8, "`aggregate.max_groups`", "from 1 to"),
+        (input("format = 'avro'"), 3, "needs a schema", "add `registry"),
+        (input("format = 'avro'\nschema = 'absent.avsc'"), 4, "cannot read absent.avsc", "job file's folder"),
+        (input("format = 'avro'\nschema = 'job.toml'"), 4, "not JSON", ".avsc"),
+        (input("registry.url = 'localhost:8081'"), 3, "not one HTTP", "https://"),
+        (input("pattern = 'x'"), 3, "no use for it", "format = \"text\""),
+        (input("format = 'text'\npattern = '(?<k>'"), 4, "regex is not valid", "named groups"),
+        (input("format = 'text'\npattern = '(?<K>.)'"), 9, "the pattern has no field `k`", "did you mean `K`?"),
         (WHOLE.replace("size", "sise"), 5, "unknown key `window.sise`", "did you mean `size`?"),
         (WHOLE.replace("'10s'", "10s"), 5, "string", "in quotes"),
         (WHOLE.replace("'10s'", "10"), 5, "`10` is not a duration", "a number and a unit"),

@@ -7,3 +7,4 @@ mod control;
 mod faults;
 mod repartition;
 mod story;
+mod values;

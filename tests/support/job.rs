@@ -59,6 +59,11 @@ impl Job {
         std::fs::write(self.file(), text).unwrap();
     }
 
+    /// Beside the job file.
+    pub fn add_file(&self, name: &str, text: &str) {
+        std::fs::write(self.folder.path().join(name), text).unwrap();
+    }
+
     fn file(&self) -> PathBuf {
         self.folder.path().join("job.toml")
     }

@@ -1,0 +1,179 @@
+//! Framed input and Avro output, with a stand-in registry. `tests/interop` has a real one, and Confluent's clients.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
+use rdkafka::Message;
+use rustls::server::WebPkiClientVerifier;
+use serde_json::{Value, json};
+
+use crate::support::audit::int;
+use crate::support::broker::{self, wait_for};
+use crate::support::job::{Job, Process};
+use crate::support::registry::Registry;
+use crate::{produce, topic};
+
+fn record_of(fields: Value) -> String {
+    json!({"type": "record", "name": "Event", "fields": fields}).to_string()
+}
+
+fn with_schema_7(tls: Option<rustls::ServerConfig>) -> Registry {
+    let registry = Registry::start(tls);
+    registry.add("/schemas/ids/7", json!({"schema": record_of(json!([{"name": "k", "type": "string"}]))}));
+    registry
+}
+
+fn settings(registry: &Registry, more: &str) -> String {
+    format!(
+        "input.format = 'avro'\ninput.registry.url = '{}'\nwindow.size = '3650d'\naggregate.group_by = ['k']\n{more}",
+        registry.url
+    )
+}
+
+const A: &[u8] = b"\0\0\0\0\x07\x02a";
+
+fn send(topic: &str, values: &[&[u8]]) {
+    produce(topic, values.iter().map(|value| (0, value.to_vec())));
+}
+
+fn counts(rows: &[Value]) -> Value {
+    rows.iter().map(|row| json!([row["key"]["k"], row["seen"]])).collect()
+}
+
+#[test]
+fn each_broken_frame_is_a_dead_letter_with_its_own_detail() {
+    let (topic, registry) = (topic(1), with_schema_7(None));
+    send(&topic, &[A, b"\x02a", b"\0\0\0", b"\0\0\0\0\x63\x02a"]);
+    let output = Job::new(&topic, &settings(&registry, "")).drain();
+    assert_eq!(counts(&output.rows), json!([["a", 1]]));
+    assert_eq!(output.dead_letters.len(), 3);
+    for (letter, detail) in
+        output.dead_letters.iter().zip(["magic byte is 0x02", "too short", "no schema with the id 99"])
+    {
+        assert!(letter["reason"] == "malformed" && letter["detail"].as_str().unwrap().contains(detail), "{letter}");
+    }
+}
+
+#[test]
+fn a_registry_that_is_down_pauses_the_job_and_a_new_schema_needs_no_restart() {
+    let (topic, registry) = (topic(1), with_schema_7(None));
+    let job = Job::new(&topic, &settings(&registry, "overload = { latency_target = '500ms', backfill = false }"));
+    let run = job.start().ready();
+    send(&topic, &[A]);
+    wait_for("the first record", || (run.counted() == 1.0).then_some(()));
+
+    let inner = json!({"type": "enum", "name": "x.Key", "symbols": ["a", "b"]}).to_string();
+    registry.add("/subjects/x%2Fkey/versions/2", json!({"schema": inner}));
+    let newer = record_of(json!([{"name": "n", "type": "long"}, {"name": "k", "type": ["null", "x.Key"]}]));
+    registry.add(
+        "/schemas/ids/8",
+        json!({"schema": newer, "references": [{"name": "x.Key", "subject": "x/key", "version": 2}]}),
+    );
+    for (status, cause) in [(0, "schema registry at"), (503, "status 503"), (404, "check `url`"), (401, "`password`")] {
+        registry.contents().failing = Some(status);
+        send(&topic, &[&b"\0\0\0\0\x08\x54\x02\x02"[..], A].repeat(500));
+        wait_for(cause, || Some(run.get("/readyz")).filter(|(status, body)| *status == 503 && body.contains(cause)));
+    }
+    assert_eq!(run.counted(), 1.0);
+    registry.contents().failing = None;
+    wait_for("the rest", || (run.counted() == 4_001.0).then_some(()));
+    run.ready().stop();
+    let output = job.drain();
+    assert_eq!((counts(&output.rows), output.dead_letters.len()), (json!([["a", 2_001], ["b", 2_000]]), 0));
+}
+
+#[test]
+#[expect(deprecated, reason = "the provider is the product's")]
+fn a_registry_may_need_a_login_and_certificates_and_no_secret_is_shown() {
+    let [server, client] =
+        ["127.0.0.1", "client"].map(|name| rcgen::generate_simple_self_signed([name.into()]).unwrap());
+    let (provider, mut clients) = (Arc::new(rustls::crypto::ring::default_provider()), rustls::RootCertStore::empty());
+    clients.add(client.cert.der().clone()).unwrap();
+    let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone()).build().unwrap();
+    let tls = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let key = server.signing_key.serialize_der().try_into().unwrap();
+    let tls = tls.with_client_cert_verifier(verifier).with_single_cert(vec![server.cert.der().clone()], key).unwrap();
+    let (topic, registry) = (topic(1), with_schema_7(Some(tls)));
+    registry.contents().authorization = Some("Basic bWU6czNjcjN0QA==".into());
+    send(&topic, &[A]);
+
+    let job = Job::new(&topic, "");
+    [("ca", server.cert.pem()), ("cert", client.cert.pem()), ("key", client.signing_key.serialize_pem())]
+        .iter()
+        .for_each(|(name, pem)| job.add_file(name, pem));
+    let check = |login: &str, files: &[&str]| {
+        let files: String = files.iter().map(|name| format!("input.registry.{name}_file = '{name}'\n")).collect();
+        job.rewrite(
+            &settings(&registry, &files).replace("https://", &format!("https://{login}@")).replace("['k']", "['K']"),
+        );
+        let mut check = Process::start(&mut job.command(&["check", "--connect"]));
+        (check.status().unwrap(), check.log())
+    };
+    for (login, files, status, said) in [
+        ("me:s3cr3t%40", &["cert", "key"][..], 1, "certificate"),
+        ("me:s3cr3t%40", &["ca"], 1, "schema registry at https://127.0.0.1"),
+        ("me:s3cr3t", &["ca", "cert", "key"], 1, "status 401"),
+        ("me:s3cr3t%40", &["ca", "cert", "key"], 0, "field `K` is in none of the 1 sampled records; did you mean `k`?"),
+    ] {
+        let (got, log) = check(login, files);
+        assert!(got == status && log.contains(said) && !log.contains("s3cr3t"), "{log}");
+    }
+    let login = "input.registry.username = 'me'\ninput.registry.password = 's3cr3t@'\n";
+    job.rewrite(&settings(
+        &registry,
+        &["ca", "cert", "key"]
+            .iter()
+            .fold(login.to_owned(), |all, it| all + &format!("input.registry.{it}_file = '{it}'\n")),
+    ));
+    assert_eq!(counts(&job.drain().rows), json!([["a", 1]]));
+}
+
+/// A topic of Avro as JSON, by the schema of each message's frame, or by `bare`.
+fn read_avro(topic: &str, registry: &Registry, bare: Option<&str>) -> Vec<Value> {
+    let mut rows = Vec::new();
+    broker::scan(topic, |message| {
+        let (frame, mut data) = message.payload().unwrap().split_at(if bare.is_some() { 0 } else { 5 });
+        let registered =
+            || registry.contents().answers[&format!("/schemas/ids/{}", frame[4])]["schema"].as_str().unwrap().into();
+        let schema = Schema::parse_str(&bare.map_or_else(registered, String::from)).unwrap();
+        rows.push(
+            GenericDatumReader::builder(&schema).build().unwrap().read_value(&mut data).unwrap().try_into().unwrap(),
+        );
+        assert!(data.is_empty());
+    });
+    rows
+}
+
+#[test]
+fn avro_output_says_all_that_json_output_does() {
+    let (topic, registry) = (topic(1), Registry::start(None));
+    let keys = [json!(null), json!(true), json!(-7), json!(0.5), json!("é\"\n"), json!("a"), json!("b"), json!("c")];
+    let records = keys.iter().zip(0..).map(|(key, ts)| json!({"k": key, "v": ts, "ts": ts})).chain([json!({"ts": 20})]);
+    produce(&topic, records.map(|record| (0, record.to_string().into_bytes())));
+    let settings = "input.time.field = 'ts'\nwindow.size = '10s'\naggregate = { group_by = ['k'], max_groups = 7, \
+                    top = { n = 9, by = 'n' }, values = { n = 'count()', mean = 'mean(v)' } }\n";
+    let json = Job::new(&topic, settings).drain();
+    let essence = |rows: &[Value]| -> BTreeSet<String> {
+        let plain = |(name, value): (&String, &Value)| match value.as_str().map(str::parse::<jiff::Timestamp>) {
+            _ if ["job", "epoch", "latency_ms"].contains(&name.as_str()) => None,
+            _ if [json!(null), json!(false), json!({})].contains(value) => None,
+            Some(Ok(time)) => Some((name.clone(), time.as_millisecond().into())),
+            _ => Some((name.clone(), value.clone())),
+        };
+        rows.iter()
+            .map(|row| row.as_object().unwrap().iter().filter_map(plain).collect::<Value>().to_string())
+            .collect()
+    };
+    assert!(json.rows.iter().any(|row| row["overflow"] == true && int(row, "seen") == 1));
+    for framed in [true, false] {
+        let url = if framed { format!("output.registry.url = '{}'", registry.url) } else { String::new() };
+        let job = Job::new(&topic, &format!("{settings}output.format = 'avro'\n{url}"));
+        Process::start(&mut job.command(&["run", "--drain"])).succeed();
+        let read =
+            |suffix: &str, schema| read_avro(&format!("{}{suffix}", job.name), &registry, (!framed).then_some(schema));
+        assert_eq!(essence(&read("", dslash::output::ROW_SCHEMA)), essence(&json.rows));
+        assert_eq!(essence(&read("-ledger", dslash::output::LEDGER_SCHEMA)), essence(&json.ledger));
+    }
+}
