@@ -10,11 +10,29 @@ test:
 lint:
     cargo fmt --check
     cargo clippy --workspace --all-targets -- -D warnings
-    shellcheck .ci/run tests/support/kafka.sh
+    shellcheck .ci/run tests/support/*.sh
+
+# Check against Confluent's Python serializers, through a real registry
+interop:
+    cargo build
+    python3 -m venv target/venv
+    target/venv/bin/pip install -q -r tests/interop/requirements.txt -r tests/interop/requirements-confluent.txt
+    target/venv/bin/pytest tests/interop/test_confluent.py
+
+# Fuzz each parser; needs cargo-fuzz and a nightly Rust
+fuzz seconds="600":
+    for target in $(cargo fuzz list); do \
+        mkdir -p fuzz/corpus/$target && \
+        cargo +nightly fuzz run -s none -a -O $target fuzz/corpus/$target fuzz/seeds/$target -- -max_total_time={{ seconds }} || exit; \
+    done
 
 # Drain ten million records beside a loop that only consumes them
 bench:
     cargo bench --bench throughput
+
+# Measure the memory of one window with ten million keys
+bench-groups:
+    cargo bench --bench groups
 
 # Run all experiments, or those named, and write their tables and plots into docs/overload.md and docs/hot-keys.md
 reproduce *experiments:

@@ -12,7 +12,8 @@ use dslash::format::{Decoder, Format, Syntax};
 
 /// One reads in place, and one takes the slow way.
 static DECODERS: LazyLock<[Decoder; 2]> = LazyLock::new(|| {
-    let scalars = "i32 u64 s64 f32 sf64 real flag text level maybe part.next.size left right.name wrapped at took price";
+    let scalars =
+        "i32 u64 s64 f32 sf64 real flag text level maybe part.next.size left right.name wrapped at took price";
     [scalars, "list parts.a part extra.a"].map(|paths| {
         let decoder = fields::decoder(Syntax::Framed(Format::Protobuf), &Vec::from_iter(paths.split(' ')));
         let text = include_str!("../../tests/properties/event.proto").into();

@@ -75,7 +75,7 @@ class Job:
         consumer.close()
 
 
-def record(name: str, **fields: Any) -> str:
+def record(name: str, /, **fields: Any) -> str:
     return json.dumps({"type": "record", "name": name, "fields": [{"name": k, "type": v} for k, v in fields.items()]})
 
 
@@ -88,7 +88,11 @@ def test_avro_with_a_reference_and_two_versions(brokers: str, registry: str, dsl
         "shop": "common.Shop",
         "price": ["null", {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}],
     }
-    new = {"tags": {"type": "array", "items": "string"}, "kind": {"type": "enum", "name": "K", "symbols": ["GIFT"]}, **old}
+    new = {
+        "tags": {"type": "array", "items": "string"},
+        "kind": {"type": "enum", "name": "K", "symbols": ["GIFT"]},
+        **old,
+    }
     references = [SchemaReference("common.Shop", "shop", 1)]
     versions = [AvroSerializer(client, Schema(record("Order", **it), "AVRO", references)) for it in (old, new)]
 

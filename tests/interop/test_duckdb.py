@@ -40,7 +40,9 @@ def test_aggregates_agree(dslash: Path, tmp_path: Path, seconds: int) -> None:
         + "".join(f"aggregate.values.v{index} = '{ours}'\n" for index, (ours, _, _) in enumerate(VALUES))
     )
     tried = subprocess.run([dslash, "try", job, log], capture_output=True, check=True, timeout=60)
-    got = {(row["window_start"], row["key"]["status"]): row["values"] for row in map(json.loads, tried.stdout.splitlines())}
+    got = {
+        (row["window_start"], row["key"]["status"]): row["values"] for row in map(json.loads, tried.stdout.splitlines())
+    }
 
     query = f"""
         with parts as (
@@ -55,9 +57,12 @@ def test_aggregates_agree(dslash: Path, tmp_path: Path, seconds: int) -> None:
             {", ".join(theirs for _, theirs, _ in VALUES)}
         from requests group by start, status
     """
-    want = duckdb.execute(query, {"line": LINE, "lines": gzip.decompress(log.read_bytes()).decode().splitlines()}).fetchall()
+    want = duckdb.execute(
+        query, {"line": LINE, "lines": gzip.decompress(log.read_bytes()).decode().splitlines()}
+    ).fetchall()
     assert sum(row[2] for row in want) == 10_000
     assert len(got) == len(want)
     for start, status, *numbers in want:
         for index, ((ours, _, error), number) in enumerate(zip(VALUES, numbers, strict=True)):
-            assert got[start, status][f"v{index}"] == pytest.approx(number, rel=error, abs=0), (start, status, ours)
+            allowed = pytest.approx(number, rel=error, abs=0) if error and number else number
+            assert got[start, status][f"v{index}"] == allowed, (start, status, ours)
