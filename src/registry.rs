@@ -132,8 +132,11 @@ impl Client {
 
     /// Checks that a registry is at the address, and takes the login.
     pub fn probe(&self) -> Result<()> {
-        let answer = self.call::<Vec<serde::de::IgnoredAny>>("subjects", None)?;
-        answer.map(drop).map_err(|refusal| Error::Transient(self.refusal("subjects", refusal)))
+        match self.call::<Vec<serde::de::IgnoredAny>>("subjects", None)? {
+            // Only a registry has these codes, and a login that may not list subjects may still read schemas.
+            Ok(_) | Err((_, Complaint { error_code: 40300..40500, .. })) => Ok(()),
+            Err(refusal) => Err(Error::Transient(self.refusal("subjects", refusal))),
+        }
     }
 
     fn get(&self, path: &str) -> Result<Option<Schema>> {

@@ -71,12 +71,14 @@ fn sample(
     survey: &mut Survey<'_>,
 ) -> failure::Result<()> {
     let mut looked_up = Ok(());
-    kafka::recent::read(&plan.kafka, topic, SAMPLE_RECORDS, clock::now().wall, |_, record| {
+    let read = kafka::recent::read(&plan.kafka, topic, SAMPLE_RECORDS, clock::now().wall, |_, record| {
         let unknown = survey.unknown_schemas(record);
         if let Some(client) = client.filter(|_| !unknown.is_empty() && looked_up.is_ok()) {
             looked_up = client.look_up(&plan.input.decoder, &unknown);
         }
         survey.add(record);
-    })?;
+    });
+    // A job waits out what can spoil a sample, such as retention deleting the records as they are read.
+    read.err().iter().for_each(|error| tracing::warn!("cannot sample `{}`: {error}", topic.0));
     looked_up
 }
