@@ -26,6 +26,18 @@ fuzz seconds="600":
         cargo +nightly fuzz run -s none -a -O $target fuzz/corpus/$target fuzz/seeds/$target -- -max_total_time={{ seconds }} || exit; \
     done
 
+# Run the fault simulator on many seeds
+soak seeds="0..10000":
+    DSLASH_SEEDS={{ seeds }} cargo test --release --test simulation every_seed
+
+# Kill, freeze and restart real instances and brokers, then recount: `instances`, `brokers`, or both
+chaos *scenarios:
+    cargo bench --bench chaos -- {{ scenarios }}
+
+# Measure scale-out, a backlog's memory and a long run: `instances`, `backlog`, `endurance`, or all
+bench-scale *measures:
+    cargo bench --bench scale -- {{ measures }}
+
 # Drain ten million records beside a loop that only consumes them
 bench:
     cargo bench --bench throughput

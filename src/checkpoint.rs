@@ -10,7 +10,7 @@ use crate::plan::{Fingerprint, Job};
 use crate::time::{Millis, NEVER};
 
 /// Older versions lack fields that have a default.
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 
 /// The state of a source, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +61,43 @@ pub struct Mark {
     /// Whether this mark's transaction sent the keys of its provisional rows, which lie somewhere past `read_to`.
     #[serde(default)]
     pub awaits_echo: bool,
+    /// The committed offset again, if what lies before it is needed and is in the snapshot of that offset.
+    #[serde(default)]
+    pub snapshot: Option<Offset>,
+    /// There while the window after the frontier is written in part.
+    #[serde(default)]
+    pub closing: Option<Closing>,
+    /// The groups of the first held window with a key hash below this have their final rows.
+    #[serde(default)]
+    pub releasing: Option<u64>,
+    /// The sum of the input's ends, as of the last drain that this partition finished.
+    #[serde(default)]
+    pub drained: Option<Offset>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Closing {
+    /// The groups with a key hash below this have their rows.
+    pub hash: u64,
+    pub is_final: bool,
+}
+
+impl Default for Mark {
+    fn default() -> Self {
+        let (held, partitions, snapshot, closing, releasing, drained) = Default::default();
+        Self {
+            frontier: NEVER,
+            held,
+            revision: 0,
+            read_to: 0,
+            partitions,
+            awaits_echo: false,
+            snapshot,
+            closing,
+            releasing,
+            drained,
+        }
+    }
 }
 
 impl Mark {

@@ -7,8 +7,7 @@ use crate::plan::{Fingerprint, Job};
 pub enum Fault {
     #[error(
         "{changes} changed since job `{name}` last ran, so what it has stored no longer applies. Undo the change, or \
-         start afresh: choose another `name`, or delete the groups `{name}` and `{name}-merge` and the topics \
-         `{name}-partials` and `{name}-debts`"
+         start afresh with `dslash reset` or under another `name`"
     )]
     JobChanged { name: String, changes: String },
     #[error("group `{group}` has committed offsets that dslash did not write. Give the job a `name` of its own")]
@@ -16,8 +15,8 @@ pub enum Fault {
     #[error("{what} have format version {version}, which this release cannot read. Run the release that wrote them")]
     UnknownVersion { what: String, version: u32 },
     #[error(
-        "topic `{topic}` was replaced or given more partitions, so the job's open windows are lost. To start afresh, \
-         delete it and the groups `{name}` and `{name}-merge`"
+        "topic `{topic}` was replaced or given more partitions, so the job's open windows are lost. To start job \
+         `{name}` afresh, run `dslash reset`"
     )]
     PartialsReplaced { topic: String, name: String },
     #[error("partition {shard} of `{topic}` holds no valid parcel at offset {offset}: {cause}")]
@@ -26,7 +25,7 @@ pub enum Fault {
     ParcelsLost { topic: String, shard: i32, offset: Offset },
     #[error(
         "`{name}-debts` does not hold the debts of `{topic}` partition {partition}: {cause}. If it was deleted or \
-         written to, they cannot be repaid; give the job another `name`"
+         written to, they cannot be repaid; start afresh with `dslash reset`"
     )]
     DebtsLost { name: String, topic: String, partition: i32, cause: String },
     #[error(
@@ -36,7 +35,7 @@ pub enum Fault {
     RangesApart { topic: String, partition: i32, ended: Offset, started: Offset },
     #[error(
         "`{topic}` partition {partition} ends at offset {end}, before the job's committed offset {committed}. \
-         If the topic was recreated, give the job another `name`"
+         If the topic was recreated, start afresh with `dslash reset`"
     )]
     LogRewound { topic: String, partition: i32, committed: Offset, end: Offset },
 }

@@ -13,7 +13,7 @@ use crate::debt::Owing;
 use crate::plan::Fingerprint;
 use crate::time::Millis;
 
-pub const VERSION: u8 = 3;
+pub const VERSION: u8 = 4;
 
 static SCHEMA: LazyLock<Schema> =
     LazyLock::new(|| Schema::parse_str(include_str!("../schemas/parcel.avsc")).expect("the schema is valid"));
@@ -25,13 +25,17 @@ static READER: LazyLock<GenericDatumReader<'static>> =
     LazyLock::new(|| GenericDatumReader::builder(&SCHEMA).build().expect("the schema has no references"));
 
 /// From version 1 on.
-static OLDER_SCHEMAS: LazyLock<[Schema; 2]> = LazyLock::new(|| {
-    [include_str!("../schemas/parcel-v1.avsc"), include_str!("../schemas/parcel-v2.avsc")]
-        .map(|text| Schema::parse_str(text).expect("the schema is valid"))
+static OLDER_SCHEMAS: LazyLock<[Schema; 3]> = LazyLock::new(|| {
+    [
+        include_str!("../schemas/parcel-v1.avsc"),
+        include_str!("../schemas/parcel-v2.avsc"),
+        include_str!("../schemas/parcel-v3.avsc"),
+    ]
+    .map(|text| Schema::parse_str(text).expect("the schema is valid"))
 });
 
 /// These fill in the defaults of the fields that an older version lacks.
-static OLDER_READERS: LazyLock<[GenericDatumReader<'static>; 2]> = LazyLock::new(|| {
+static OLDER_READERS: LazyLock<[GenericDatumReader<'static>; 3]> = LazyLock::new(|| {
     let reader = |older| GenericDatumReader::builder(older).reader_schema(&SCHEMA).build();
     OLDER_SCHEMAS.each_ref().map(|older| reader(older).expect("the schemas have no references"))
 });
@@ -45,9 +49,34 @@ pub struct Parcel {
     pub unread: Vec<Unread>,
     pub repaid: Vec<Span>,
     pub progress: Vec<Progress>,
-    /// These two come from the merge stage itself. `echo` ends the keys of the step with that `read_to`.
+    /// These three come from the merge stage itself. `echo` ends the keys of the step with that `read_to`.
     pub shown: Vec<Shown>,
     pub echo: Option<Offset>,
+    pub snapshot: Option<Snapshot>,
+}
+
+/// With its parcel's panes, shown keys and progress, one part of all that was folded before the offset `of`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    pub of: Offset,
+    pub is_last: bool,
+    pub samples: Vec<Sample>,
+    pub lacks: Vec<Lack>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    pub stratum: Stratum,
+    /// Its offsets that have been backfilled.
+    pub repaid: i64,
+    pub panes: Vec<Pane>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lack {
+    pub unread: Unread,
+    /// The offsets for which no sample stands.
+    pub unsampled: i64,
 }
 
 /// Groups that have had a provisional row in the window that ends at `end`.
@@ -72,6 +101,12 @@ pub struct Row {
     pub seen: i64,
     #[serde(with = "apache_avro::serde::bytes")]
     pub cells: Vec<u8>,
+}
+
+impl Row {
+    pub fn bytes(&self) -> usize {
+        self.key.len() + self.cells.len()
+    }
 }
 
 /// The offsets `from..to` of a source.

@@ -189,6 +189,10 @@ pub struct Runtime {
     pub http: Http,
     pub instance: Option<String>,
     pub merge_partitions: Option<i32>,
+    /// The bytes of parcels that a merge partition may leave its next owner to replay.
+    pub snapshot_after: usize,
+    /// About the most rows of one window that go in one transaction.
+    pub transaction_rows: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -227,6 +231,11 @@ impl Memory {
     /// The samples that a merge stage keeps apart, before it joins the older ones.
     pub fn samples(self) -> usize {
         self.0 / 8
+    }
+
+    /// The rows that an instance makes for windows beyond the slowest source's, before it pauses those ahead.
+    pub fn lead(self) -> usize {
+        self.0 / 4
     }
 
     /// Records that the workers hold.

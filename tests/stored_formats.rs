@@ -2,12 +2,12 @@
 
 use dslash::aggregate::{State, key};
 use dslash::block::Source;
-use dslash::checkpoint::{self, Checkpoint, Gap, Mark};
+use dslash::checkpoint::{self, Checkpoint, Closing, Gap, Mark};
 use dslash::config::{self, Isolated, Purpose};
 use dslash::debt::{self, Debt, Owing};
 use dslash::fault::Fault;
 use dslash::format::Value;
-use dslash::parcel::{DecodeError, Pane, Parcel, Progress, Row, Shown, Span, Stratum, Unread};
+use dslash::parcel::{DecodeError, Lack, Pane, Parcel, Progress, Row, Sample, Shown, Snapshot, Span, Stratum, Unread};
 use dslash::plan::{Fingerprint, Job};
 use dslash::stage::Recovery;
 
@@ -40,7 +40,7 @@ fn the_checkpoint_of_a_job_that_repartitions_outlives_a_change_of_key_or_epoch()
         let text = format!("input.topics = ['b', 'a']\nrepartition.key = '{key}'");
         Job::new(config::parse(&text, Purpose::Local, &Isolated).unwrap(), epoch.into(), 0, 0)
     };
-    assert_eq!(checkpoint::encode(&job("k", "5f0c1e"), &CHECKPOINT), text.replace(r#"version":2"#, r#"version":3"#));
+    assert_eq!(checkpoint::encode(&job("k", "5f0c1e"), &CHECKPOINT), text.replace(r#"version":2"#, r#"version":4"#));
     assert_eq!(checkpoint::decode::<Checkpoint>(&job("j", "000001"), "g", text).unwrap(), CHECKPOINT);
 }
 
@@ -54,18 +54,18 @@ fn checkpoint_version_1() {
 }
 
 #[test]
-fn checkpoint_versions_2_and_3() {
+fn checkpoint_versions_2_to_4() {
     let head = r#""promise":5,"last_window_end":10,"idle":true,"gap":{"from":0,"offsets":3,"newest_possible":9}"#;
     let text = |version| {
         stored(version, &format!(r#"{head},"first_partitions":2,"owing":{{"from":4,"offsets":3,"promise":1}}"#))
     };
     let state = Checkpoint { owing: Some(OWING), ..CHECKPOINT };
-    assert_eq!(checkpoint::encode(&job(), &state), text(3));
-    assert!((2..=3).all(|version| checkpoint::decode::<Checkpoint>(&job(), "g", &text(version)).unwrap() == state));
+    assert_eq!(checkpoint::encode(&job(), &state), text(4));
+    assert!((2..=4).all(|version| checkpoint::decode::<Checkpoint>(&job(), "g", &text(version)).unwrap() == state));
 }
 
 fn mark() -> Mark {
-    Mark { frontier: 30, held: vec![(10, 20)], revision: 1, read_to: 7, partitions: vec![2, 3], awaits_echo: false }
+    Mark { frontier: 30, held: vec![(10, 20)], revision: 1, read_to: 7, partitions: vec![2, 3], ..Mark::default() }
 }
 
 #[test]
@@ -85,7 +85,15 @@ fn mark_version_2() {
 fn mark_version_3() {
     let text =
         stored(3, r#""frontier":30,"held":[[10,20]],"revision":1,"read_to":7,"partitions":[2,3],"awaits_echo":true"#);
-    let mark = Mark { awaits_echo: true, ..mark() };
+    assert_eq!(checkpoint::decode::<Mark>(&job(), "g", &text).unwrap(), Mark { awaits_echo: true, ..mark() });
+}
+
+#[test]
+fn mark_version_4() {
+    let head = r#""frontier":30,"held":[[10,20]],"revision":1,"read_to":7,"partitions":[2,3],"awaits_echo":false"#;
+    let tail = r#""snapshot":5,"closing":{"hash":18446744073709551615,"is_final":true},"releasing":9,"drained":8"#;
+    let (text, closing) = (stored(4, &format!("{head},{tail}")), Some(Closing { hash: u64::MAX, is_final: true }));
+    let mark = Mark { snapshot: Some(5), closing, releasing: Some(9), drained: Some(8), ..mark() };
     assert_eq!(checkpoint::encode(&job(), &mark), text);
     assert_eq!(checkpoint::decode::<Mark>(&job(), "g", &text).unwrap(), mark);
 }
@@ -101,6 +109,7 @@ fn parcel() -> Parcel {
         progress: vec![Progress { topic: 0, partition: 1, from: 7, to: 8, promise: -1, owing: None }],
         shown: vec![],
         echo: None,
+        snapshot: None,
     }
 }
 
@@ -138,6 +147,25 @@ fn parcel_version_3() {
         b"\x02\x08\x0a\x0c\0\0\0\0\0\0\0",
         b"\x02\0\x02\x0e\x10\x01\0\0",
         b"\x02\x28\x02\x021\0\0\x02\x0e",
+    ];
+    assert_eq!(Parcel::decode(&fields.concat()).unwrap(), parcel);
+}
+
+#[test]
+fn parcel_version_4() {
+    let span = Span { topic: 0, partition: 1, from: 2, to: 3 };
+    let stratum = Stratum { span, read: 1, planned_to: 4, planned_read: 2, oldest: 5, newest: 6 };
+    let Parcel { panes, unread, .. } = parcel();
+    let (samples, lacks) = (vec![Sample { stratum, repaid: 1, panes }], vec![Lack { unread: unread[0], unsampled: 2 }]);
+    let parcel = Parcel { snapshot: Some(Snapshot { of: 7, is_last: true, samples, lacks }), ..parcel() };
+    let fields: [&[u8]; 7] = [
+        b"\x04\x02f\x02\x04\0\0",
+        b"\x02\x14\0\x02\x061\n2\x06\0\0\0",
+        b"\x02\x08\x0a\x0c\0\0\0\0\0\0\0",
+        b"\x02\0\x02\x0e\x10\x01\0\0",
+        b"\0\0\x02\x0e\x01",
+        b"\x02\0\x02\x04\x06\x02\x08\x04\x0a\x0c\x02\x02\x14\0\x02\x061\n2\x06\0\0\0\0",
+        b"\x02\x08\x0a\x0c\0\0\0\0\0\x04\0",
     ];
     assert_eq!(parcel.encode(), fields.concat());
     assert_eq!(Parcel::decode(&fields.concat()).unwrap(), parcel);
@@ -205,10 +233,10 @@ fn debt_version_1() {
 fn what_this_job_did_not_write_is_refused_by_name() {
     let decode = |text: &str| checkpoint::decode::<Mark>(&job(), "g", text).unwrap_err();
     let mark = r#""frontier":0,"revision":1,"read_to":7,"partitions":[]"#;
-    assert!(matches!(decode(&stored(4, mark)), Fault::UnknownVersion { version: 4, .. }));
+    assert!(matches!(decode(&stored(5, mark)), Fault::UnknownVersion { version: 5, .. }));
     assert!(matches!(decode(&stored(1, mark).replace("5f0c1e", "000001")), Fault::PartialsReplaced { .. }));
     assert!(matches!(decode(""), Fault::ForeignOffsets { .. }));
-    assert!(matches!(Parcel::decode(b"\x04"), Err(DecodeError::Version(4))));
+    assert!(matches!(Parcel::decode(b"\x05"), Err(DecodeError::Version(5))));
     assert!(matches!(Parcel::decode(b"\x01\x7e"), Err(DecodeError::Avro(_))));
     assert!(matches!(recover("5f0c1e/b/2/3", r#"{"version":2}"#), Err(Fault::UnknownVersion { version: 2, .. })));
     assert!(matches!(recover("000001/b/2/3", DEBT), Err(Fault::DebtsLost { .. })));

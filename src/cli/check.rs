@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::job_file;
 use crate::config::Purpose;
 use crate::format::survey::{Survey, printable};
-use crate::kafka::{self, Admin};
+use crate::kafka::{self, Acl, Admin, Operation, Resource};
 use crate::plan::Plan;
 use crate::runtime::{self, clock};
 use crate::{failure, registry};
@@ -18,7 +18,7 @@ const SAMPLE_RECORDS: i64 = 2_000;
 pub struct Args {
     /// The job file
     job: PathBuf,
-    /// Also reach the brokers and the registry, and look for the topics and fields; nothing is created
+    /// Also reach the brokers and the registry, and look for the topics, their ACLs and the fields; nothing is created
     #[arg(long)]
     connect: bool,
 }
@@ -40,8 +40,10 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         }
     }
     let admin = Admin::new(&plan.kafka)?;
+    let inputs = runtime::input_partitions(&plan, &admin)?;
+    check_acls(&plan, &admin)?;
     let mut survey = Survey::new(&plan.input.decoder);
-    for (topic, partitions) in plan.input.topics.iter().zip(runtime::input_partitions(&plan, &admin)?) {
+    for (topic, partitions) in plan.input.topics.iter().zip(inputs) {
         writeln!(out, "reads `{topic}`: {partitions} partitions")?;
         sample(&plan, (topic, partitions), clients[0].as_ref(), &mut survey)?;
     }
@@ -61,6 +63,19 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         tracing::warn!("{} of them cannot be read, such as: {}", survey.unreadable, printable(detail));
     }
     survey.complaints().iter().for_each(|complaint| tracing::warn!("{complaint}"));
+    Ok(())
+}
+
+/// Those on the topics that exist. The rest cannot be tried without joining the job's groups or fencing an instance.
+fn check_acls(plan: &Plan, admin: &Admin) -> anyhow::Result<()> {
+    let (partials, debts, output) = (plan.partials_topic(), plan.debts_topic(), &plan.output);
+    let read = plan.input.topics.iter().chain([&partials, &debts]).map(|topic| (Operation::Read, topic));
+    let written = [&output.topic, &output.ledger, &output.dead_letters, &partials, &debts];
+    let needed = read.chain(written.map(|topic| (Operation::Write, topic))).chain([(Operation::Delete, &partials)]);
+    let missing = needed.filter(|&(operation, topic)| admin.forbids(operation, topic));
+    let missing: Vec<_> =
+        missing.map(|(operation, topic)| Acl(operation, Resource::Topic(topic)).to_string()).collect();
+    anyhow::ensure!(missing.is_empty(), missing.join("\n"));
     Ok(())
 }
 

@@ -4,6 +4,7 @@ mod analyze;
 mod check;
 mod job_file;
 mod load;
+mod reset;
 mod run;
 mod simulate;
 mod try_;
@@ -31,6 +32,8 @@ enum Command {
     Try(try_::Args),
     /// Validate a job file
     Check(check::Args),
+    /// Delete a job's groups and internal topics, so that it starts afresh
+    Reset(reset::Args),
     /// Write generated log records to a topic
     Load(load::Args),
     /// Show a topic's hottest keys, and the balance that each grouping would give; read-only
@@ -74,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(&args),
         Command::Try(args) => try_::main(&args),
         Command::Check(args) => check::main(&args),
+        Command::Reset(args) => reset::main(&args),
         Command::Load(args) => load::main(&args),
         Command::Analyze(args) => analyze::main(&args),
         Command::Simulate(args) => simulate::main(&args),

@@ -17,8 +17,10 @@ impl ConfigError {
         Self { span, cause: cause.to_string(), fix: fix.to_string() }
     }
 
-    /// Draws the line of `text` that is at fault, as a compiler would. Control characters are made harmless.
+    /// Draws the line of `text` that is at fault, as a compiler would. Secrets are hidden, and control
+    /// characters made harmless.
     pub fn render(&self, path: &str, text: &str) -> String {
+        let text = &super::secrets::mask(text);
         let span = text.floor_char_boundary(self.span.start)..text.ceil_char_boundary(self.span.end);
         let snippet = Snippet::source(text).path(path).annotation(AnnotationKind::Primary.span(span));
         let fix: String =

@@ -6,6 +6,7 @@ mod job;
 mod overload;
 mod registry;
 mod runtime;
+mod secrets;
 mod section;
 mod syntax;
 mod work;

@@ -9,8 +9,6 @@ use super::section::{Read, Section, Setting};
 use crate::placement::Policy;
 use crate::plan::{Http, Memory, Runtime, Work};
 
-const MEMORY_MIN: ByteSize = ByteSize::mib(16);
-
 pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
     let keys = [
         "workers",
@@ -22,6 +20,8 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         "http",
         "instance",
         "merge_partitions",
+        "snapshot_after",
+        "transaction_rows",
     ];
     section.allow(&keys)?;
     let placement = section.read("placement", |setting| setting.choice(&Policy::NAMES))?;
@@ -33,24 +33,29 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         }
         count => Ok(count),
     })?;
+    let rows = section.read("transaction_rows", |setting| setting.integer(1..=10_000_000))?;
     let duration = |key| Ok(section.read(key, Setting::duration)?.unwrap_or_default());
     Ok(Runtime {
         workers: workers.map_or_else(|| section.host().cores(), |workers| workers as usize),
         placement: placement.unwrap_or(Policy::RoundRobin),
         locality_wait: duration("locality_wait")?,
-        memory: section.read("memory", memory)?.unwrap_or(Memory(256 << 20)),
+        memory: Memory(section.read("memory", |setting| size(setting, "16MiB"))?.unwrap_or(256 << 20)),
         extra_cost: duration("extra_cost")?,
         extra_sleep: duration("extra_sleep")?,
         http: section.read("http", http)?.unwrap_or(Http::IfFree((Ipv4Addr::LOCALHOST, 9464).into())),
         instance: section.read("instance", kafka_name)?,
         merge_partitions: merge_partitions.or(ranks.then_some(1)),
+        snapshot_after: section.read("snapshot_after", |setting| size(setting, "1KiB"))?.unwrap_or(8 << 20),
+        transaction_rows: rows.map_or(100_000, |rows| rows as usize),
     })
 }
 
-fn memory(setting: &Setting<'_>) -> Read<Memory> {
-    let size = setting.scalar()?.parse::<ByteSize>().ok().filter(|&size| size >= MEMORY_MIN);
+fn size(setting: &Setting<'_>, least: &str) -> Read<usize> {
+    let size = setting.scalar()?.parse::<ByteSize>().ok().filter(|&size| Some(size) >= least.parse().ok());
     let bytes = size.and_then(|size| usize::try_from(size.as_u64()).ok());
-    bytes.map(Memory).ok_or_else(|| setting.error("this is not a size of 16MiB or more", "write it as in \"256MiB\""))
+    bytes.ok_or_else(|| {
+        setting.error(format_args!("this is not a size of {least} or more"), "write it as in \"256MiB\"")
+    })
 }
 
 fn http(setting: &Setting<'_>) -> Read<Http> {

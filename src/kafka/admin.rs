@@ -1,4 +1,4 @@
-//! Topics: looking at them, creating them and trimming them.
+//! Topics and groups: looking at them, creating, trimming and deleting them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,8 +10,9 @@ use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
-use super::group::list;
+use super::access::{self, Acl, Operation, Resource, code};
+use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
+use super::offsets::list;
 use super::{Error, Result, native};
 use crate::block::{Offset, Source};
 use crate::plan::Connection;
@@ -45,12 +46,16 @@ impl Admin {
         Ok(Self { admin, probe, brokers: connection.brokers.join(", ") })
     }
 
-    /// A topic's partition count, or `None` if it does not exist.
+    /// A topic's partition count, or `None` if it does not exist. Every command asks this first, so it is where a
+    /// wrong login or certificate ends one.
     pub fn partitions(&self, topic: &str) -> Result<Option<i32>> {
         partition_count(self.probe.client(), topic).map_err(|error| {
-            (0..20).for_each(|_| drop(self.probe.poll(Duration::from_millis(1))));
+            serve(&self.probe);
             match self.probe.context().take() {
-                Some(complaint) => Error::Transient(format!("cannot reach Kafka at {}: {complaint}", self.brokers)),
+                Some(complaint) => match access::refusal(&complaint) {
+                    Some(cause) => Error::Fatal(format!("cannot connect to Kafka: {cause} ({complaint})")),
+                    None => Error::Transient(format!("cannot reach Kafka at {}: {complaint}", self.brokers)),
+                },
                 None => Error::Transient(format!("Kafka at {}: {error}", self.brokers)),
             }
         })
@@ -68,25 +73,66 @@ impl Admin {
             match result {
                 Ok(_) => tracing::info!(partitions = spec.partitions, "created topic `{}`", spec.name),
                 Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((_, error)) => {
-                    return Err(Error::Transient(format!("cannot create topic `{}`: {error}", spec.name)));
-                }
+                Err((_, error)) => return Err(failed(Operation::Create, spec.name, "create", error)),
             }
         }
-        // Brokers learn of a new topic a moment after the controller has confirmed it.
-        for _ in 0..100 {
-            if let Some(partitions) = self.partitions(spec.name)? {
+        self.await_topic(spec.name, true).map(Option::unwrap_or_default)
+    }
+
+    /// Brokers learn that a topic has come or gone a moment after the controller has confirmed it.
+    fn await_topic(&self, topic: &str, exists: bool) -> Result<Option<i32>> {
+        for _ in 0..250 {
+            let partitions = self.partitions(topic)?;
+            if partitions.is_some() == exists {
                 return Ok(partitions);
             }
             std::thread::sleep(Duration::from_millis(20));
         }
-        Err(Error::Transient(format!("topic `{}` was created, but no broker shows it yet", spec.name)))
+        let done = if exists { "created" } else { "deleted" };
+        Err(Error::Transient(format!("topic `{topic}` was {done}, but the brokers do not show that yet")))
+    }
+
+    pub fn delete_topic(&self, topic: &str) -> Result<()> {
+        let results = block_on(self.admin.delete_topics(&[topic], &options()));
+        match results.map_err(transient(format_args!("delete topic `{topic}`")))?.pop() {
+            None | Some(Ok(_) | Err((_, RDKafkaErrorCode::UnknownTopicOrPartition))) => {}
+            Some(Err((_, error))) => return Err(failed(Operation::Delete, topic, "delete", error)),
+        }
+        self.await_topic(topic, false).map(drop)
+    }
+
+    pub fn members(&self, group: &str) -> Result<usize> {
+        match native::group_members(self.probe.client(), group, 3 * CALL_TIMEOUT) {
+            Err(RDKafkaErrorCode::GroupIdNotFound) => Ok(0),
+            members => members.map_err(|error| group_failed(Operation::Describe, group, "describe", error)),
+        }
+    }
+
+    /// Returns whether there was one. The broker refuses a group that has members.
+    pub fn delete_group(&self, group: &str) -> Result<bool> {
+        let results = block_on(self.admin.delete_groups(&[group], &options()));
+        match results.map_err(transient(format_args!("delete group `{group}`")))?.pop() {
+            Some(Ok(_)) => Ok(true),
+            None | Some(Err((_, RDKafkaErrorCode::GroupIdNotFound))) => Ok(false),
+            Some(Err((_, error))) => Err(group_failed(Operation::Delete, group, "delete", error)),
+        }
     }
 
     /// A number that is new each time a topic of this name is created.
     pub fn topic_id(&self, topic: &str) -> Result<u64> {
-        native::topic_id(self.probe.client(), topic, CALL_TIMEOUT)
-            .ok_or_else(|| Error::Transient(format!("cannot describe topic `{topic}`")))
+        let facts = native::describe_topic(self.probe.client(), topic, CALL_TIMEOUT);
+        facts.map(|facts| facts.id).map_err(|error| failed(Operation::Describe, topic, "describe", error))
+    }
+
+    /// Whether the broker says that this user may not do this to a topic that exists.
+    pub fn forbids(&self, operation: Operation, topic: &str) -> bool {
+        native::describe_topic(self.probe.client(), topic, CALL_TIMEOUT).is_ok_and(|facts| facts.forbids(operation))
+    }
+
+    /// How many copies a topic's first partition has, if that can be told.
+    pub fn replication(&self, topic: &str) -> Option<usize> {
+        let metadata = self.probe.fetch_metadata(Some(topic), CALL_TIMEOUT).ok()?;
+        Some(metadata.topics().first()?.partitions().first()?.replicas().len())
     }
 
     /// A topic's settings, defaults included. There are none if we may not ask.
@@ -105,10 +151,23 @@ impl Admin {
     /// Deletes each partition's records before its offset.
     pub fn trim(&self, topic: &str, offsets: Vec<(Source, Offset)>) -> Result<()> {
         let trimmed = block_on(self.admin.delete_records(&list(&[topic.into()], offsets), &options()));
-        trimmed
-            .and_then(|partitions| partitions.elements().iter().try_for_each(|partition| partition.error()))
-            .map_err(transient(format_args!("trim topic `{topic}`")))
+        trimmed.and_then(|partitions| partitions.elements().iter().try_for_each(|partition| partition.error())).map_err(
+            |error| {
+                let refused = Acl(Operation::Delete, Resource::Topic(topic)).refused(code(&error));
+                refused.unwrap_or_else(|| transient(format_args!("trim topic `{topic}`"))(error))
+            },
+        )
     }
+}
+
+fn failed(operation: Operation, topic: &str, doing: &str, error: RDKafkaErrorCode) -> Error {
+    let refused = Acl(operation, Resource::Topic(topic)).refused(Some(error));
+    refused.unwrap_or_else(|| Error::Transient(format!("cannot {doing} topic `{topic}`: {error}")))
+}
+
+fn group_failed(operation: Operation, group: &str, doing: &str, error: RDKafkaErrorCode) -> Error {
+    let refused = Acl(operation, Resource::Group(group)).refused(Some(error));
+    refused.unwrap_or_else(|| Error::Transient(format!("cannot {doing} group `{group}`: {error}")))
 }
 
 pub(super) fn partition_count<C: ClientContext>(client: &Client<C>, topic: &str) -> Result<Option<i32>> {
@@ -118,8 +177,6 @@ pub(super) fn partition_count<C: ClientContext>(client: &Client<C>, topic: &str)
     match found.error() {
         None => Ok(i32::try_from(found.partitions().len()).ok().filter(|&count| count > 0)),
         Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => Ok(None),
-        Some(error) => {
-            Err(Error::Transient(format!("cannot look up topic `{topic}`: {}", RDKafkaErrorCode::from(error))))
-        }
+        Some(error) => Err(failed(Operation::Describe, topic, "look up", error.into())),
     }
 }

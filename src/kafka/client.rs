@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Error, Result, native};
+use super::{Error, Result, access, native};
 use crate::plan::{Connection, Memory};
 
 /// How long a call may block the thread that made it.
@@ -107,6 +107,8 @@ impl Settings {
     }
 
     pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(&self, context: C) -> Result<T> {
+        // Left to librdkafka, OpenSSL would be torn down at exit, under the threads of clients that are still running.
+        openssl_sys::init();
         let mut config = self.config.clone();
         config.set_log_level(RDKafkaLogLevel::Debug);
         config
@@ -146,9 +148,11 @@ impl ClientContext for Complaints {
 
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!(target: "librdkafka", %error, "{reason}");
-        // "1/1 brokers are down" follows every failure, and would hide the one that says why.
+        // "1/1 brokers are down" follows every failure, and would hide the one that says why. So would the broker's
+        // hanging up after a refusal.
         if let Ok(mut last) = self.0.lock()
             && !reason.ends_with("brokers are down")
+            && last.as_deref().and_then(access::refusal).is_none()
         {
             *last = Some(reason.into());
         }

@@ -1,37 +1,35 @@
-//! A stage's place in its consumer group, and the questions that it asks the cluster. It fetches no record.
+//! A stage's place in its consumer group. It fetches no record.
 
-use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
-use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol};
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::KafkaError;
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::admin::partition_count;
-use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
-use super::{Error, Result};
-use crate::block::{Offset, Source};
-use crate::stage::{Committed, Ends, Recovery};
-use crate::time::Millis;
-
-#[derive(Debug)]
-pub enum Change {
-    Assigned(Vec<Source>),
-    Revoked(Vec<Source>),
-}
+use super::access::{Acl, Operation, Resource, code};
+use super::client::{Complaints, Settings, serve};
+use super::offsets::source;
+use super::tenure::{Change, Tenure};
+use super::{Error, Result, native};
+use crate::block::Source;
 
 /// Proof of who this instance was in its group at one moment. The broker refuses offsets that come with a stale one.
-pub struct Membership(pub(super) ConsumerGroupMetadata);
+pub struct Membership(pub(super) Arc<ConsumerGroupMetadata>);
 
-struct Context {
+pub(super) struct Context {
     topics: Vec<String>,
-    changes: Mutex<Vec<Change>>,
+    tenure: Mutex<Tenure>,
     complaints: Complaints,
+}
+
+impl Context {
+    fn tenure(&self) -> MutexGuard<'_, Tenure> {
+        self.tenure.lock().expect("a panic ends the process")
+    }
 }
 
 impl ClientContext for Context {
@@ -50,8 +48,11 @@ impl ConsumerContext for Context {
         let sources =
             partitions.elements().iter().filter_map(|at| source(&self.topics, at.topic(), at.partition())).collect();
         let assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
-        if let Ok(mut changes) = self.changes.lock() {
-            changes.push(if assigned { Change::Assigned(sources) } else { Change::Revoked(sources) });
+        if assigned {
+            let standing = native::standing(consumer.client());
+            self.tenure().handle_assigned(standing, sources);
+        } else {
+            self.tenure().handle_revoked(sources);
         }
         let none = TopicPartitionList::new();
         let answered = match (consumer.rebalance_protocol(), assigned) {
@@ -68,8 +69,11 @@ impl ConsumerContext for Context {
 
 pub struct Group {
     /// Never dropped, because that waits for the broker with no limit. [`Self::leave`] has one.
-    consumer: ManuallyDrop<BaseConsumer<Context>>,
-    name: String,
+    pub(super) consumer: ManuallyDrop<BaseConsumer<Context>>,
+    pub(super) name: String,
+    settings: Settings,
+    /// Reads the commits of other instances. A job with one instance never makes it.
+    onlooker: OnceLock<&'static BaseConsumer<Complaints>>,
 }
 
 impl Group {
@@ -79,13 +83,16 @@ impl Group {
             .consumer(name)
             .prefer("group.instance.id", instance)
             .prefer("partition.assignment.strategy", "cooperative-sticky")
+            // Windows wait from when a new partition is seen until this has the group assign it.
+            .prefer("topic.metadata.refresh.interval.ms", 2_000)
             .prefer("session.timeout.ms", 10_000)
             .prefer("heartbeat.interval.ms", 1_000);
-        let context = Context { topics, changes: Mutex::default(), complaints: Complaints::default() };
-        Ok(Self { consumer: ManuallyDrop::new(settings.create(context)?), name: name.into() })
+        let context = Context { topics, tenure: Mutex::default(), complaints: Complaints::default() };
+        let consumer = ManuallyDrop::new(settings.create(context)?);
+        Ok(Self { consumer, name: name.into(), settings, onlooker: OnceLock::new() })
     }
 
-    fn topics(&self) -> &[String] {
+    pub(super) fn topics(&self) -> &[String] {
         &self.consumer.context().topics
     }
 
@@ -96,14 +103,24 @@ impl Group {
             .map_err(|error| Error::Fatal(format!("cannot join group `{}`: {error}", self.name)))
     }
 
-    /// Leaves at once. Merely closing would keep a static member's partitions until its session timed out.
-    pub fn leave(&self, timeout: Duration) {
+    /// What this revokes is reported by the next [`Self::poll`].
+    pub fn rejoin(&self, timeout: Duration) -> Result<()> {
+        self.unsubscribe(timeout);
+        self.join()
+    }
+
+    fn unsubscribe(&self, timeout: Duration) {
         self.consumer.unsubscribe();
         let started = Instant::now();
-        let is_member = || self.consumer.context().changes.lock().is_ok_and(|changes| changes.is_empty());
-        while is_member() && started.elapsed() < timeout / 4 {
+        while !native::standing(self.consumer.client()).member.is_empty() && started.elapsed() < timeout {
             self.consumer.poll(Duration::from_millis(5));
         }
+    }
+
+    /// Leaves at once. Merely closing would keep a static member's partitions until its session timed out.
+    pub fn leave(&self, timeout: Duration) {
+        let started = Instant::now();
+        self.unsubscribe(timeout * 3 / 4);
         if self.consumer.close_queue().is_ok() {
             while !self.consumer.closed() && started.elapsed() < timeout {
                 self.consumer.poll(Duration::from_millis(5));
@@ -127,114 +144,45 @@ impl Group {
             Some((_, cause)) => return Err(Error::Fatal(format!("cannot stay in group `{}`: {cause}", self.name))),
             None => {}
         }
-        let changes = self.consumer.context().changes.lock().map(|mut changes| std::mem::take(&mut *changes));
-        let changes = changes.expect("a panic ends the process");
+        let changes = self.consumer.context().tenure().take_changes();
         // Lost connections are reported by the calls that they make fail. What a broker refuses shows only here.
-        let refusal = errors.iter().find(|error| error.rdkafka_error_code().is_some_and(|code| code as i32 > 0));
+        let refusal = errors.iter().find(|error| code(error).is_some_and(|code| code as i32 > 0));
         match refusal {
             // A change has been answered already, so no error may keep it from the caller.
-            Some(error) if changes.is_empty() => Err(Error::Transient(format!("group `{}`: {error}", self.name))),
+            Some(error) if changes.is_empty() => {
+                let refused = Acl(Operation::Read, Resource::Group(&self.name)).refused(code(error));
+                Err(refused.unwrap_or_else(|| Error::Transient(format!("group `{}`: {error}", self.name))))
+            }
             _ => Ok(changes),
         }
     }
 
+    /// `None` unless this member has been in the group without a break since the ownership that its caller knows.
     pub fn membership(&self) -> Option<Membership> {
-        self.consumer.group_metadata().map(Membership)
+        let standing = || native::standing(self.consumer.client());
+        let (before, metadata) = (standing(), Arc::new(self.consumer.group_metadata()?));
+        (before == standing() && self.consumer.context().tenure().vouches_for(&before)).then_some(Membership(metadata))
     }
 
-    /// Each topic's partition count.
-    pub fn partitions(&self) -> Result<Vec<i32>> {
-        self.topics().iter().map(|topic| self.partitions_of(topic)).collect()
+    pub(super) fn owned(&self) -> Vec<Source> {
+        self.consumer.context().tenure().owned()
     }
 
-    pub fn partitions_of(&self, topic: &str) -> Result<i32> {
-        let count = partition_count(self.consumer.client(), topic).map_err(|error| self.explain(error))?;
-        count.ok_or_else(|| Error::Transient(format!("topic `{topic}` does not exist")))
+    pub(super) fn onlooker(&self) -> Result<&BaseConsumer<Complaints>> {
+        if let Some(onlooker) = self.onlooker.get() {
+            serve(onlooker);
+            return Ok(onlooker);
+        }
+        let settings = self.settings.clone().require("isolation.level", "read_uncommitted");
+        let onlooker = Box::leak(Box::new(settings.create(Complaints::default())?));
+        Ok(self.onlooker.get_or_init(|| onlooker))
     }
 
-    fn explain(&self, error: Error) -> Error {
+    /// Adds what the client last complained of.
+    pub(super) fn explain(&self, error: Error) -> Error {
         match self.consumer.context().complaints.take() {
             Some(complaint) => Error::Transient(format!("{error} ({complaint})")),
             None => error,
         }
     }
-
-    /// Where each log's readable part ends, in one request to each broker.
-    pub fn ends(&self, partitions: &[i32]) -> Result<Ends> {
-        self.offsets_at(partitions, -1)
-    }
-
-    /// The offsets that each log holds.
-    pub fn logs(&self, partitions: &[i32]) -> Result<BTreeMap<Source, Range<Offset>>> {
-        let (starts, ends) = (self.offsets_at(partitions, -2)?, self.ends(partitions)?);
-        Ok(starts.into_iter().zip(ends.into_values()).map(|((source, start), end)| (source, start..end)).collect())
-    }
-
-    /// Kafka takes the times -1 and -2 to mean a log's end and its start, which every log has.
-    fn offsets_at(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
-        let offsets = self.first_since(partitions, time)?;
-        if offsets.len() < Source::all(partitions).count() {
-            return Err(self.no_offsets(KafkaError::OffsetFetch(RDKafkaErrorCode::OffsetNotAvailable)));
-        }
-        Ok(offsets)
-    }
-
-    /// The first offset whose timestamp is `time` or later, in each log that has one.
-    pub fn first_since(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
-        let asked = list(self.topics(), Source::all(partitions).map(|source| (source, time)));
-        let found = self.consumer.offsets_for_times(asked, CALL_TIMEOUT);
-        found.and_then(|found| self.entries(&found, |offset, _| offset)).map_err(|error| self.no_offsets(error))
-    }
-
-    fn no_offsets(&self, error: KafkaError) -> Error {
-        self.explain(transient(format_args!("read the offsets of `{}`", self.topics().join("`, `")))(error))
-    }
-
-    /// What the group has committed. The broker answers only when no open transaction may still change it.
-    pub fn committed(&self, partitions: &[i32]) -> Result<BTreeMap<Source, Committed>> {
-        let asked = list(self.topics(), Source::all(partitions).map(|source| (source, -1_001)));
-        let found = self.consumer.committed_offsets(asked, CALL_TIMEOUT);
-        found
-            .and_then(|found| self.entries(&found, |offset, metadata| Committed { offset, metadata: metadata.into() }))
-            .map_err(|error| self.explain(transient(format_args!("read the offsets of group `{}`", self.name))(error)))
-    }
-
-    pub fn recover(&self) -> Result<Recovery> {
-        let partitions = self.partitions()?;
-        let committed = self.committed(&partitions)?;
-        let logs = self.logs(&partitions)?;
-        Ok(Recovery { partitions, committed, logs, debts: BTreeMap::new() })
-    }
-
-    /// The partitions of an answer that have an offset.
-    fn entries<T>(
-        &self,
-        answer: &TopicPartitionList,
-        entry: fn(Offset, &str) -> T,
-    ) -> KafkaResult<BTreeMap<Source, T>> {
-        let mut entries = BTreeMap::new();
-        for at in answer.elements() {
-            at.error()?;
-            if let (Some(source), rdkafka::Offset::Offset(offset)) =
-                (source(self.topics(), at.topic(), at.partition()), at.offset())
-            {
-                entries.insert(source, entry(offset, at.metadata()));
-            }
-        }
-        Ok(entries)
-    }
-}
-
-fn source(topics: &[String], topic: &str, partition: i32) -> Option<Source> {
-    Some(Source { topic: topics.iter().position(|name| name == topic)?, partition })
-}
-
-/// librdkafka's form of these sources and offsets. A negative offset is one of its special values.
-pub(super) fn list(topics: &[String], offsets: impl IntoIterator<Item = (Source, Offset)>) -> TopicPartitionList {
-    let mut list = TopicPartitionList::new();
-    for (source, offset) in offsets {
-        let mut entry = list.add_partition(&topics[source.topic], source.partition);
-        entry.set_offset(rdkafka::Offset::from_raw(offset)).expect("the offset came from Kafka or is a special value");
-    }
-    list
 }

@@ -1,22 +1,28 @@
 //! The Kafka edge: the only user of rdkafka. It classifies each failure once, and decides nothing about data.
 
+mod access;
 mod admin;
 mod client;
 mod group;
 mod loader;
 mod native;
+mod offsets;
+mod producer;
 mod reader;
 pub mod recent;
 mod table;
+mod tenure;
 mod writer;
 
+pub use access::{Acl, Operation, Resource};
 pub use admin::{Admin, TopicSettings, TopicSpec};
 pub use client::{MESSAGE_BYTES_MAX, Settings, check_property};
-pub use group::{Change, Group, Membership};
+pub use group::{Group, Membership};
 pub use loader::Loader;
 pub use native::{Fetched, Message};
 pub use reader::{Delivery, Reader};
 pub use table::Table;
+pub use tenure::Change;
 pub use writer::{Topics, Writer};
 
 pub use crate::failure::{Error, Result};

@@ -3,16 +3,17 @@
 //! All partitions share one queue, so prefetch is bounded however many there are. The reader joins no group;
 //! [`super::Group`] does, on connections of its own, where no request waits behind a parked fetch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use rdkafka::types::RDKafkaErrorCode;
 
 use super::Result;
+use super::access::{Acl, Operation, Resource};
 use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
-use super::group::list;
 use super::native::{Message, Queue};
+use super::offsets::list;
 use crate::block::{Offset, Records, Source};
 use crate::stage::Steer;
 
@@ -38,6 +39,8 @@ pub struct Reader {
     topics: Vec<String>,
     /// Whether each assigned source is paused.
     assigned: BTreeMap<Source, bool>,
+    /// The sources that this user may not read. The client says so once, and goes on trying.
+    forbidden: BTreeSet<Source>,
 }
 
 impl Reader {
@@ -45,7 +48,8 @@ impl Reader {
     pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
         let consumer: BaseConsumer<_> = settings.require("enable.partition.eof", true).create(Complaints::default())?;
         let consumer = &*Box::leak(Box::new(consumer));
-        Ok(Self { consumer, queue: Queue::new(consumer.client(), Box::new(wake)), topics, assigned: BTreeMap::new() })
+        let queue = Queue::new(consumer.client(), Box::new(wake));
+        Ok(Self { consumer, queue, topics, assigned: BTreeMap::new(), forbidden: BTreeSet::new() })
     }
 
     /// After an error the source's position is unknown, and the stage must take it up again.
@@ -95,6 +99,7 @@ impl Reader {
             self.consumer.pause(&partition)?;
             self.consumer.incremental_unassign(&partition)?;
             self.assigned.remove(&source);
+            self.forbidden.remove(&source);
             self.consumer.resume(&partition)?;
         }
         Ok(())
@@ -118,6 +123,7 @@ impl Reader {
                 }
             }
             let Some(source) = topic.map(|topic| Source { topic, partition: id.1 }) else { continue };
+            self.forbidden.remove(&source);
             if records.offsets().is_some() {
                 deliver(Delivery::Records(source, records));
             }
@@ -125,6 +131,11 @@ impl Reader {
                 None => {}
                 Some((RDKafkaErrorCode::PartitionEOF, end)) => deliver(Delivery::CaughtUp(source, end)),
                 Some((RDKafkaErrorCode::AutoOffsetReset, _)) => deliver(Delivery::Truncated),
+                Some((RDKafkaErrorCode::TopicAuthorizationFailed, _)) => {
+                    self.forbidden.insert(source);
+                    let acl = Acl(Operation::Read, Resource::Topic(&self.topics[source.topic]));
+                    deliver(Delivery::Trouble(acl.to_string()));
+                }
                 Some((error, _)) => {
                     let topic = &self.topics[source.topic];
                     deliver(Delivery::Trouble(format!(
@@ -135,6 +146,11 @@ impl Reader {
             }
         }
         count
+    }
+
+    /// Whether some source is waiting for an ACL.
+    pub fn is_forbidden(&self) -> bool {
+        !self.forbidden.is_empty()
     }
 
     /// Where the log ended at its last fetch, with the records of open transactions, which cannot be read yet.

@@ -37,6 +37,7 @@ impl Table {
 
     fn read_to_the_end(&mut self) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
         let (mut values, mut goal, mut caught_up, mut heard_at) = (BTreeMap::new(), None, None, Instant::now());
+        let mut trouble = None;
         // Another instance's open transaction hides the committed ones behind it, so the first end may not be the last.
         while caught_up.zip(goal).is_none_or(|(caught_up, goal)| caught_up < goal) {
             self.reader.serve();
@@ -51,13 +52,14 @@ impl Table {
                     }
                 }
                 Delivery::CaughtUp(_, end) => caught_up = Some(end),
-                Delivery::Truncated | Delivery::Trouble(_) => {}
+                Delivery::Trouble(cause) => trouble = Some(cause),
+                Delivery::Truncated => {}
             });
             goal = goal.or(caught_up.and_then(|_| self.reader.high_watermark(SOURCE)));
             if pulled > 0 {
                 heard_at = Instant::now();
             } else if heard_at.elapsed() > CALL_TIMEOUT {
-                return Err(Error::Transient(format!("cannot read `{}` to its end", self.topic)));
+                return Err(Error::Transient(trouble.unwrap_or(format!("cannot read `{}` to its end", self.topic))));
             } else {
                 _ = self.woken.recv_timeout(Duration::from_millis(50));
             }

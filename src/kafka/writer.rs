@@ -1,30 +1,23 @@
 //! Transactions: a stage's messages and offsets, committed together.
 
 use std::cell::Cell;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Instant;
 
-use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::message::{DeliveryResult, Message as _};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer, ProducerContext};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 
-use super::client::{CALL_TIMEOUT, Complaints, Settings, transient};
+use super::access::{Acl, Operation, Resource, code};
+use super::client::{CALL_TIMEOUT, Settings, transient};
 use super::native::{self, Outlet};
+use super::producer::{Context, TRANSACTION_TIMEOUT, abort, end, queue, send_offsets, serve, wait};
 use super::{Error, Membership, Result};
 use crate::output::{Destination, Message};
 use crate::repartition::{HOME_HEADER, Routed};
 use crate::stage::{Outcome, Transaction};
-
-/// After a crash, readers of the output wait this long at most for the open transaction to be aborted.
-const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
-
-const POLL_STEP: Duration = Duration::from_micros(500);
-
-/// A flush ends as soon as all is delivered. This is only how soon it notices a failure, or room in the queue.
-const FLUSH_STEP: Duration = Duration::from_millis(2);
 
 /// Where a stage's messages go, and the topics that its offsets are of.
 #[derive(Clone, Debug)]
@@ -37,38 +30,12 @@ pub struct Topics {
     pub sources: Vec<String>,
 }
 
-#[derive(Default)]
-struct Context {
-    complaints: Complaints,
-    /// The first message of the transaction that was refused. The transaction's own error does not name the topic.
-    refused: Mutex<Option<String>>,
-}
-
-impl ClientContext for Context {
-    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.complaints.log(level, facility, message);
-    }
-
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
-    }
-}
-
-impl ProducerContext for Context {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let (Err((error, message)), Ok(mut refused)) = (result, self.refused.lock()) {
-            refused.get_or_insert_with(|| format!("cannot write to `{}`: {error}", message.topic()));
-        }
-    }
-}
-
 pub struct Writer {
     settings: Settings,
+    id: String,
     topics: Topics,
     /// `None` until it is initialised, and after a failure that it cannot get over.
-    producer: Option<BaseProducer<Context>>,
+    producer: Option<Arc<BaseProducer<Context>>>,
     /// How many partitions the client is known to see in the topic of the copies.
     partitions: Cell<usize>,
 }
@@ -78,7 +45,7 @@ impl Writer {
     pub fn new(settings: Settings, id: &str, topics: Topics) -> Self {
         let settings =
             settings.require("transactional.id", id).prefer("transaction.timeout.ms", TRANSACTION_TIMEOUT.as_millis());
-        Self { settings, topics, producer: None, partitions: Cell::new(0) }
+        Self { settings, id: id.into(), topics, producer: None, partitions: Cell::new(0) }
     }
 
     /// Takes over the transactional id if it has not yet. That ends, one way or the other, any transaction that an
@@ -87,7 +54,8 @@ impl Writer {
         if self.producer.is_none() {
             let producer: BaseProducer<Context> = self.settings.create(Context::default())?;
             if let Err(error) = producer.init_transactions(CALL_TIMEOUT) {
-                producer.poll(POLL_STEP);
+                Acl(Operation::Write, Resource::TransactionalId(&self.id)).refused(code(&error)).map_or(Ok(()), Err)?;
+                serve(&producer);
                 let complaint = producer.context().complaints.take().map(|complaint| format!(" ({complaint})"));
                 return Err(Error::Transient(format!(
                     "{}{}",
@@ -95,7 +63,7 @@ impl Writer {
                     complaint.unwrap_or_default()
                 )));
             }
-            self.producer = Some(producer);
+            self.producer = Some(Arc::new(producer));
             self.partitions.set(0);
         }
         Ok(())
@@ -110,30 +78,54 @@ impl Writer {
         let Some(producer) = &self.producer else {
             return Err((Outcome::Aborted, "transactions have not started".into()));
         };
-        let Err(error) = self.send(producer, transaction, membership) else { return Ok(()) };
-        // Aborting is refused if the commit may have gone through, and then only a new producer can find out.
-        let aborted = self.abort(producer);
+        let deadline = Instant::now() + TRANSACTION_TIMEOUT;
+        let sent = self.send(producer, transaction, membership, deadline);
+        let may_have_landed = sent.is_ok();
+        let Err(error) = sent.and_then(|()| end(producer, deadline)) else { return Ok(()) };
+        let aborted = abort(producer) && !may_have_landed;
         let refused = producer.context().refused.lock().ok().and_then(|mut refused| refused.take());
-        let cause = refused.unwrap_or_else(|| format!("cannot commit: {error}"));
-        if aborted {
-            return Err((Outcome::Aborted, cause));
+        let cause = self.forbidden(producer, transaction, &error).or(refused);
+        let cause = cause.unwrap_or_else(|| format!("cannot commit: {error}"));
+        // A request that was not answered may yet arrive, and only a new epoch keeps it out of the next transaction.
+        let was_answered = code(&error).is_some_and(|code| code as i32 > 0);
+        if !(aborted && was_answered) {
+            self.producer = None;
         }
-        self.producer = None;
-        Err((Outcome::Unknown, cause))
+        Err((if aborted { Outcome::Aborted } else { Outcome::Unknown }, cause))
+    }
+
+    /// The ACL that a transaction failed for want of. Its error does not say on which topic.
+    fn forbidden(
+        &self,
+        producer: &BaseProducer<Context>,
+        transaction: &Transaction,
+        error: &KafkaError,
+    ) -> Option<String> {
+        // Sending to a transaction that has already failed is an error of state.
+        let may_be = [RDKafkaErrorCode::TopicAuthorizationFailed, RDKafkaErrorCode::State];
+        code(error).filter(|code| may_be.contains(code))?;
+        let mut written: BTreeSet<&str> =
+            transaction.messages.iter().map(|message| self.record(message).topic).collect();
+        written.extend(transaction.copies.first().map(|_| self.topics.rows.as_str()));
+        let written = written.into_iter().map(|topic| (Operation::Write, topic));
+        let mut needed = written.chain(self.topics.sources.iter().map(|topic| (Operation::Read, topic.as_str())));
+        let (operation, topic) = needed.find(|&(operation, topic)| {
+            match native::describe_topic(producer.client(), topic, CALL_TIMEOUT) {
+                Ok(facts) => facts.forbids(operation),
+                Err(error) => error == RDKafkaErrorCode::TopicAuthorizationFailed,
+            }
+        })?;
+        Some(Acl(operation, Resource::Topic(topic)).to_string())
     }
 
     fn send(
         &self,
-        producer: &BaseProducer<Context>,
+        producer: &Arc<BaseProducer<Context>>,
         transaction: &Transaction,
         membership: &Membership,
+        deadline: Instant,
     ) -> KafkaResult<()> {
-        let deadline = Instant::now() + TRANSACTION_TIMEOUT;
-        let wait = || {
-            native::flush(producer.client(), FLUSH_STEP);
-            producer.poll(Duration::ZERO);
-            if Instant::now() < deadline { Ok(()) } else { Err(KafkaError::Flush(RDKafkaErrorCode::OperationTimedOut)) }
-        };
+        let wait = || wait(producer, deadline);
         producer.begin_transaction()?;
         for message in &transaction.messages {
             queue(|| producer.send(self.record(message)).map_err(|(error, _)| error), wait)?;
@@ -147,16 +139,11 @@ impl Writer {
             entry.set_offset(Offset::Offset(committed.offset))?;
             entry.set_metadata(&committed.metadata);
         }
-        producer.send_offsets_to_transaction(&offsets, &membership.0, TRANSACTION_TIMEOUT)?;
+        send_offsets(producer, offsets, membership, deadline)?;
         while producer.in_flight_count() > 0 {
             wait()?;
         }
-        loop {
-            match producer.commit_transaction(CALL_TIMEOUT) {
-                Err(KafkaError::Transaction(error)) if error.is_retriable() => wait()?,
-                result => return result,
-            }
-        }
+        Ok(())
     }
 
     fn send_copies(
@@ -178,17 +165,6 @@ impl Writer {
         })
     }
 
-    fn abort(&self, producer: &BaseProducer<Context>) -> bool {
-        // The abort waits for the reports of the messages that it purges, and only a poll serves them.
-        std::thread::scope(|scope| {
-            let abort = scope.spawn(|| producer.abort_transaction(CALL_TIMEOUT).is_ok());
-            while !abort.is_finished() {
-                producer.poll(POLL_STEP);
-            }
-            abort.join().unwrap_or(false)
-        })
-    }
-
     fn record<'a>(&'a self, message: &'a Message) -> BaseRecord<'a, [u8], [u8]> {
         let record = match message.to {
             Destination::Rows => BaseRecord::to(&self.topics.rows),
@@ -199,16 +175,5 @@ impl Writer {
         };
         let record = record.key(&message.key[..]);
         if message.value.is_empty() { record } else { record.payload(&message.value[..]) }
-    }
-}
-
-/// Sends, and waits while the client's queue is full.
-#[inline]
-fn queue(send: impl Fn() -> KafkaResult<()>, wait: impl Fn() -> KafkaResult<()>) -> KafkaResult<()> {
-    loop {
-        match send() {
-            Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) => wait()?,
-            result => return result,
-        }
     }
 }

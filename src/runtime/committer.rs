@@ -29,12 +29,17 @@ impl Committer {
         membership: Option<&Membership>,
         shared: &Shared,
     ) -> Result<Outcome, Error> {
-        let Some(membership) = membership else { return Ok(Outcome::Aborted) };
-        let Err((outcome, cause)) = self.writer.commit(transaction, membership) else {
-            self.backoff = BACKOFF_MIN;
-            return Ok(Outcome::Committed);
+        let outcome = match membership.map(|membership| self.writer.commit(transaction, membership)) {
+            Some(Ok(())) => {
+                self.backoff = BACKOFF_MIN;
+                return Ok(Outcome::Committed);
+            }
+            Some(Err((outcome, cause))) => {
+                shared.status.complain(self.part, &cause);
+                outcome
+            }
+            None => Outcome::Aborted,
         };
-        shared.status.complain(self.part, &cause);
         shared.sleep(self.backoff);
         self.backoff = BACKOFF_MAX.min(2 * self.backoff);
         // An unknown outcome must be decided before the stage reads its offsets to find out.

@@ -41,6 +41,8 @@ pub fn run(
     plan.input.topics.truncate(1);
     plan.output.encoding = Encoding::Json;
     let registry = plan.input.registry.as_ref().map(registry::Client::new).transpose()?;
+    // Nothing will be replayed.
+    plan.runtime.snapshot_after = usize::MAX;
     let job = Arc::new(Job::offline(plan, 1));
     let (done, finished) = crossbeam_channel::unbounded();
     let pool = Pool::start(&job, move |task| drop(done.send(task)))?;
@@ -83,7 +85,7 @@ pub fn run(
                     entries.iter().for_each(|entry| tally += entry.tally)
                 }
                 map::Action::Steer(_, Steer::Fetch(_, offset)) => assert_eq!(offset, delivered, "a pipe cannot seek"),
-                map::Action::Report(_) | map::Action::Steer(..) => {}
+                map::Action::Report(_) | map::Action::Steer(..) | map::Action::Rejoin => {}
             }
         }
         merging.write_rows(&mut write)?;

@@ -25,7 +25,7 @@ use crate::time::Seconds;
 pub const GROUP_POLL: Seconds = 0.05;
 
 /// How long a stage that stops waits for its group to let it go.
-pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(1);
+pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Each sender is bounded at its source: by the tasks handed out, the one commit, the one lookup, and the pace of the samples.
 enum Input {
@@ -195,7 +195,8 @@ impl Driver<'_> {
                 }
             }
             self.peers_wanted.store(self.stage.needs_peers(), Ordering::Relaxed);
-            if self.joined && !self.failing && self.stage.is_working(now) {
+            let is_forbidden = self.readers.iter().any(Reader::is_forbidden);
+            if self.joined && !self.failing && !is_forbidden && self.stage.is_working(now) {
                 self.shared.status.clear(Part::Map);
             } else {
                 self.shared.status.wait(Part::Map, "the map stage is waiting for its partitions, a schema or a commit");
@@ -220,7 +221,7 @@ impl Driver<'_> {
         let read = || -> kafka::Result<_> {
             recovery.debts = self.debts.read()?;
             // If a source has passed to another instance meanwhile, these are its successor's debts.
-            let committed = self.group.committed(&recovery.partitions)?;
+            let committed = self.group.committed()?;
             let is_unchanged = |source: &Source| committed.get(source) == recovery.committed.get(source);
             Ok(debtors.iter().all(is_unchanged).then_some(recovery))
         };
@@ -242,6 +243,10 @@ impl Driver<'_> {
                 // If the committer has gone, it has stopped the run and says why.
                 Action::Commit(batch) => drop(self.batches.send((batch, self.group.membership()))),
                 Action::LookUp(ids) => drop(self.lookups.send(ids)),
+                Action::Rejoin => {
+                    tracing::info!("a partition has no owner; asking the group to rebalance");
+                    self.group.rejoin(LEAVE_TIMEOUT)?;
+                }
                 Action::Report(event) => self.shared.telemetry.report(event),
             }
         }

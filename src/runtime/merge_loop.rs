@@ -18,7 +18,7 @@ use crate::time::Seconds;
 
 const TRIM_EVERY: Seconds = 30.0;
 
-/// The merge stage never seeks, and the broker answers a parked fetch as soon as a parcel is committed.
+/// The merge stage seeks only to recover, and the broker answers a parked fetch as soon as a parcel is committed.
 const FETCH_WAIT: Duration = Duration::from_millis(250);
 
 struct Driver<'a> {
@@ -29,6 +29,7 @@ struct Driver<'a> {
     shared: &'a Shared,
     trims: Sender<Vec<(Source, Offset)>>,
     trimmed_at: Seconds,
+    shards: i32,
     joined: bool,
     /// Whether the last transaction failed.
     failing: bool,
@@ -47,7 +48,7 @@ pub fn run(deployment: &Deployment, admin: Admin, shared: &Shared) -> Result<(),
     let (trims, wanted) = crossbeam_channel::bounded(1);
     super::thread("trimmer", move || {
         for error in wanted.iter().filter_map(|offsets| admin.trim(&topic, offsets).err()) {
-            tracing::warn!("{error}; it grows until this works");
+            tracing::warn!("{error}; `{topic}` grows until it can be trimmed");
         }
     })?;
 
@@ -57,9 +58,9 @@ pub fn run(deployment: &Deployment, admin: Admin, shared: &Shared) -> Result<(),
     }
     let group = &deployment.merge_group()?;
     group.join()?;
-    let trimmed_at = clock::now().steady;
+    let (trimmed_at, shards) = (clock::now().steady, deployment.job.shards);
     let mut driver =
-        Driver { stage, group, reader, committer, shared, trims, trimmed_at, joined: false, failing: false };
+        Driver { stage, group, reader, committer, shared, trims, trimmed_at, shards, joined: false, failing: false };
     let mut result = Ok(());
     while result.is_ok() && !shared.is_stopping() && !driver.stage.is_finished() {
         result = driver.turn().map(|busy| {
@@ -103,10 +104,18 @@ impl Driver<'_> {
         {
             self.stage.handle_recovered(&recovery)?;
         }
-        if self.joined && !self.failing && !self.stage.needs_recovery() {
+        if self.joined
+            && self.stage.needs_peers()
+            && let Some(peers) = self.shared.tolerate(Part::Merge, self.group.peers(&[self.shards]))?
+        {
+            self.stage.handle_peers(&peers)?;
+        }
+        if self.joined && !self.failing && !self.reader.is_forbidden() && self.stage.is_working() {
             self.shared.status.clear(Part::Merge);
         } else {
-            self.shared.status.wait(Part::Merge, "the merge stage is waiting for its partitions or for a commit");
+            self.shared
+                .status
+                .wait(Part::Merge, "the merge stage is waiting for its partitions, their replay or a commit");
         }
         Ok(())
     }

@@ -50,7 +50,7 @@ pub fn run(
             tell(Sighting::Ends(asked_at, group.ends(&partitions)?));
             if peers_wanted.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
                 peers_at = asked_at;
-                tell(Sighting::Peers(asked_at, group.committed(&partitions)?));
+                tell(Sighting::Peers(asked_at, group.peers(&partitions)?));
             }
             Ok(())
         };

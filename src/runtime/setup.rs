@@ -23,7 +23,7 @@ const PARTIALS_SETTINGS: [(&str, &str); 5] = [
     ("cleanup.policy", "delete"),
     ("retention.ms", "-1"),
     ("retention.bytes", "-1"),
-    ("segment.bytes", "67108864"),
+    ("segment.bytes", "16777216"),
     ("max.message.bytes", "2097152"),
 ];
 
@@ -31,8 +31,8 @@ const PARTIALS_SETTINGS: [(&str, &str); 5] = [
 const DEBTS_SETTINGS: [(&str, &str); 4] = [
     ("cleanup.policy", "compact"),
     ("segment.bytes", "4194304"),
-    ("segment.ms", "3600000"),
-    ("delete.retention.ms", "600000"),
+    ("segment.ms", "120000"),
+    ("delete.retention.ms", "120000"),
 ];
 
 pub struct Deployment {
@@ -54,7 +54,7 @@ pub fn input_partitions(plan: &Plan, admin: &Admin) -> kafka::Result<Vec<i32>> {
 
 /// Waits for the cluster and the input. `None` if the run stops first.
 pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result<Option<Deployment>, Error> {
-    let instance = Instance::claim(&plan)?;
+    let instance = Instance::claim(&plan);
     let settings = Settings::new(&plan.kafka);
     let input = Arc::new(Group::new(settings.clone(), &plan.name, &instance.name, plan.input.topics.clone())?);
     let prepare = || {
@@ -67,6 +67,7 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
     let Some((drain, shards, target, topic_id)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
     let Some(schema_ids) = shared.insist(Part::Registry, || register_schemas(&plan))? else { return Ok(None) };
     shared.status.clear(Part::Registry);
+    warn_of_replication(&plan, admin);
     let limit = |topic| admin.message_limit(topic).map_or(MESSAGE_BYTES, |limit| limit.min(MESSAGE_BYTES));
     let dead_letter_bytes = limit(&plan.output.dead_letters);
     let batch_bytes = dead_letter_bytes.min(limit(&plan.output.topic)).min(limit(&plan.output.ledger));
@@ -82,6 +83,17 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
         job.plan.name
     );
     Ok(Some(Deployment { job, drain, settings, input, instance, batch_bytes }))
+}
+
+fn warn_of_replication(plan: &Plan, admin: &Admin) {
+    let (topic, input) =
+        (plan.epoch_topic(), plan.input.topics.iter().filter_map(|topic| admin.replication(topic)).max());
+    if let Some((own, input)) = admin.replication(&topic).zip(input).filter(|(own, input)| own < input) {
+        tracing::warn!(
+            "`{topic}` has a replication factor of {own} where the input has {input}, so the job survives less than its \
+             input does; raise it, and the cluster's `default.replication.factor`"
+        );
+    }
 }
 
 fn register_schemas(plan: &Plan) -> kafka::Result<SchemaIds> {
@@ -117,11 +129,11 @@ fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Re
     match wanted {
         _ if shards > 1 && plan.aggregation().top.is_some() => Err(kafka::Error::Fatal(format!(
             "`aggregate.top` needs one merge partition, but their number is fixed for the job's life and `{name}` has \
-             {shards}. Give the job another `name`"
+             {shards}. Run `dslash reset`, or give the job another `name`"
         ))),
         Some(wanted) if wanted != shards => Err(kafka::Error::Fatal(format!(
             "`runtime.merge_partitions` is {wanted}, but it is fixed for the job's life and `{name}` has {shards}. \
-             Set it to {shards}, or give the job another `name`"
+             Set it to {shards}, or start afresh with `dslash reset`"
         ))),
         _ => Ok(shards),
     }

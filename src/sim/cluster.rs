@@ -27,6 +27,11 @@ impl Log {
         self.records.push(Line { offset: self.offsets.end, timestamp, value, dropped: 0 });
         self.offsets.end += 1;
     }
+
+    /// The timestamp of the last record before `offset`.
+    pub fn time_before(&self, offset: Offset) -> Option<Millis> {
+        self.records[..self.records.partition_point(|record| record.offset < offset)].last().map(|last| last.timestamp)
+    }
 }
 
 /// Topics of one size, and the offsets of the one group that reads them.
@@ -51,7 +56,7 @@ impl Topics {
         (0..).map(|index| Source { topic: index / self.size, partition: (index % self.size) as i32 }).zip(&self.logs)
     }
 
-    fn log(&self, source: Source) -> &Log {
+    pub fn log(&self, source: Source) -> &Log {
         &self.logs[source.topic * self.size + source.partition as usize]
     }
 
@@ -161,6 +166,10 @@ impl Client {
             Steer::Fetch(source, offset) => self.0.insert(source, (offset, answered_at)),
             Steer::Pause(source) | Steer::Release(source) => self.0.remove(&source),
         };
+    }
+
+    pub fn position(&self, source: Source) -> Option<Offset> {
+        self.0.get(&source).map(|&(position, _)| position)
     }
 
     /// Up to `limit` records of each partition.

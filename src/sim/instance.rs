@@ -60,6 +60,10 @@ impl World {
     fn vary(&mut self, mean: Seconds) -> Seconds {
         mean * self.random.random_range(0.5..1.5)
     }
+
+    fn answers(&self) -> bool {
+        self.now.steady >= self.cut_off_until
+    }
 }
 
 impl Link {
@@ -69,13 +73,16 @@ impl Link {
         before.into_iter().filter(|source| lost || !self.owned.contains(source)).collect()
     }
 
-    fn send(&mut self, world: &mut World, generation: u64, transaction: Transaction) {
+    fn send(&mut self, world: &mut World, job: &Job, stage: Stage, generation: u64, mut transaction: Transaction) {
+        if let Some(saboteur) = &mut world.saboteur {
+            saboteur.spoil(job, stage, &mut transaction, &self.client, &world.cluster.input);
+        }
         let arrives_at = world.now.steady + world.vary(world.physics.commit);
         self.sent = Some(Sent { transaction, generation, arrives_at });
     }
 
     fn outcome(&mut self, world: &mut World, stage: Stage) -> Option<Outcome> {
-        let sent = self.sent.take_if(|sent| sent.arrives_at <= world.now.steady)?;
+        let sent = self.sent.take_if(|sent| sent.arrives_at <= world.now.steady && world.answers())?;
         let fails = world.random.random_bool(world.physics.commit_failures);
         let tried = !fails || world.random.random_bool(0.5);
         let landed = tried && world.cluster.commit(world.now.wall, stage, sent.generation, sent.transaction);
@@ -119,8 +126,11 @@ impl Instance {
         world.cluster.leave(self.id);
     }
 
-    pub(super) fn freeze(&mut self, world: &mut World, time: Seconds) {
-        self.frozen_until = world.now.steady + time;
+    pub(super) fn stall(&mut self, until: Seconds) {
+        self.frozen_until = until;
+    }
+
+    pub(super) fn expel(&self, world: &mut World) {
         world.cluster.leave(self.id);
     }
 
@@ -129,7 +139,7 @@ impl Instance {
             return Ok(());
         }
         // News of a rebalance takes a while, and the instance goes on under its old generation until then.
-        if self.generation != world.cluster.generation && world.random.random_bool(0.02) {
+        if self.generation != world.cluster.generation && world.answers() && world.random.random_bool(0.02) {
             self.follow_group(world);
         }
         self.step_map(world)?;
@@ -153,12 +163,12 @@ impl Instance {
         if let Some(outcome) = self.input.outcome(world, Stage::Map) {
             self.map.handle_outcome(now, outcome);
         }
-        if self.map.needs_recovery() {
+        if self.map.needs_recovery() && world.answers() {
             let recovery = world.cluster.input.recovery();
             let debts = if self.map.debtors(&recovery)?.is_empty() { [].into() } else { world.cluster.debts.clone() };
             self.map.handle_recovered(now, &Recovery { debts, ..recovery })?;
         }
-        if now.steady - self.sampled_at >= self.job.plan.overload.sample_interval().as_secs_f64() {
+        if world.answers() && now.steady - self.sampled_at >= self.job.plan.overload.sample_interval().as_secs_f64() {
             self.sampled_at = now.steady;
             for (source, log) in world.cluster.input.sources() {
                 self.map.handle_end(now.steady, source, log.offsets.end, false);
@@ -171,7 +181,7 @@ impl Instance {
         self.step_workers(world);
         self.act(world);
         for lane in [Lane::Live, Lane::Backfill] {
-            if !self.map.is_hungry(lane) {
+            if !self.map.is_hungry(lane) || !world.answers() {
                 continue;
             }
             let limit = world.random.random_range(1..400);
@@ -226,8 +236,10 @@ impl Instance {
                 map::Action::Map(task) => _ = self.placement.place(now.steady, task),
                 map::Action::Reduce(task) => self.reduced.push(task.run()),
                 map::Action::Commit(batch) => {
-                    self.input.send(world, self.generation, batch.into_transaction(&self.job, now.wall))
+                    let transaction = batch.into_transaction(&self.job, now.wall);
+                    self.input.send(world, &self.job, Stage::Map, self.generation, transaction)
                 }
+                map::Action::Rejoin => world.cluster.leave(self.id),
                 map::Action::LookUp(ids) => self.asked = Some(ids),
                 map::Action::Report(event) => world.reports.note(&event),
             }
@@ -236,6 +248,9 @@ impl Instance {
 
     fn step_merge(&mut self, world: &mut World) -> Result<(), Fault> {
         let now = world.now;
+        if !world.answers() {
+            return Ok(());
+        }
         if let Some(outcome) = self.partials.outcome(world, Stage::Merge) {
             self.merge.handle_outcome(now, outcome);
         }
@@ -246,7 +261,9 @@ impl Instance {
         while let Some(action) = self.merge.poll_action() {
             match action {
                 merge::Action::Steer(steer) => self.partials.client.steer(steer, now.steady),
-                merge::Action::Commit(transaction) => self.partials.send(world, self.generation, transaction),
+                merge::Action::Commit(transaction) => {
+                    self.partials.send(world, &self.job, Stage::Merge, self.generation, transaction)
+                }
                 merge::Action::Report(event) => world.reports.note(&event),
             }
         }

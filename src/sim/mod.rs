@@ -1,6 +1,7 @@
 //! The real stages under virtual time, on a model of Kafka. A seed decides every delay and every fault.
 
 mod cluster;
+mod flaw;
 mod instance;
 
 use std::sync::Arc;
@@ -16,6 +17,8 @@ use crate::plan::{Job, Plan};
 use crate::time::{Millis, Now, Seconds};
 use cluster::Cluster;
 pub use cluster::Copied;
+pub use flaw::Flaw;
+use flaw::Saboteur;
 use instance::Instance;
 
 /// Where the wall clock starts: 2024-03-01.
@@ -67,6 +70,9 @@ struct World {
     registry: Option<String>,
     random: Xoshiro256PlusPlus,
     reports: Reports,
+    /// No instance reaches the cluster before this.
+    cut_off_until: Seconds,
+    saboteur: Option<Saboteur>,
 }
 
 pub struct Sim {
@@ -83,7 +89,8 @@ impl Sim {
         let cluster = Cluster::new(plan.input.topics.len(), partitions, shards as usize);
         let job = Arc::new(Job::offline(plan, shards));
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
-        let world = World { now, physics, cluster, registry: None, random, reports: Reports::default() };
+        let (registry, reports, cut_off_until, saboteur) = Default::default();
+        let world = World { now, physics, cluster, registry, random, reports, cut_off_until, saboteur };
         Self { job, world, instances: Vec::new(), started: 0 }
     }
 
@@ -150,7 +157,31 @@ impl Sim {
 
     /// Stops an instance past its session timeout. It wakes believing that it still owns its partitions.
     pub fn freeze(&mut self, index: usize, time: Seconds) {
-        self.instances[index].freeze(&mut self.world, time);
+        self.stall(index, time);
+        self.instances[index].expel(&mut self.world);
+    }
+
+    /// Stops an instance for less than its session timeout.
+    pub fn stall(&mut self, index: usize, time: Seconds) {
+        self.instances[index].stall(self.world.now.steady + time);
+    }
+
+    /// The instances run on for this long, but get no answer from the cluster.
+    pub fn cut_off(&mut self, time: Seconds) {
+        self.world.cut_off_until = self.world.now.steady + time;
+    }
+
+    /// From now on, the instances behave as if they broke this rule.
+    pub fn break_rule(&mut self, flaw: Flaw) {
+        self.world.saboteur = Some(Saboteur::new(flaw));
+    }
+
+    /// The bytes of parcels that new owners of the merge partitions would have to read.
+    pub fn replay_bytes(&self) -> usize {
+        let kept = |log: &cluster::Log| {
+            log.records[log.offsets.start as usize..].iter().map(|it| it.value.len()).sum::<usize>()
+        };
+        self.world.cluster.partials.logs.iter().map(kept).sum()
     }
 
     /// Every record ever produced to a partition.

@@ -1,13 +1,21 @@
 //! Splits what one merge partition is to be told into parcels that fit a Kafka message.
 
+use crate::aggregate::State;
 use crate::output::{Destination, Message};
-use crate::parcel::Parcel;
+use crate::parcel::{Parcel, Row};
 
 /// A parcel is split at this size, well under Kafka's default limit. A larger item has one to itself.
 const PARCEL_BYTES: usize = 512 << 10;
 
 /// The most that an item takes in a parcel, its key and cells aside.
 const ITEM_BYTES: usize = 24;
+
+/// The most that a range of offsets and its times take in a parcel.
+pub const RANGE_BYTES: usize = 64;
+
+pub fn row(key: &[u8], state: &State) -> Row {
+    Row { key: String::from_utf8_lossy(key).into_owned(), seen: state.seen as i64, cells: state.encode_cells() }
+}
 
 #[derive(Debug)]
 pub struct Packer<'a> {

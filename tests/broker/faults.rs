@@ -1,16 +1,14 @@
-//! Exactly once, while processes die and the input changes under them.
+//! Exactly once, while instances and brokers die.
 
 use std::time::Duration;
 
-use futures_executor::block_on;
-use rdkafka::admin::AdminOptions;
-use rdkafka::{Offset, TopicPartitionList};
 use rustix::process::Signal;
 
 use crate::support::audit::audit;
-use crate::support::broker::{self};
-use crate::support::job::{self, Job};
-use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, steady, topic, wait_for_work};
+use crate::support::broker::{self, wait_for};
+use crate::support::cluster::Cluster;
+use crate::support::job::{self, Job, Process};
+use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, send, steady, topic, wait_for_work};
 
 /// Closes every window so far with a later record in each partition, and checks all that the job has written.
 fn finish(job: &Job, topic: &str) {
@@ -58,30 +56,39 @@ fn instances_share_the_work_and_one_that_was_frozen_changes_nothing() {
 }
 
 #[test]
-fn input_that_retention_deleted_is_lost_in_the_ledger_and_its_windows_are_inexact() {
-    let topic = topic(2);
-    let job = Job::new(&topic, BY_SEVERITY);
-    produce(&topic, steady(2, 0..2));
-    job.drain();
-    produce(&topic, steady(2, 2..6));
-    let input = job::input(&topic);
-    let mut deleted = TopicPartitionList::new();
-    deleted.add_partition_offset(&topic, 1, Offset::Offset(175)).unwrap();
-    block_on(broker::admin().delete_records(&deleted, &AdminOptions::new())).unwrap();
-    let summary = audit(RULES, &input, &job.drain());
-    // The windows from the promise at 1.99 s to the next record at 3.51 s, with three keys each.
-    assert_eq!((summary.lost, summary.inexact_rows), (75, 9));
+fn a_broker_that_dies_closes_no_window_holds_up_no_stop_and_loses_nothing() {
+    let mut cluster = Cluster::start::<1>("", &[]);
+    let topic = topic(4);
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}window.idle_after = '4s'"));
+    let (staying, leaving) = (job.start().ready(), job.start().ready());
+    let writing = broker::config().set("enable.idempotence", "true").create().unwrap();
+    let start = broker::now() / 1_000 - MARCH / 1_000 - 60;
+    send(&writing, &topic, steady(4, start..start + 5).take(450));
+    cluster.kill(0);
+    wait_for("the alarm", || (staying.get("/readyz").0 == 503).then_some(()));
+    leaving.stop();
+    cluster.revive(0);
+    // These would be late, had the silence been taken for idleness.
+    send(&writing, &topic, steady(4, start..start + 6).skip(450));
+    wait_for("the records", || (job.counted() == 600).then_some(()));
+    staying.stop();
+    finish(&job, &topic);
 }
 
 #[test]
-fn an_added_partition_is_read_and_cannot_reopen_a_window() {
-    let topic = topic(1);
-    let job = Job::new(&topic, BY_SEVERITY);
-    produce(&topic, steady(1, 0..3));
-    job.drain();
-    broker::add_partitions(&topic, 2);
-    produce(&topic, [(1, record(MARCH)), (1, record(MARCH + 2_500))]);
-    let rules = crate::Rules { idles: true, ..RULES };
-    let summary = audit(rules, &job::input(&topic), &job.drain());
-    assert_eq!((summary.counted, summary.late), (301, 1));
+fn instances_that_drain_together_all_end_and_write_a_large_window_in_pages() {
+    let topic = topic(6);
+    let limits = "runtime.merge_partitions = 1\nruntime.transaction_rows = 100\nruntime.snapshot_after = '1KiB'";
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}{limits}"));
+    for (times, open_rows) in [(0..1_500, 500), (1_500..2_600, 600)] {
+        produce(
+            &topic,
+            times.map(|time| {
+                (time as i32 % 6, format!(r#"{{"severity":{},"ts":{}}}"#, time % 700, MARCH + time).into_bytes())
+            }),
+        );
+        let drains = [(); 3].map(|()| Process::start(&mut job.command(&["run", "--drain"])));
+        drains.into_iter().for_each(|mut drain| drain.succeed());
+        assert_eq!(audit(RULES, &job::input(&topic), &job.output()).open_rows, open_rows);
+    }
 }

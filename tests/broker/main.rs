@@ -5,10 +5,13 @@ pub mod support;
 
 mod analyze;
 mod faults;
+mod input;
 mod overload;
 mod registry;
 mod repartition;
+mod reset;
 mod results;
+mod security;
 mod shared_data;
 mod startup;
 

@@ -1,6 +1,9 @@
 //! Break things, stop breaking them, then demand the answer of a recount.
 
+use std::panic::catch_unwind;
+
 use dslash::output::Destination;
+use dslash::sim::Flaw;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -8,64 +11,106 @@ use rand::{RngExt, SeedableRng};
 use crate::audit::{Rules, Summary};
 use crate::story::{Story, TARGET, TUMBLING, seeds};
 
-/// The seed picks the job, the load and the faults.
-fn troubled(seed: u64, overload: &str) -> Summary {
-    let sheds = !overload.is_empty();
-    println!("seed {seed}");
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-    let (every, lateness) = (*[200, 500, 1_000].choose(&mut random).unwrap(), random.random_range(0..600));
+/// What a job does about a burst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    FallsBehind,
+    Backfills,
+    GivesUp,
+}
+
+fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
+    let mut pick = |options: &[&'static str]| *options.choose(random).unwrap();
+    let kind = [Kind::FallsBehind, Kind::Backfills, Kind::GivesUp][seed as usize % 3];
+    let overload = match kind {
+        Kind::FallsBehind => String::new(),
+        Kind::Backfills => {
+            format!("{TARGET}\ncontrol = '{}'", pick(&["deadline", "deadline", "deadline", "psd", "ps"]))
+        }
+        Kind::GivesUp => format!("{TARGET}\n{}", pick(&["backfill = false", "max_debt = '1s'", "max_debt = '0s'"])),
+    };
+    let more = format!(
+        "runtime.snapshot_after = '{}'\nruntime.transaction_rows = {}\nruntime.merge_partitions = {}\n{overload}",
+        pick(&["1KiB", "4KiB", "8MiB"]),
+        pick(&["2", "10", "100000"]),
+        pick(&["1", "2", "3"]),
+    );
+    let (every, lateness) = (*[200, 500, 1_000, 4_000].choose(random).unwrap(), random.random_range(0..600));
     let rules = Rules { key: "k", size: every * random.random_range(1..4), every, lateness, idles: random.random() };
-    let (partitions, workers) = (random.random_range(1..6), random.random_range(1..5));
-    let mut story = Story::new(seed, rules, partitions, workers, overload);
+    let mut story = Story::new(seed, rules, random.random_range(1..6), random.random_range(1..5), &more);
     // `unread` bounds only what is within `lateness` of its neighbours.
-    story.disorder = if sheds { lateness } else { lateness + random.random_range(0..500) };
+    story.disorder = lateness + if kind == Kind::FallsBehind { random.random_range(0..500) } else { 0 };
+    story.keys = *[0, 0, 12].choose(random).unwrap();
     story.sim.physics().commit_failures = random.random_range(0.0..0.1);
+    (kind, story)
+}
+
+/// The seed picks the job, the load and the faults. It panics unless the outcome is right.
+fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary) {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let (kind, mut story) = job(seed, &mut random);
+    flaw.into_iter().for_each(|flaw| story.sim.break_rule(flaw));
+    let sheds = kind != Kind::FallsBehind;
     for _ in 0..12 {
         let load = *[0.0, 0.05, 0.3, if sheds { 4.0 } else { 0.8 }].choose(&mut random).unwrap();
+        let mut partition = 0;
         for _ in 0..4 {
             story.run(load, random.random_range(0.01..0.6)).mischief();
+            partition = random.random_range(..story.sim.partitions());
+            if !sheds {
+                story.produce(partition, story.sim.now().wall - random.random_range(0..4_000));
+            }
         }
         // What retention deletes before a job's first commit was never the job's to lose.
-        let partition = random.random_range(..partitions);
         let begun = || story.written(Destination::Ledger).any(|(_, row)| row["partition"] == partition);
         if sheds && seed % 2 == 1 && random.random_bool(0.1) && begun() {
             story.sim.expire(partition);
         }
     }
-    story.finish()
+    let summary = story.finish();
+    let Summary { shed, lost, backfilled, expired, inexact_rows, open_rows, .. } = summary;
+    let is_right = match kind {
+        Kind::FallsBehind => shed + lost == 0 && inexact_rows == 0,
+        Kind::Backfills => backfilled + expired == shed && (inexact_rows == 0 || expired + lost > 0),
+        Kind::GivesUp => true,
+    };
+    assert!(is_right && open_rows == 0, "{kind:?}: {summary:?}");
+    (kind, summary)
 }
 
 #[test]
-fn crashes_and_rebalances_lose_and_double_nothing() {
-    let summaries: Vec<_> = seeds().map(|seed| troubled(seed, "")).collect();
-    assert!(
-        summaries
-            .iter()
-            .all(|summary| summary.shed + summary.lost == 0 && summary.inexact_rows + summary.open_rows == 0)
-    );
-    assert!(summaries.iter().any(|summary| summary.counted > 0 && summary.late > 0 && summary.rejected > 0));
+fn every_seed_ends_equal_to_a_recount() {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let run = |first| {
+        Vec::from_iter(
+            seeds().skip(first).step_by(threads).map(|seed| catch_unwind(|| troubled(seed, None)).or(Err(seed))),
+        )
+    };
+    let results: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..threads).map(|first| scope.spawn(move || run(first))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    let failed: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
+    assert!(failed.is_empty(), "these seeds fail: {failed:?}");
+
+    // A single seed, replayed, need not come to everything.
+    let reached = |kind, what: fn(&Summary) -> bool| {
+        results.len() < 100 || results.iter().flatten().any(|(of, summary)| *of == kind && what(summary))
+    };
+    assert!(reached(Kind::FallsBehind, |it| it.counted > 0 && it.late > 0 && it.rejected > 0));
+    assert!(reached(Kind::Backfills, |it| it.estimates > 0 && it.inexact_rows == 0));
+    assert!(reached(Kind::Backfills, |it| it.expired > 0 && it.lost > 0 && it.inexact_rows > 0));
+    assert!(reached(Kind::GivesUp, |it| it.shed > it.backfilled + it.expired));
+    assert!(reached(Kind::GivesUp, |it| it.expired > 0 && it.backfilled > 0));
 }
 
 #[test]
-fn crashes_in_bursts_and_in_backfill_leave_every_row_exact_unless_retention_came_first() {
-    let control = |seed| ["deadline", "deadline", "deadline", "psd", "ps"][seed as usize % 5];
-    let run = |seed| troubled(seed, &format!("{TARGET}\ncontrol = '{}'", control(seed)));
-    let summaries: Vec<_> = seeds().map(run).collect();
-    for summary in &summaries {
-        assert_eq!((summary.backfilled + summary.expired, summary.open_rows), (summary.shed, 0), "{summary:?}");
-        assert!(summary.inexact_rows == 0 || summary.expired + summary.lost > 0, "{summary:?}");
+fn each_broken_rule_is_caught_by_a_seed_that_passes_without_it() {
+    for flaw in Flaw::ALL {
+        let seed = (0..180).step_by(3).find(|&seed| catch_unwind(|| troubled(seed, Some(flaw))).is_err());
+        println!("{flaw:?} is caught by seed {seed:?}");
+        troubled(seed.unwrap_or_else(|| panic!("no seed catches {flaw:?}")), None);
     }
-    assert!(summaries.iter().any(|summary| summary.estimates > 0 && summary.inexact_rows == 0));
-    assert!(summaries.iter().any(|summary| summary.expired > 0 && summary.lost > 0 && summary.inexact_rows > 0));
-}
-
-#[test]
-fn crashes_while_shed_input_is_given_up_account_for_every_offset() {
-    let giving_up = |seed| ["backfill = false", "max_debt = '1s'", "max_debt = '0s'"][seed as usize % 3];
-    let summaries: Vec<_> = seeds().map(|seed| troubled(seed, &format!("{TARGET}\n{}", giving_up(seed)))).collect();
-    assert!(summaries.iter().all(|summary| summary.open_rows == 0));
-    assert!(summaries.iter().any(|summary| summary.shed > summary.backfilled + summary.expired));
-    assert!(summaries.iter().any(|summary| summary.expired > 0 && summary.backfilled > 0));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod audit;
 mod backfill;
 mod control;
 mod faults;
+mod recovery;
 mod repartition;
 mod story;
 mod values;

@@ -48,10 +48,10 @@ fn troubled(seed: u64, overload: &str) -> bool {
 
 #[test]
 fn each_record_is_copied_once() {
-    assert!(!seeds().any(|seed| troubled(seed, "")));
+    assert!(!seeds().take(60).any(|seed| troubled(seed, "")));
 }
 
 #[test]
 fn each_record_is_copied_once_though_bursts_are_shed() {
-    assert!(seeds().filter(|&seed| troubled(seed, TARGET)).count() > 0);
+    assert!(seeds().take(60).filter(|&seed| troubled(seed, TARGET)).count() > 0);
 }

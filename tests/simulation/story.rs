@@ -22,7 +22,7 @@ pub const CAPACITY: f64 = 2_000.0;
 pub const TUMBLING: Rules = Rules { key: "k", size: 1_000, every: 1_000, lateness: 0, idles: false };
 
 pub fn seeds() -> std::ops::Range<u64> {
-    let text = std::env::var("DSLASH_SEEDS").unwrap_or("0..60".into());
+    let text = std::env::var("DSLASH_SEEDS").unwrap_or("0..180".into());
     let (from, to) = text.split_once("..").expect("DSLASH_SEEDS is from..to");
     from.parse().unwrap()..to.parse().unwrap()
 }
@@ -40,6 +40,8 @@ pub struct Story {
     pub weights: Vec<f64>,
     /// How far ahead the producer's clock is.
     pub skew: i64,
+    /// How many keys there are, evenly used. With 0, there are five, and skewed.
+    pub keys: u32,
     owed: f64,
 }
 
@@ -51,7 +53,8 @@ impl Story {
             "input.time.field = 'ts'
              window = {{ size = '{size}ms', every = '{every}ms', lateness = '{lateness}ms', idle_after = '{}' }}
              aggregate = {{ group_by = ['k'], grouping = '{grouping}' }}
-             runtime = {{ workers = {workers}, memory = '16MiB' }}
+             runtime.workers = {workers}
+             runtime.memory = '16MiB'
              {more}",
             if idles { "500ms" } else { "off" },
         );
@@ -71,12 +74,16 @@ impl Story {
             busy: partitions,
             weights: vec![1.0; partitions],
             skew: 0,
+            keys: 0,
             owed: 0.0,
         }
     }
 
     pub fn produce(&mut self, partition: usize, time: i64) {
-        let key = self.random.random_range(1..30_u32).ilog2();
+        let key = match self.keys {
+            0 => self.random.random_range(1..30_u32).ilog2(),
+            keys => self.random.random_range(..keys),
+        };
         self.sim.produce(partition, format!(r#"{{"k":{key},"ts":{time}}}"#).into_bytes());
     }
 
@@ -99,7 +106,7 @@ impl Story {
     pub fn mischief(&mut self) {
         let (instances, partition) = (self.sim.instances(), self.random.random_range(..self.partitions));
         let victim = self.random.random_range(..instances.max(1));
-        match self.random.random_range(0..14) {
+        match self.random.random_range(0..15) {
             0..3 if instances > 0 => self.sim.crash(victim),
             3 if instances > 0 => self.sim.freeze(victim, self.random.random_range(0.1..3.0)),
             0..7 if instances < 3 => self.sim.start_instance(),
@@ -107,6 +114,8 @@ impl Story {
             8 => self.sim.produce(partition, b"{\"cut".to_vec()),
             9 => self.sim.produce(partition, Vec::new()),
             10 => self.busy = partition + 1,
+            11 if instances > 0 => self.sim.stall(victim, self.random.random_range(0.1..2.0)),
+            12 => self.sim.cut_off(self.random.random_range(0.1..3.0)),
             _ => {}
         }
     }
@@ -125,12 +134,15 @@ impl Story {
     pub fn finish(&mut self) -> Summary {
         self.settle();
         let input = self.input();
-        self.run(0.0, 8.0);
+        self.run(0.0, 8.0 + self.rules.size as f64 / 1e3);
         let mut output = self.output();
         if !self.rules.idles {
             (0..self.partitions).for_each(|partition| self.produce(partition, self.sim.now().wall + self.rules.size));
-            output.rows = self.run(0.0, 3.0).output().rows;
+            self.run(0.0, 3.0);
         }
+        // A job that writes a few rows at a time may have many left.
+        while self.sim.output().len() < self.run(0.0, 1.0).sim.output().len() {}
+        output.rows = self.output().rows;
         assert_eq!(self.sim.reports().missed, 0);
         audit::audit(self.rules, &input, &output)
     }

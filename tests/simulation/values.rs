@@ -16,8 +16,10 @@ const VALUES: &str = "values = { n = 'count()', big = 'count(v) where v > 500', 
 
 fn story(seed: u64, aggregate: &str, more: &str) -> Story {
     let grouping = Grouping::NAMES[seed as usize % Grouping::NAMES.len()].0;
+    let (snapshot_after, rows) = if seed >= 3 { ("1KiB", 4) } else { ("8MiB", 100_000) };
     let text = format!(
         "input.time.field = 'ts'\nwindow = {{ size = '2s', every = '1s', idle_after = 'off' }}
+         runtime = {{ snapshot_after = '{snapshot_after}', transaction_rows = {rows} }}
          [aggregate]\ngroup_by = ['k']\ngrouping = '{grouping}'\n{VALUES}\n{aggregate}\n{more}"
     );
     Story::of(config::parse(&text, Purpose::Local, &Isolated).unwrap(), seed, TUMBLING, 3)

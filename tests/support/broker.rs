@@ -1,9 +1,11 @@
 //! A real Kafka, and plain rdkafka clients that use it as a user's programs would.
 
+use std::cell::Cell;
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
@@ -17,7 +19,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/kafka.sh");
+pub(super) const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/kafka.sh");
 
 /// The script stops the broker when its standard input closes, which it does however this process ends.
 static BROKER: LazyLock<(String, Option<Child>)> = LazyLock::new(|| {
@@ -35,8 +37,17 @@ static BROKER: LazyLock<(String, Option<Child>)> = LazyLock::new(|| {
     (address.expect("Kafka did not start: it needs Java 17 and Maven, or set DSLASH_TEST_BROKERS"), Some(script))
 });
 
+thread_local! {
+    static OWN_BROKERS: Cell<Option<&'static str>> = const { Cell::new(None) };
+}
+
 pub fn brokers() -> &'static str {
-    &BROKER.0
+    OWN_BROKERS.get().unwrap_or_else(|| &BROKER.0)
+}
+
+/// From now on, this thread uses these brokers in place of the shared one.
+pub(super) fn switch_to(brokers: String) {
+    OWN_BROKERS.set(Some(brokers.leak()));
 }
 
 /// One of Kafka's own Java tools.
@@ -54,19 +65,26 @@ pub fn now() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }
 
-/// A name that no earlier run has left on the broker.
+/// A name that no other test, and no earlier run, has put on the broker.
 pub fn unique(name: &str) -> String {
-    format!("{name}-{:x}", jiff::Timestamp::now().as_microsecond())
+    // Tests that waited for the broker together go on in the same microsecond.
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("{name}-{:x}-{}", jiff::Timestamp::now().as_microsecond(), COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    wait_long_for(what, PATIENCE, check)
+}
+
+#[track_caller]
+pub fn wait_long_for<T>(what: &str, patience: Duration, mut check: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(value) = check() {
             return value;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(started.elapsed() < patience, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(50));
     }
 }

@@ -91,6 +91,11 @@ impl Job {
         rows
     }
 
+    /// What the ledger has counted so far.
+    pub fn counted(&self) -> i64 {
+        self.read("-ledger").iter().filter_map(|row| row["counted"].as_i64()).sum()
+    }
+
     pub fn output(&self) -> Output {
         Output { rows: self.read(""), ledger: self.read("-ledger"), dead_letters: self.read("-dead") }
     }
@@ -119,6 +124,10 @@ impl Process {
 
     pub fn status(&mut self) -> Option<i32> {
         wait_for("the process to end", || self.child.try_wait().unwrap()).code()
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub fn succeed(&mut self) {
@@ -153,8 +162,16 @@ impl Process {
     }
 
     pub fn resident_mib(&self) -> f64 {
+        self.memory("VmRSS:")
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
+        status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
     pub fn counted(&self) -> f64 {

@@ -1,19 +1,23 @@
 #!/usr/bin/env bash
 # A single-node Apache Kafka on loopback, from Maven Central's jars. It needs Java 17 or later, and Maven.
 #
-#   kafka.sh [PORT [CONTROLLER_PORT]]
+#   kafka.sh [PORT [CONTROLLER_PORT [FORMAT_ARGUMENT...]]]
 #   kafka.sh tool CLASS [ARGUMENT...]    runs one of Kafka's tools instead, such as TopicCommand
 #
 # It prints the broker's address once it listens. When its standard input closes, or on Ctrl-C, it stops the broker
-# and deletes the data, so a test run that is killed leaves nothing behind.
+# and deletes the data, so a test run that is killed leaves nothing behind. If KAFKA_DIR names a folder, the data is
+# kept there instead, and the settings in its own.properties override those below.
 set -euo pipefail
 
 version=${KAFKA_VERSION:-4.4.0}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kafka-$version
 jvm=(java -cp "$cache/libs/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
 
+# Several brokers may start at once, and only one may download.
+mkdir -p "$cache"
+exec 9>"$cache/.lock"
+! command -v flock >/dev/null || flock 9
 if [ ! -f "$cache/libs/.complete" ]; then
-  mkdir -p "$cache"
   cat >"$cache/pom.xml" <<POM
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
@@ -28,6 +32,7 @@ POM
   mvn -q -B -f "$cache/pom.xml" dependency:copy-dependencies -DoutputDirectory="$cache/libs" >&2 </dev/null
   touch "$cache/libs/.complete"
 fi
+exec 9>&-
 
 if [ "${1:-}" = tool ]; then
   exec "${jvm[@]}" "org.apache.kafka.tools.$2" "${@:3}"
@@ -41,9 +46,9 @@ if listening; then
   exit 1
 fi
 
-dir=$(mktemp -d)
+dir=${KAFKA_DIR:-$(mktemp -d)}
 broker=
-trap '[ -z "$broker" ] || { kill -9 "$broker"; wait "$broker"; } 2>/dev/null || true; rm -rf "$dir"' EXIT
+trap '[ -z "$broker" ] || { kill -9 "$broker"; wait "$broker"; } 2>/dev/null || true; [ -n "${KAFKA_DIR:-}" ] || rm -rf "$dir"' EXIT
 
 cat >"$dir/server.properties" <<CONF
 process.roles=broker,controller
@@ -62,9 +67,13 @@ share.coordinator.state.topic.replication.factor=1
 share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
+log.cleaner.backoff.ms=1000
 CONF
+[ -z "${KAFKA_DIR:-}" ] || cat "$dir/own.properties" >>"$dir/server.properties"
 
-"${jvm[@]}" kafka.tools.StorageTool format -t bG9jYWwta2Fma2EtMDAwMQ -c "$dir/server.properties" >/dev/null </dev/null
+if [ ! -d "$dir/data" ]; then
+  "${jvm[@]}" kafka.tools.StorageTool format -t bG9jYWwta2Fma2EtMDAwMQ -c "$dir/server.properties" "${@:3}" >/dev/null </dev/null
+fi
 "${jvm[@]}" -Xmx1g kafka.Kafka "$dir/server.properties" >"$dir/log" 2>&1 </dev/null &
 broker=$!
 

@@ -51,7 +51,9 @@ impl Registry {
 fn serve(stream: impl Read + Write, contents: &Mutex<Contents>) -> std::io::Result<()> {
     let mut stream = BufReader::new(stream);
     let head: Vec<String> = (&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let header = |name: &str| head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    let header = |name: &str| {
+        head.iter().filter_map(|line| line.split_once(": ")).find(|it| it.0.eq_ignore_ascii_case(name)).map(|it| it.1)
+    };
     let mut body = vec![0; header("content-length").map_or(0, |length| length.parse().unwrap())];
     stream.read_exact(&mut body)?;
     let (mut contents, path) = (contents.lock().unwrap(), head.first().and_then(|line| line.split(' ').nth(1)));
@@ -60,7 +62,8 @@ fn serve(stream: impl Read + Write, contents: &Mutex<Contents>) -> std::io::Resu
         (Some(status), _) => (status, Value::Null),
         _ if header("authorization") != contents.authorization.as_deref() => (401, json!({"error_code": 401})),
         (_, Some("/subjects")) => (200, json!([])),
-        _ if !body.is_empty() => {
+        // A form is a request for a token, which this answers as an identity provider would.
+        _ if body.starts_with(b"{") => {
             let id = 100 + contents.answers.len();
             contents.answers.insert(format!("/schemas/ids/{id}"), serde_json::from_slice(&body)?);
             (200, json!({"id": id}))

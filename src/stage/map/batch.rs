@@ -12,12 +12,9 @@ use crate::output::{self, Message};
 use crate::parcel::{self, Parcel, Progress, Span, Stratum, Unread};
 use crate::plan::Job;
 use crate::repartition::{Copies, Routed, Spreader};
-use crate::stage::packer::Packer;
+use crate::stage::packer::{self, Packer, RANGE_BYTES};
 use crate::stage::{Committed, Transaction};
 use crate::time::Millis;
-
-/// The most that an unread range takes in a parcel.
-const RANGE_BYTES: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -92,8 +89,7 @@ impl Batch {
             let find = |id| self.strata.binary_search_by_key(&id, |stratum| (stratum.span.source(), stratum.span.from));
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
-                let (seen, cells) = (state.seen as i64, state.encode_cells());
-                let row = parcel::Row { key: String::from_utf8_lossy(key).into_owned(), seen, cells };
+                let row = packer::row(key, state);
                 shards[(key::hash(key) % job.shards as u64) as usize].entry((pane, stratum)).or_default().push(row);
             }
         }
@@ -110,7 +106,7 @@ impl Batch {
                 let empty = parcel::Pane { start, stratum, rows: Vec::new() };
                 packer.room(0).panes.push(empty.clone());
                 for row in rows {
-                    let panes = &mut packer.room(row.key.len() + row.cells.len()).panes;
+                    let panes = &mut packer.room(row.bytes()).panes;
                     let mut pane = panes.pop().unwrap_or_else(|| empty.clone());
                     pane.rows.push(row);
                     panes.push(pane);

@@ -1,5 +1,7 @@
 //! Who gets the pool, and how much is fetched for them: protected input first, then the rest, then debts.
 
+use super::cursor::Cursor;
+use super::lead::Lead;
 use super::reading::Reading;
 use super::{Action, MapStage, MapTask};
 use crate::block::{Lane, Record, Source, Ticket};
@@ -59,6 +61,11 @@ pub enum Repaying {
 pub fn work<R: Record>(task: &MapTask<R>) -> u64 {
     let offsets = &task.ticket.offsets;
     offsets.end.abs_diff(offsets.start).min(4 * task.records.as_slice().len() as u64)
+}
+
+/// Whether a source must wait for a slower one.
+fn leads<R>(lead: &Option<Lead>, cursor: &Cursor<R>) -> bool {
+    lead.as_ref().is_some_and(|lead| lead.pauses(cursor.state.promise))
 }
 
 impl<R: Record> MapStage<R> {
@@ -134,7 +141,8 @@ impl<R: Record> MapStage<R> {
         let rank = |Reading { source, feed, .. }: &Reading<R>| {
             (self.admission.is_protected(*source) == starved, self.admission.birth(*source, feed.next()), *source)
         };
-        let ready = self.sources.values().filter(|reading| reading.feed.has_records()).map(rank);
+        let ready =
+            self.sources.values().filter(|it| it.feed.has_records() && !leads(&self.lead, &it.cursor)).map(rank);
         ready.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|(.., source)| source)
     }
 
@@ -168,8 +176,9 @@ impl<R: Record> MapStage<R> {
             let protected = self.admission.is_protected(source);
             let limit = if protected { share / 4 } else { share };
             let trimmed = if crowded { feed.trim(share) } else { None };
-            let paused = if protected && feed.bytes() > limit { feed.pause() } else { None };
-            let steered = feed.steer(now.steady, self.admission.end(source), limit);
+            let waits = leads(&self.lead, cursor);
+            let paused = if waits || (protected && feed.bytes() > limit) { feed.pause() } else { None };
+            let steered = if waits { None } else { feed.steer(now.steady, self.admission.end(source), limit) };
             self.actions
                 .extend([trimmed, paused, steered].into_iter().flatten().map(|it| Action::Steer(Lane::Live, it)));
 

@@ -15,8 +15,10 @@ mod dispatch;
 mod drain;
 mod feed;
 mod idle;
+mod lead;
 mod limit;
 mod lookup;
+mod peers;
 mod reading;
 mod recover;
 mod sampling;
@@ -32,6 +34,7 @@ pub use task::{MapTask, Mapped, Mapper, ReduceTask, Reduced};
 
 use super::{Committed, Ends, Outcome, Recovery, Steer};
 use crate::admission::Admission;
+use crate::aggregate::Rows;
 use crate::block::{Lane, Offset, Record, Records, Source};
 use crate::debt;
 use crate::event::Event;
@@ -48,10 +51,11 @@ use dispatch::{Class, Repaying, Running};
 use drain::Drain;
 use feed::Feed;
 use idle::{IdleClock, Quiet};
+use lead::Lead;
 use limit::BatchLimit;
 use lookup::Lookup;
+use peers::Peers;
 use reading::Reading;
-use recover::Checkpoints;
 
 #[derive(Debug)]
 pub enum Action<R> {
@@ -62,6 +66,8 @@ pub enum Action<R> {
     Commit(Batch),
     /// Add the registry's answers for these to the decoder's catalog, then call [`MapStage::handle_looked_up`].
     LookUp(Vec<SchemaId>),
+    /// Leave the group and join it again, so that it assigns all partitions anew.
+    Rejoin,
     Report(Event),
 }
 
@@ -92,8 +98,10 @@ pub struct MapStage<R> {
     batches: Batches,
     batch_limit: BatchLimit,
     idle_clock: IdleClock,
-    /// What all sources had committed, and when that was read.
-    peers: (Seconds, Checkpoints),
+    lead: Option<Lead>,
+    /// Where every source of the job was last seen to end.
+    ends: Ends,
+    peers: Peers,
     actions: VecDeque<Action<R>>,
 }
 
@@ -103,6 +111,7 @@ impl<R: Record> MapStage<R> {
             admission: Admission::new(&job.plan, drain.is_some(), seed),
             batches: Batches::new(job.plan.overload.commit_interval.as_secs_f64()),
             batch_limit: BatchLimit::new(&job.plan, drain.is_some()),
+            lead: Lead::new(&job.plan, drain.is_some()),
             spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
             job,
             drain: drain.map(Drain::new),
@@ -118,7 +127,8 @@ impl<R: Record> MapStage<R> {
             repaying: Repaying::No,
             unprotected_at: f64::NEG_INFINITY,
             idle_clock: IdleClock::default(),
-            peers: (f64::NEG_INFINITY, Checkpoints::new()),
+            ends: Ends::new(),
+            peers: Peers::new(),
             actions: VecDeque::new(),
         }
     }
@@ -130,6 +140,7 @@ impl<R: Record> MapStage<R> {
 
     pub fn handle_assigned(&mut self, sources: &[Source]) {
         self.owned.extend(sources);
+        self.peers.handle_rebalanced();
     }
 
     pub fn handle_revoked(&mut self, sources: &[Source]) {
@@ -240,22 +251,33 @@ impl<R: Record> MapStage<R> {
     /// more lies behind a producer's open transaction.
     pub fn handle_end(&mut self, asked_at: Seconds, source: Source, end: Offset, uncommitted: bool) {
         self.admission.handle_end(asked_at, source, end);
+        self.ends.insert(source, end);
         if let Some(reading) = self.sources.get_mut(&source) {
             reading.quiet.handle_end(asked_at, end, uncommitted);
         }
     }
 
-    /// Whether an idle source or a drain needs to know, by [`Self::handle_peers`], how far other instances have got.
+    /// Whether the stage needs to know, by [`Self::handle_peers`], how far other instances have got.
     pub fn needs_peers(&self) -> bool {
         let has_peers = self.sources.len() < Source::all(&self.partitions).count();
-        (has_peers && self.sources.values().any(|reading| reading.cursor.state.idle))
+        let is_idle = self.sources.values().any(|reading| reading.cursor.state.idle);
+        (has_peers && (is_idle || self.lead.as_ref().is_some_and(Lead::is_large) || self.has_orphans()))
             || self.undrained().is_some_and(|mut left| left.any(|source| !self.owned.contains(source)))
     }
 
+    fn has_orphans(&self) -> bool {
+        Source::all(&self.partitions)
+            .any(|source| !self.owned.contains(&source) && !self.peers.sources.contains_key(&source))
+    }
+
     pub fn handle_peers(&mut self, asked_at: Seconds, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {
-        self.peers = (asked_at, recover::checkpoints(&self.job, committed)?);
+        let states = recover::checkpoints(&self.job, committed)?.into_iter();
+        self.peers.handle_commits(asked_at, states.map(|(at, state)| (at, (committed[&at].offset, state))).collect());
         if let Some(drain) = &mut self.drain {
-            self.peers.1.iter().for_each(|(at, state)| drain.handle_committed(*at, committed[at].offset, state));
+            self.peers.sources.iter().for_each(|(&at, (offset, state))| drain.handle_committed(at, *offset, state));
+        }
+        if self.peers.wants_rebalance(self.has_orphans()) {
+            self.actions.push_back(Action::Rejoin);
         }
         Ok(())
     }
@@ -287,6 +309,9 @@ impl<R: Record> MapStage<R> {
         }
         self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled);
         if let Some(reading) = self.sources.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease) {
+            if let Some((lead, times)) = self.lead.as_mut().zip(mapped.times) {
+                lead.handle_rows(times.newest, mapped.bundles.iter().map(Rows::bytes).sum());
+            }
             reading.handle_mapped(mapped);
         }
     }

@@ -2,7 +2,6 @@
 
 use super::debts::Debts;
 use super::dispatch::{Class, Repaying};
-use super::idle::FRESH;
 use super::reading::Reading;
 use super::{Action, MapStage};
 use crate::admission::Position;
@@ -34,6 +33,7 @@ impl<R: Record> MapStage<R> {
             }
             self.report(now, &positions);
             self.promise_for_idle(now);
+            self.limit_lead(now);
         }
         self.settle(now);
         if self.lookup.is_none() {
@@ -132,16 +132,27 @@ impl<R: Record> MapStage<R> {
         if !any_idle {
             return self.idle_clock.stop();
         }
-        let (read_at, peers) = &self.peers;
         let state = |source| match self.sources.get(&source) {
             Some(reading) => Some(&reading.cursor.state),
-            None => peers.get(&source).filter(|_| now.steady - read_at <= FRESH),
+            None => self.peers.fresh(now.steady, source),
         };
         let promise = self.idle_clock.promise(now.steady, Source::all(&self.partitions).map(state));
         for Reading { cursor, .. } in self.sources.values_mut().filter(|reading| reading.cursor.state.idle) {
             cursor.give_up_gap(&mut self.batches.open);
             cursor.state.promise = cursor.state.promise.max(promise);
         }
+    }
+
+    fn limit_lead(&mut self, now: Now) {
+        let Some(lead) = &mut self.lead else { return };
+        let standing = |source| {
+            let own = self.sources.get(&source).map(|it| (it.cursor.settled_to(), it.cursor.state.promise));
+            let peer = || self.peers.sources.get(&source).map(|(offset, state)| (*offset, state.promise));
+            let (offset, promise) = own.or_else(peer).unwrap_or((0, NEVER));
+            let end = self.drain.as_ref().map(|drain| drain.end(source)).or(self.ends.get(&source).copied());
+            (promise, end.unwrap_or(0) - offset)
+        };
+        lead.update(now.steady, Source::all(&self.partitions).map(standing));
     }
 
     /// The end of the last window that this instance's sources let close.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use crate::block::{Offset, Source};
 use crate::checkpoint::Mark;
-use crate::parcel::{Progress, Unread};
+use crate::parcel::{self, Progress, Span, Unread};
 use crate::time::{Millis, NEVER};
 use crate::window::Windows;
 
@@ -91,6 +91,15 @@ impl Lacks {
                 debts.push_front(Owed { parcel, unread, unsampled });
             }
         }
+    }
+
+    /// What would make these lacks anew, if added in this order.
+    pub fn iter(&self, windows: Windows) -> impl Iterator<Item = parcel::Lack> {
+        let gone = self.gone.0.iter().map(move |(&(last, first), &(_, Lack { offsets, unsampled }))| {
+            let (after, before) = (first - windows.every, last - windows.size + 1);
+            parcel::Lack { unread: Unread { offsets, after, before, span: Span::default(), owed: false }, unsampled }
+        });
+        gone.chain(self.debts.values().flatten().map(|it| parcel::Lack { unread: it.unread, unsampled: it.unsampled }))
     }
 
     pub fn gone(&self, end: Millis) -> Lack {

@@ -1,13 +1,18 @@
 //! The merge stage: parcels to result rows, in the second transaction. It never sheds.
 //!
 //! Its state is the partials topic itself. It commits the first offset that an unfinished window needs, and a
-//! mark of what it has written; a new owner replays from there and writes only what lies past the mark.
+//! mark of what it has written; a new owner replays from there and writes only what lies past the mark. Where
+//! that replay would be long, it writes a snapshot of its state to the topic, and moves the offset up to that.
 
+mod draft;
 mod lacks;
+mod page;
 mod panes;
+mod replay;
 mod rows;
 mod shard;
 mod shown;
+mod snapshot;
 mod store;
 mod strata;
 
@@ -16,14 +21,14 @@ use std::sync::Arc;
 
 use super::{Committed, Ends, Outcome, Recovery, Steer, Transaction};
 use crate::block::{Offset, Source};
-use crate::checkpoint;
+use crate::checkpoint::{self, Mark};
 use crate::event::Event;
 use crate::fault::Fault;
 use crate::output::Destination;
 use crate::parcel::{DecodeError, Parcel};
 use crate::plan::Job;
 use crate::time::{Now, Seconds};
-use shard::{Shard, Step};
+use shard::{Folded, Shard, Step};
 
 /// With no rows to write, offsets are still committed this often, so that the partials topic can be trimmed.
 const CHECKPOINT_EVERY: Seconds = 5.0;
@@ -44,6 +49,13 @@ pub struct Ending {
     pub for_good: bool,
 }
 
+impl Ending {
+    /// Logs only grow, so instances that agree on this have seen the same ends.
+    fn sum(&self) -> Offset {
+        self.ends.values().sum()
+    }
+}
+
 #[derive(Debug)]
 struct Pending {
     /// Each with its low-water offset.
@@ -55,6 +67,8 @@ struct Pending {
 pub struct MergeStage {
     job: Arc<Job>,
     ending: Option<Ending>,
+    /// Whether other instances have committed all that the ending asks for.
+    is_done_by_peers: bool,
     owned: BTreeSet<Source>,
     /// The owned partitions that have been taken up.
     shards: BTreeMap<Source, Shard>,
@@ -66,7 +80,8 @@ pub struct MergeStage {
 impl MergeStage {
     pub fn new(job: Arc<Job>) -> Self {
         let (owned, shards, actions) = Default::default();
-        Self { job, ending: None, owned, shards, pending: None, committed_at: f64::NEG_INFINITY, actions }
+        let committed_at = f64::NEG_INFINITY;
+        Self { job, ending: None, is_done_by_peers: false, owned, shards, pending: None, committed_at, actions }
     }
 
     /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
@@ -81,8 +96,29 @@ impl MergeStage {
     /// Whether all that the ending asks for is committed.
     pub fn is_finished(&self) -> bool {
         // A member's first assignment may be empty, while the others have yet to give up its share.
-        !self.owned.is_empty()
+        (self.is_done_by_peers || !self.owned.is_empty())
             && self.owned.iter().all(|source| self.shards.get(source).is_some_and(Shard::is_finished))
+    }
+
+    /// Whether only [`Self::handle_peers`] can tell that the run has ended.
+    pub fn needs_peers(&self) -> bool {
+        self.ending.is_some() && self.owned.is_empty()
+    }
+
+    pub fn handle_peers(&mut self, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {
+        let marks = committed.values().map(|committed| self.mark_of(committed)).collect::<Result<Vec<_>, _>>()?;
+        let is_done = |mark: &&Mark| self.ending.as_ref().is_some_and(|ending| mark.drained == Some(ending.sum()));
+        self.is_done_by_peers = marks.iter().filter(is_done).count() == self.job.shards as usize;
+        Ok(())
+    }
+
+    fn mark_of(&self, committed: &Committed) -> Result<Mark, Fault> {
+        checkpoint::decode(&self.job, &self.job.plan.merge_group(), &committed.metadata)
+    }
+
+    /// Whether every owned partition is back where its last owner was.
+    pub fn is_working(&self) -> bool {
+        self.shards.len() == self.owned.len() && !self.shards.values().any(Shard::is_replaying)
     }
 
     pub fn handle_assigned(&mut self, sources: &[Source]) {
@@ -114,10 +150,8 @@ impl MergeStage {
         for &source in &self.owned {
             let Some(log) = recovery.logs.get(&source).filter(|_| !self.shards.contains_key(&source)) else { continue };
             let (offset, mark) = match recovery.committed.get(&source) {
-                Some(Committed { offset, metadata }) => {
-                    (*offset, Some(checkpoint::decode(&self.job, &self.job.plan.merge_group(), metadata)?))
-                }
-                None => (0, None),
+                Some(committed) => (committed.offset, self.mark_of(committed)?),
+                None => (0, Mark::default()),
             };
             if offset < log.start {
                 return Err(Fault::ParcelsLost {
@@ -142,7 +176,10 @@ impl MergeStage {
             _ => Fault::BadParcel { topic: topic(), shard: source.partition, offset, cause: error.to_string() },
         })?;
         Fault::check_fingerprint(&self.job, &parcel.fingerprint)?;
-        self.actions.extend(shard.fold(&self.job, offset, &parcel)?.into_iter().map(Action::Report));
+        match shard.fold(&self.job, offset, &parcel, bytes.len())? {
+            Folded::Report(events) => self.actions.extend(events.into_iter().map(Action::Report)),
+            Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(source, shard.low_water()))),
+        }
         Ok(())
     }
 
@@ -153,9 +190,11 @@ impl MergeStage {
         }
         let mut transaction = Transaction::default();
         let mut steps = Vec::new();
-        for (&source, shard) in &self.shards {
-            let step = shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages);
-            steps.extend(step.map(|step| (source, step)));
+        for (&source, shard) in &mut self.shards {
+            if let Some(mut step) = shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages) {
+                shard.snapshot(&self.job, &mut step, &mut transaction.messages);
+                steps.push((source, step));
+            }
         }
         let checkpoint_due = now.steady - self.committed_at >= CHECKPOINT_EVERY;
         let worthwhile = |(source, step): &(Source, Step)| {
@@ -164,8 +203,8 @@ impl MergeStage {
         if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
             return;
         }
-        let committed = |(source, step): (Source, Step)| {
-            let offset = self.shards[&source].low_water_after(&self.job, &step);
+        let committed = |(source, mut step): (Source, Step)| {
+            let offset = self.shards[&source].seal(&self.job, &mut step);
             transaction
                 .offsets
                 .push((source, Committed { offset, metadata: checkpoint::encode(&self.job, &step.mark) }));

@@ -9,7 +9,8 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::aggregate::{State, Table, key};
+use super::page::Page;
+use crate::aggregate::{Rows, State, Table, key};
 use crate::block::Offset;
 use crate::checkpoint::Mark;
 use crate::time::{Millis, NEVER};
@@ -19,7 +20,7 @@ use crate::window::Windows;
 pub type Group<'a> = (&'a [u8], Cow<'a, State>);
 
 /// The order in which groups stay.
-fn standing(key: &[u8]) -> (u64, &[u8]) {
+pub fn standing(key: &[u8]) -> (u64, &[u8]) {
     (key::hash(key), key)
 }
 
@@ -81,33 +82,41 @@ impl Panes {
         self.0.range(end - windows.size..).next().map_or(Millis::MAX, |(&start, _)| start.max(end))
     }
 
-    /// At most `limit` groups of a window, and the overflow if there are more, in the order of their keys.
-    pub fn groups(&self, window: Range<Millis>, limit: usize) -> Vec<Group<'_>> {
-        let rows = self.0.range(window).flat_map(|(_, pane)| pane.table.rows().iter());
-        let mut groups: Vec<Group<'_>> = rows.map(|(_, key, state)| (key, Cow::Borrowed(state))).collect();
-        join(&mut groups);
-        if groups.len() > limit
-            && let Some(cut) = first_out(groups.iter().map(|group| group.0), limit)
-        {
-            groups.iter_mut().filter(|group| standing(group.0) >= cut).for_each(|group| group.0 = key::OVERFLOW);
-            join(&mut groups);
-        }
+    fn rows(&self, window: Range<Millis>) -> impl Iterator<Item = &Rows> {
+        self.0.range(window).map(|(_, pane)| pane.table.rows())
+    }
+
+    /// About `size` groups from the hash `from`, of a window that keeps `limit`.
+    pub fn page(&self, window: Range<Millis>, limit: usize, from: u64, size: usize) -> Page<'_> {
+        let keys = self.rows(window.clone()).flat_map(Rows::iter).map(|(_, key, _)| key);
+        Page::new(keys, self.rows(window).map(Rows::count).sum(), limit, from, size)
+    }
+
+    /// The groups on a page of a window, the overflow among them, in the order of their keys.
+    pub fn groups(&self, window: Range<Millis>, page: &Page<'_>) -> Vec<Group<'_>> {
+        let rows = self.rows(window).flat_map(Rows::iter);
+        let mut groups: Vec<Group<'_>> =
+            rows.filter_map(|(_, key, state)| Some((page.group_of(key)?, Cow::Borrowed(state)))).collect();
+        groups.sort_unstable_by_key(|group| group.0);
+        groups.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.to_mut().merge(&next.1)).is_some());
         groups
+    }
+
+    fn needed(&self, windows: Windows, mark: &Mark) -> impl Iterator<Item = &Pane> {
+        self.0.values().filter(move |pane| !mark.is_final(pane.start, windows.last_end(pane.start)))
+    }
+
+    /// The start and rows of each pane of the windows that are not final.
+    pub fn unfinished(&self, windows: Windows, mark: &Mark) -> impl Iterator<Item = (Millis, &Rows)> {
+        self.needed(windows, mark).map(|pane| (pane.start, pane.table.rows()))
     }
 
     /// The first parcel that the windows which are not final need.
     pub fn first_offset(&self, windows: Windows, mark: &Mark) -> Option<Offset> {
-        let needed = self.0.values().filter(|pane| !mark.is_final(pane.start, windows.last_end(pane.start)));
-        needed.map(|pane| pane.first_parcel).min()
+        self.needed(windows, mark).map(|pane| pane.first_parcel).min()
     }
 
     pub fn drop_final(&mut self, windows: Windows, mark: &Mark) {
         self.0.retain(|&start, _| !mark.is_final(start, windows.last_end(start)));
     }
-}
-
-/// Sorts by key, and merges the states of each.
-fn join(groups: &mut Vec<Group<'_>>) {
-    groups.sort_unstable_by_key(|group| group.0);
-    groups.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.to_mut().merge(&next.1)).is_some());
 }

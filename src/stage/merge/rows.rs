@@ -1,8 +1,8 @@
 //! Which groups of a window get a row, and with what numbers.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
 
+use super::page::Page;
 use super::panes::Group;
 use super::strata::Sampled;
 use crate::aggregate::{Figure, State, Weights, key};
@@ -10,7 +10,7 @@ use crate::estimate::Design;
 use crate::output::{Message, Row, RowWriter};
 use crate::plan::{Aggregation, Top};
 
-/// One window of one merge partition.
+/// One page of a window of one merge partition.
 pub struct Window<'a> {
     aggregation: &'a Aggregation,
     /// In the order of their keys.
@@ -23,15 +23,14 @@ impl<'a> Window<'a> {
     pub fn new(
         aggregation: &'a Aggregation,
         groups: Vec<Group<'a>>,
-        sampled: Option<(Design, Vec<Sampled<'a>>)>,
+        page: &Page<'_>,
+        mut sampled: Option<(Design, Vec<Sampled<'a>>)>,
     ) -> Self {
-        let mut window = Self { aggregation, groups, sampled: None };
-        window.sampled = sampled.map(|(design, mut samples)| {
-            samples.iter_mut().filter(|sample| window.state(sample.0).is_none()).for_each(|it| it.0 = key::OVERFLOW);
+        if let Some((_, samples)) = &mut sampled {
+            samples.retain_mut(|sample| page.group_of(sample.0).map(|group| sample.0 = group).is_some());
             samples.sort_unstable_by_key(|&(key, stratum, _)| (key, stratum));
-            (design, samples)
-        });
-        window
+        }
+        Self { aggregation, groups, sampled }
     }
 
     fn state(&self, key: &[u8]) -> Option<&State> {
@@ -62,14 +61,14 @@ impl<'a> Window<'a> {
     }
 
     /// Writes the rows, and retracts those of `shown` that now have none. Returns the keys that stand.
-    pub fn write(
+    pub fn write<'k>(
         &self,
         mut writer: RowWriter<'_>,
-        shown: Option<&BTreeSet<Vec<u8>>>,
+        shown: impl Iterator<Item = &'k [u8]>,
         out: &mut Vec<Message>,
     ) -> Vec<&'a [u8]> {
         let mut figures: Vec<Figure> = Vec::new();
-        let mut write = |key, state: &State, rank, retracted| {
+        let mut write = |key: &[u8], state: &State, rank, retracted| {
             figures.clear();
             let columns = self.aggregation.values.columns.iter();
             self.weigh(key, |weights| figures.extend(columns.map(|column| column.figure(state, weights))));
@@ -80,11 +79,11 @@ impl<'a> Window<'a> {
         let others = self.groups.iter().filter(|group| top.is_none() || group.0 == key::OVERFLOW);
         let mut standing = Vec::new();
         for ((key, state), rank) in ranked.chain(others.map(|group| (group, None))) {
-            write(*key, state, rank, false);
+            write(key, state, rank, false);
             standing.push(*key);
         }
         standing.sort_unstable();
-        for key in shown.into_iter().flatten().filter(|key| standing.binary_search(&key.as_slice()).is_err()) {
+        for key in shown.filter(|key| standing.binary_search(key).is_err()) {
             write(key, self.state(key).unwrap_or(&State::default()), None, true);
         }
         standing

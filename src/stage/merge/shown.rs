@@ -20,14 +20,15 @@ pub fn send(job: &Job, shard: i32, windows: &[(Millis, Vec<&[u8]>)], read_to: Of
     }
     let blank = Parcel { fingerprint: job.fingerprint.clone(), ..Parcel::default() };
     let mut packer = Packer::new(shard, &blank, messages);
-    for (end, key) in windows.iter().flat_map(|(end, keys)| keys.iter().map(move |key| (*end, key))) {
-        let shown = &mut packer.room(key.len()).shown;
-        let mut window = shown.pop_if(|last| last.end == end).unwrap_or(parcel::Shown { end, keys: Vec::new() });
-        window.keys.push(String::from_utf8_lossy(key).into_owned());
-        shown.push(window);
-    }
+    windows.iter().for_each(|(end, keys)| keys.iter().for_each(|key| pack(&mut packer, *end, key)));
     packer.room(0).echo = Some(read_to);
     packer.send();
+}
+
+fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
+    let shown = &mut packer.room(key.len()).shown;
+    let window = shown.pop_if(|last| last.end == end).unwrap_or(parcel::Shown { end, keys: Vec::new() });
+    shown.push_mut(window).keys.push(String::from_utf8_lossy(key).into_owned());
 }
 
 #[derive(Debug, Default)]
@@ -51,8 +52,13 @@ impl Shown {
         !mark.awaits_echo || self.echoed == Some(mark.read_to)
     }
 
-    pub fn of(&self, end: Millis) -> Option<&BTreeSet<Vec<u8>>> {
-        self.keys.get(&end)
+    pub fn of(&self, end: Millis) -> impl Iterator<Item = &[u8]> {
+        self.keys.get(&end).into_iter().flatten().map(Vec::as_slice)
+    }
+
+    /// Adds all keys to a snapshot.
+    pub fn pack(&self, packer: &mut Packer<'_>) {
+        self.keys.iter().for_each(|(&end, keys)| keys.iter().for_each(|key| pack(packer, end, key)));
     }
 
     pub fn drop_final(&mut self, mark: &Mark) {

@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use super::lacks::{Lack, Lacks};
+use super::page::Page;
 use super::panes::Panes;
 use super::rows::Window;
 use super::shown::Shown;
 use super::strata::Strata;
+use crate::aggregate::State;
 use crate::block::{Offset, Source};
 use crate::checkpoint::Mark;
 use crate::estimate::Design;
 use crate::event::Event;
 use crate::fault::Fault;
 use crate::output::{Message, RowWriter, Verdict};
-use crate::parcel::{Pane, Parcel, Progress, Stratum};
+use crate::parcel::{Pane, Parcel, Progress, Row, Stratum};
 use crate::plan::Job;
 use crate::time::{Millis, NEVER};
 
@@ -25,7 +27,7 @@ pub struct Store {
     pub panes: Panes,
     pub lacks: Lacks,
     pub shown: Shown,
-    strata: Strata,
+    pub strata: Strata,
 }
 
 impl Store {
@@ -39,7 +41,8 @@ impl Store {
         parcel.strata.iter().for_each(|&stratum| self.strata.update(stratum));
         for pane in &parcel.panes {
             let end = windows.first_end(pane.start);
-            if mark.is_final(pane.start, end) && offset >= mark.read_to && !pane.rows.is_empty() {
+            let is_half_written = mark.closing.is_some_and(|closing| closing.is_final) && pane.start == mark.frontier;
+            if (mark.is_final(pane.start, end) || is_half_written) && offset >= mark.read_to && !pane.rows.is_empty() {
                 let records = pane.rows.iter().map(|row| row.seen.unsigned_abs()).sum();
                 missed.push(Event::MissedWindow { end, records });
             }
@@ -58,14 +61,17 @@ impl Store {
         Ok(missed)
     }
 
-    fn add(&mut self, job: &Job, offset: Offset, told: &Pane, stratum: Option<&Stratum>) -> Result<(), Fault> {
+    pub fn decode(job: &Job, shard: i32, offset: Offset, row: &Row) -> Result<State, Fault> {
+        job.plan.aggregation().values.decode(row.seen.unsigned_abs(), &row.cells).ok_or_else(|| {
+            let cause = "a row's cells are not those of the job's values".into();
+            Fault::BadParcel { topic: job.plan.partials_topic(), shard, offset, cause }
+        })
+    }
+
+    pub fn add(&mut self, job: &Job, offset: Offset, told: &Pane, stratum: Option<&Stratum>) -> Result<(), Fault> {
         let (pane, limit) = (self.panes.open(told.start, offset), job.groups_max(self.shard));
         for row in &told.rows {
-            let Some(state) = job.plan.aggregation().values.decode(row.seen.unsigned_abs(), &row.cells) else {
-                let (topic, cause) =
-                    (job.plan.partials_topic(), "a row's cells are not those of the job's values".into());
-                return Err(Fault::BadParcel { topic, shard: self.shard, offset, cause });
-            };
+            let state = Self::decode(job, self.shard, offset, row)?;
             if let Some(stratum) = stratum {
                 self.strata.add(stratum.span, told.start, pane.group_of(row.key.as_bytes()), state.as_sample());
             }
@@ -99,12 +105,13 @@ impl Store {
             .unwrap_or(NEVER)
     }
 
-    /// Adds the rows of the verdict's span, which lacks `lack`. Returns the keys of the groups that they show.
+    /// Adds a page of the rows of the verdict's span, which lacks `lack`. Returns the keys of the groups that they show.
     pub fn write_rows<'a>(
         &'a self,
         job: &'a Job,
         verdict: &Verdict,
         lack: Lack,
+        page: &Page<'_>,
         messages: &mut Vec<Message>,
     ) -> Vec<&'a [u8]> {
         let sampled = (lack.offsets != 0).then(|| {
@@ -112,9 +119,10 @@ impl Store {
             let samples = self.strata.describe(job.plan.windows, &verdict.span, &self.heard, &mut design);
             (design, samples)
         });
-        let groups = self.panes.groups(verdict.span.clone(), job.groups_max(self.shard));
-        let window = Window::new(job.plan.aggregation(), groups, sampled);
-        window.write(RowWriter::new(job, verdict), self.shown.of(verdict.span.end), messages)
+        let groups = self.panes.groups(verdict.span.clone(), page);
+        let window = Window::new(job.plan.aggregation(), groups, page, sampled);
+        let shown = self.shown.of(verdict.span.end).filter(|key| page.holds(key));
+        window.write(RowWriter::new(job, verdict), shown, messages)
     }
 
     /// The first parcel that the windows which are not final need.

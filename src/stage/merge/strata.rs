@@ -30,6 +30,10 @@ impl Stratum {
         size_of::<Self>() + self.rows.bytes() + self.overflow.values().map(State::heap_bytes).sum::<usize>()
     }
 
+    fn states(&self) -> impl Iterator<Item = (Millis, &[u8], &State)> {
+        self.rows.iter().chain(self.overflow.iter().map(|(&pane, state)| (pane, key::OVERFLOW, state)))
+    }
+
     fn slice(&self, progress: Option<&Progress>, inside: bool) -> Slice {
         let parcel::Stratum { span, read, planned_to, planned_read, .. } = self.told;
         // If its source has gone on without it, the plan died with the instance that made it.
@@ -73,6 +77,17 @@ impl Strata {
                 self.bytes += strata.push_back_mut(Stratum { told, repaid: 0, reach, rows, overflow }).bytes();
             }
         }
+    }
+
+    /// Each stratum, with its offsets that are repaid, and its rows.
+    pub fn iter(&self) -> impl Iterator<Item = (parcel::Stratum, i64, impl Iterator<Item = (Millis, &[u8], &State)>)> {
+        self.sources.values().flatten().map(|stratum| (stratum.told, stratum.repaid, stratum.states()))
+    }
+
+    /// Takes one of [`Self::iter`] back, in that order.
+    pub fn restore(&mut self, told: parcel::Stratum, repaid: i64) {
+        self.update(told);
+        self.sources.get_mut(&told.span.source()).and_then(VecDeque::back_mut).expect("it was added").repaid = repaid;
     }
 
     pub fn add(&mut self, span: Span, pane: Millis, key: &[u8], state: State) {
@@ -123,9 +138,8 @@ impl Strata {
             let slice = |stratum: &Stratum| stratum.slice(heard.get(source), inside(stratum));
             let first_index = design.add_source(&strata.clone().map(slice).collect::<Vec<_>>());
             for (index, stratum) in (first_index..).zip(strata) {
-                let rows = stratum.rows.iter().filter(|(pane, ..)| window.contains(pane));
+                let rows = stratum.states().filter(|(pane, ..)| window.contains(pane));
                 samples.extend(rows.map(|(_, key, state)| (key, index, state)));
-                samples.extend(stratum.overflow.range(window.clone()).map(|(_, state)| (key::OVERFLOW, index, state)));
             }
         }
         samples

@@ -1,0 +1,64 @@
+//! Real faults on real brokers, then a recount. `docs/operations.md` has the method.
+
+mod brokers;
+mod instances;
+#[path = "../../tests/support/mod.rs"]
+pub mod support;
+
+use support::audit::{Rules, audit, millis};
+use support::broker::{self, PATIENCE};
+use support::job::{self, Job, Process};
+use support::traffic::{self, Traffic};
+
+const RULES: Rules = Rules { key: "k", size: 4_000, every: 2_000, lateness: 0, idles: false };
+
+/// An instance reads under 4,000 records a second. The small limits make it page and take snapshots all the time.
+const JOB: &str = "input.time.field = 'ts'
+    window = { size = '4s', every = '2s', idle_after = 'off' }
+    aggregate.group_by = ['k']
+    overload.latency_target = '1s'
+    runtime.workers = 2
+    runtime.extra_sleep = '500us'
+    runtime.snapshot_after = '16KiB'
+    runtime.transaction_rows = 8
+";
+
+const CALM: i64 = 300;
+const BURST: i64 = 20_000;
+
+fn start(more: &str) -> (String, Job, Traffic) {
+    let topic = broker::unique("input");
+    broker::create_topic(&topic, 12, &[]);
+    let (job, traffic) = (Job::new(&topic, &format!("{JOB}{more}")), Traffic::start(&topic, 50, CALM, broker::now));
+    (topic, job, traffic)
+}
+
+/// Lets the instances that are running finish the job, with no restart to help them, and recounts.
+fn finish(topic: &str, job: &Job, traffic: Traffic, running: Vec<Process>) {
+    let finals = || job.read("").iter().filter(|row| row["final"] == true).count();
+    let (records, early) = (traffic.stop(), finals());
+    let end = broker::now() / RULES.every * RULES.every + RULES.size;
+    traffic::close(topic, end);
+    broker::wait_long_for("the last window", 5 * PATIENCE, || {
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        let ledger = job.read("-ledger");
+        let is_final = |row: &&serde_json::Value| row["type"] == "window" && row["final"] == true;
+        let last = ledger.iter().filter(is_final).filter(|row| millis(row, "window_end") == end);
+        (last.count() == 4).then_some(())
+    });
+    running.into_iter().for_each(Process::stop);
+    let (live, output) = (finals(), job.drain());
+    let summary = audit(RULES, &job::input(topic), &output);
+    println!("{records} records; {live} final rows, {early} of them before the faults ended\n{summary:?}");
+    // Only the two windows of the closing records are open.
+    assert_eq!((summary.counted, summary.late, summary.inexact_rows, summary.open_rows), (records + 12, 0, 0, 2));
+    assert_eq!(live, output.rows.iter().filter(|row| row["final"] == true).count());
+    assert!(summary.shed > 0 && summary.backfilled == summary.shed);
+}
+
+fn main() {
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let scenarios: [(&str, fn()); 2] = [("instances", instances::run), ("brokers", brokers::run)];
+    assert!(named.iter().all(|name| scenarios.iter().any(|it| it.0 == name)), "name `instances` or `brokers`");
+    scenarios.iter().filter(|it| named.is_empty() || named.contains(&it.0.into())).for_each(|(_, run)| run());
+}

@@ -1,0 +1,140 @@
+//! The questions that a stage asks the cluster through its group's client: about partitions, logs and commits.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaErrorCode;
+
+use super::access::{Acl, Operation, Resource, code};
+use super::admin::partition_count;
+use super::client::{CALL_TIMEOUT, transient};
+use super::{Error, Group, Result};
+use crate::block::{Offset, Source};
+use crate::stage::{Committed, Ends, Recovery};
+use crate::time::Millis;
+
+/// The times that Kafka takes to mean a log's end and its start, which every log has.
+const END: Millis = -1;
+const START: Millis = -2;
+
+/// librdkafka's offset for none.
+const UNKNOWN: Offset = -1_001;
+
+type Commits = BTreeMap<Source, Committed>;
+
+impl Group {
+    /// Each topic's partition count.
+    pub fn partitions(&self) -> Result<Vec<i32>> {
+        self.topics().iter().map(|topic| self.partitions_of(topic)).collect()
+    }
+
+    pub fn partitions_of(&self, topic: &str) -> Result<i32> {
+        let count = partition_count(self.consumer.client(), topic).map_err(|error| self.explain(error))?;
+        count.ok_or_else(|| Error::Transient(format!("topic `{topic}` does not exist")))
+    }
+
+    /// Where each log's readable part ends, in one request to each broker.
+    pub fn ends(&self, partitions: &[i32]) -> Result<Ends> {
+        self.offsets_at(partitions, END)
+    }
+
+    /// The offsets that each log holds.
+    pub fn logs(&self, partitions: &[i32]) -> Result<BTreeMap<Source, Range<Offset>>> {
+        Ok(ranges(self.offsets_at(partitions, START)?, self.ends(partitions)?))
+    }
+
+    fn offsets_at(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
+        let offsets = self.first_since(partitions, time)?;
+        if offsets.len() < Source::all(partitions).count() {
+            return Err(self.no_offsets(KafkaError::OffsetFetch(RDKafkaErrorCode::OffsetNotAvailable)));
+        }
+        Ok(offsets)
+    }
+
+    /// The first offset whose timestamp is `time` or later, in each log that has one.
+    pub fn first_since(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
+        let asked = list(self.topics(), Source::all(partitions).map(|source| (source, time)));
+        let found = self.consumer.offsets_for_times(asked, CALL_TIMEOUT);
+        found.and_then(|found| self.entries(&found, |offset, _| offset)).map_err(|error| self.no_offsets(error))
+    }
+
+    fn no_offsets(&self, error: KafkaError) -> Error {
+        self.explain(transient(format_args!("read the offsets of `{}`", self.topics().join("`, `")))(error))
+    }
+
+    /// What is committed for this member's sources. The broker answers only when no open transaction may change it.
+    pub fn committed(&self) -> Result<Commits> {
+        self.commits(&self.consumer, self.owned())
+    }
+
+    /// What has been committed so far for the sources of others. It does not wait for their transactions: with many
+    /// instances, or one that is frozen, there is always one open.
+    pub fn peers(&self, partitions: &[i32]) -> Result<Commits> {
+        let owned = self.owned();
+        let others: Vec<_> = Source::all(partitions).filter(|source| !owned.contains(source)).collect();
+        if others.is_empty() { Ok(Commits::new()) } else { self.commits(self.onlooker()?, others) }
+    }
+
+    fn commits<C: ConsumerContext>(&self, client: &BaseConsumer<C>, sources: Vec<Source>) -> Result<Commits> {
+        if sources.is_empty() {
+            return Ok(Commits::new());
+        }
+        let asked = list(self.topics(), sources.into_iter().map(|source| (source, UNKNOWN)));
+        let found = client.committed_offsets(asked, CALL_TIMEOUT);
+        let entry = |offset, metadata: &str| Committed { offset, metadata: metadata.into() };
+        found.and_then(|found| self.entries(&found, entry)).map_err(|error| {
+            let failed = transient(format!("read the offsets of group `{}`", self.name));
+            let refused = Acl(Operation::Read, Resource::Group(&self.name)).refused(code(&error));
+            refused.unwrap_or_else(|| self.explain(failed(error)))
+        })
+    }
+
+    pub fn recover(&self) -> Result<Recovery> {
+        let partitions = self.partitions()?;
+        // In this order, a log that another instance trims or reads meanwhile still holds the committed offset.
+        let starts = self.offsets_at(&partitions, START)?;
+        let mut committed = self.committed()?;
+        committed.extend(self.peers(&partitions)?);
+        let logs = ranges(starts, self.ends(&partitions)?);
+        Ok(Recovery { partitions, committed, logs, debts: BTreeMap::new() })
+    }
+
+    /// The partitions of an answer that have an offset.
+    fn entries<T>(
+        &self,
+        answer: &TopicPartitionList,
+        entry: fn(Offset, &str) -> T,
+    ) -> KafkaResult<BTreeMap<Source, T>> {
+        let mut entries = BTreeMap::new();
+        for at in answer.elements() {
+            at.error()?;
+            if let (Some(source), rdkafka::Offset::Offset(offset)) =
+                (source(self.topics(), at.topic(), at.partition()), at.offset())
+            {
+                entries.insert(source, entry(offset, at.metadata()));
+            }
+        }
+        Ok(entries)
+    }
+}
+
+fn ranges(starts: BTreeMap<Source, Offset>, ends: Ends) -> BTreeMap<Source, Range<Offset>> {
+    starts.into_iter().zip(ends.into_values()).map(|((source, start), end)| (source, start..end)).collect()
+}
+
+pub(super) fn source(topics: &[String], topic: &str, partition: i32) -> Option<Source> {
+    Some(Source { topic: topics.iter().position(|name| name == topic)?, partition })
+}
+
+/// librdkafka's form of these sources and offsets. A negative offset is one of its special values.
+pub(super) fn list(topics: &[String], offsets: impl IntoIterator<Item = (Source, Offset)>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (source, offset) in offsets {
+        let mut entry = list.add_partition(&topics[source.topic], source.partition);
+        entry.set_offset(rdkafka::Offset::from_raw(offset)).expect("the offset came from Kafka or is a special value");
+    }
+    list
+}

@@ -1,0 +1,50 @@
+//! What other instances have committed for their sources, and whether every source has an owner at all.
+
+use std::collections::BTreeMap;
+
+use super::idle::FRESH;
+use crate::block::{Offset, Source};
+use crate::checkpoint::Checkpoint;
+use crate::time::Seconds;
+
+/// An owner commits as soon as it has taken a source up, so one with no commit after this long has none.
+const ORPHAN_AFTER: Seconds = 5.0;
+
+#[derive(Debug)]
+pub struct Peers {
+    read_at: Seconds,
+    pub sources: BTreeMap<Source, (Offset, Checkpoint)>,
+    orphaned_since: Option<Seconds>,
+    /// It doubles with each rebalance asked for, or a slow owner would never get to its first commit.
+    patience: Seconds,
+}
+
+impl Peers {
+    pub fn new() -> Self {
+        Self { read_at: f64::NEG_INFINITY, sources: BTreeMap::new(), orphaned_since: None, patience: ORPHAN_AFTER }
+    }
+
+    pub fn handle_commits(&mut self, asked_at: Seconds, sources: BTreeMap<Source, (Offset, Checkpoint)>) {
+        (self.read_at, self.sources) = (asked_at, sources);
+    }
+
+    pub fn handle_rebalanced(&mut self) {
+        self.orphaned_since = None;
+    }
+
+    /// A source's state, if it was read a moment ago.
+    pub fn fresh(&self, now: Seconds, source: Source) -> Option<&Checkpoint> {
+        self.sources.get(&source).filter(|_| now - self.read_at <= FRESH).map(|(_, state)| state)
+    }
+
+    /// Whether to ask for a rebalance now, given whether the last reading lacked a source that is not ours.
+    ///
+    /// A static member that restarts gets its old partitions with no rebalance, so those added meanwhile go to nobody.
+    pub fn wants_rebalance(&mut self, has_orphans: bool) -> bool {
+        let since = self.orphaned_since.unwrap_or(self.read_at);
+        let is_due = has_orphans && self.read_at - since >= self.patience;
+        self.orphaned_since = (has_orphans && !is_due).then_some(since);
+        self.patience *= if is_due { 2.0 } else { 1.0 };
+        is_due
+    }
+}
