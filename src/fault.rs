@@ -21,7 +21,10 @@ pub enum Fault {
     PartialsReplaced { topic: String, name: String },
     #[error("partition {shard} of `{topic}` holds no valid parcel at offset {offset}: {cause}")]
     BadParcel { topic: String, shard: i32, offset: Offset, cause: String },
-    #[error("partition {shard} of `{topic}` was deleted from offset {offset}, which open windows still need")]
+    #[error(
+        "partition {shard} of `{topic}` was deleted from offset {offset}, which open windows still need, or the job's \
+         offsets have expired. Start afresh with `dslash reset`"
+    )]
     ParcelsLost { topic: String, shard: i32, offset: Offset },
     #[error(
         "`{name}-debts` does not hold the debts of `{topic}` partition {partition}: {cause}. If it was deleted or \

@@ -23,7 +23,8 @@ enum Fault {
     Freeze,
     Leave,
     Join,
-    RestartBroker,
+    KillBroker,
+    StopBroker,
 }
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -44,6 +45,7 @@ pub fn run() {
     let (topic, job, traffic) = crate::start(TIMEOUTS);
     let (mut running, mut frozen) = (Vec::from([(); 3].map(|()| job.start().ready())), Vec::new());
     let (mut done, mut slowest_stop) = (BTreeMap::<Fault, u32>::new(), Duration::ZERO);
+    let kills_brokers = setting("DSLASH_KILL_BROKER", 1) as usize;
     for _ in 0..setting("DSLASH_FAULTS", 200) {
         let (alive, missing) = (running.len(), 3 - running.len() - frozen.len());
         let weights = [
@@ -51,7 +53,8 @@ pub fn run() {
             (Fault::Freeze, 3 * alive),
             (Fault::Leave, 2 * alive),
             (Fault::Join, 25 * missing),
-            (Fault::RestartBroker, 1),
+            (Fault::KillBroker, kills_brokers),
+            (Fault::StopBroker, 1),
         ];
         let (fault, victim) =
             (weights.choose_weighted(&mut random, |it| it.1).unwrap().0, random.random_range(..alive.max(1)));
@@ -71,10 +74,11 @@ pub fn run() {
             }
             // It answers HTTP once it has its signal handlers.
             Fault::Join => _ = running.push_mut(job.start()).get("/healthz"),
-            Fault::RestartBroker => {
-                cluster.kill(0);
-                cluster.revive(0);
-            }
+            Fault::KillBroker => cluster.kill(0),
+            Fault::StopBroker => cluster.stop(0),
+        }
+        if matches!(fault, Fault::KillBroker | Fault::StopBroker) {
+            cluster.revive(0);
         }
         *done.entry(fault).or_default() += 1;
         traffic.set_rate(if random.random_bool(0.06) { BURST } else { CALM });

@@ -2,18 +2,16 @@
 
 use anyhow::Context;
 
-use super::{Usage, print};
+use super::{connection, print};
 use crate::analysis::{Report, Sample};
 use crate::format::{Field, Syntax};
 use crate::kafka::{self, Admin};
-use crate::plan::Connection;
 use crate::runtime::clock;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Kafka brokers, with commas between
-    #[arg(long, value_delimiter = ',', default_value = "localhost:9092")]
-    brokers: Vec<String>,
+    #[command(flatten)]
+    kafka: connection::Args,
     /// The topic. Nothing is written, and no offset is committed
     #[arg(long, value_parser = topic)]
     topic: String,
@@ -32,9 +30,6 @@ pub struct Args {
     /// How many keys to list
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=1_000))]
     top: u16,
-    /// A librdkafka setting, as in a job's kafka.properties; may be repeated
-    #[arg(short = 'X', long, value_name = "NAME=VALUE")]
-    property: Vec<String>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -44,16 +39,8 @@ fn topic(name: &str) -> Result<String, &'static str> {
     crate::config::is_kafka_name(name).then(|| name.into()).ok_or("use letters, digits, `.`, `_` and `-`")
 }
 
-/// Not left to clap, whose error would show the value, which may be a password.
-fn property(text: &str) -> Result<(String, String), Usage> {
-    let (name, value) = text.split_once('=').ok_or_else(|| Usage::new("`--property` takes NAME=VALUE"))?;
-    kafka::check_property(name, value).map_err(|cause| Usage::new(format_args!("`--property`: {cause}")))?;
-    Ok((name.into(), value.into()))
-}
-
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let properties = args.property.iter().map(|text| property(text)).collect::<Result<_, _>>()?;
-    let (connection, topic) = (Connection { brokers: args.brokers.clone(), properties }, &*args.topic);
+    let (connection, topic) = (args.kafka.connection()?, &*args.topic);
     let partitions = Admin::new(&connection)?.partitions(topic)?;
     let partitions = partitions.with_context(|| format!("topic `{topic}` does not exist"))?;
     let format = if args.format == "json" { Syntax::Json } else { Syntax::AccessLog };

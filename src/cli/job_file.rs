@@ -12,8 +12,8 @@ use crate::plan::Plan;
 /// Of a job file or a schema. A path that leads to the data by mistake must not fill the memory.
 const FILE_BYTES_MAX: usize = 16 << 20;
 
-struct ThisHost<'a> {
-    folder: &'a Path,
+pub struct ThisHost<'a> {
+    pub folder: &'a Path,
 }
 
 impl Host for ThisHost<'_> {

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::Usage;
+use super::{Usage, connection};
 use crate::kafka::{Admin, Loader, TopicSpec};
 use crate::load::{Logs, Schedule};
-use crate::plan::Connection;
 use crate::runtime::clock;
 
 /// Records that share one reading of the clock, when the producer is behind its schedule.
@@ -16,9 +15,8 @@ const PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Kafka brokers, with commas between
-    #[arg(long, value_delimiter = ',', default_value = "localhost:9092")]
-    brokers: Vec<String>,
+    #[command(flatten)]
+    kafka: connection::Args,
     /// The topic, which is created if it is missing
     #[arg(long)]
     topic: String,
@@ -45,7 +43,7 @@ pub struct Args {
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let logs = Logs::new(args.seed, args.hosts, args.zipf).ok().filter(|_| args.zipf.is_finite());
     let mut logs = logs.ok_or_else(|| Usage::new("`--zipf` must be a number of 0 or more"))?;
-    let connection = Connection { brokers: args.brokers.clone(), properties: Vec::new() };
+    let connection = args.kafka.connection()?;
     Admin::new(&connection)?.ensure(&TopicSpec { name: &args.topic, partitions: args.partitions, settings: &[] })?;
     let loader = Loader::new(&connection, &args.topic, &args.compression)?;
 

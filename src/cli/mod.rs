@@ -2,6 +2,7 @@
 
 mod analyze;
 mod check;
+mod connection;
 mod job_file;
 mod load;
 mod reset;

@@ -9,10 +9,12 @@ mod runtime;
 mod secrets;
 mod section;
 mod syntax;
+mod variables;
 mod work;
 
 pub use error::ConfigError;
 pub use job::is_kafka_name;
+pub use variables::look_up;
 
 use std::path::Path;
 

@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::error::suggest;
-use super::{ConfigError, Host};
+use super::{ConfigError, Host, variables};
 use crate::time::Millis;
 
 pub type Read<T> = Result<T, ConfigError>;
@@ -135,49 +135,15 @@ impl<'a> Setting<'a> {
         self.value.as_bool().ok_or_else(|| self.mistyped("a boolean", "`true` or `false`, with no quotes"))
     }
 
-    /// A string, with `${NAME}` and `${NAME:-default}` read from the environment, and `${file:PATH}` from a file.
-    /// `$${` is a plain `${`.
+    /// A string, with its references to the environment and to files replaced.
     pub fn text(&self) -> Read<String> {
-        let mut rest = self.value.as_str().ok_or_else(|| self.mistyped("a string", "text in quotes"))?;
-        let mut text = String::new();
-        while let Some((before, after)) = rest.split_once("${") {
-            if let Some(before) = before.strip_suffix('$') {
-                text.extend([before, "${"]);
-                rest = after;
-                continue;
-            }
-            let unclosed =
-                || self.error("`${` is not closed", "close it with `}`, or write `$${` for the two characters");
-            let (variable, after) = after.split_once('}').ok_or_else(unclosed)?;
-            text.extend([before, &self.expand(variable)?]);
-            rest = after;
-        }
-        Ok(text + rest)
-    }
-
-    /// What stands for `${variable}`.
-    fn expand(&self, variable: &str) -> Read<String> {
-        let host = self.place.host;
-        if let Some((name, default)) = variable.split_once(":-") {
-            Ok(host.variable(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()))
-        } else if let Some(path) = variable.strip_prefix("file:") {
-            // Editors and `echo` end a secret's file with a line break that is no part of it.
-            Ok(self.file(path)?.trim_end_matches(['\r', '\n']).into())
-        } else {
-            host.variable(variable).ok_or_else(|| {
-                let fix = format!("set it, or give a default as in `${{{variable}:-default}}`");
-                self.error(format_args!("the environment variable {variable} is not set"), fix)
-            })
-        }
+        let text = self.value.as_str().ok_or_else(|| self.mistyped("a string", "text in quotes"))?;
+        variables::expand(text, self.place.host).map_err(|(cause, fix)| self.error(cause, fix))
     }
 
     /// The text of the file that this names.
     pub fn text_file(&self) -> Read<String> {
-        self.file(&self.text()?)
-    }
-
-    fn file(&self, path: &str) -> Read<String> {
-        let read = self.place.host.read_text(path.as_ref());
+        let read = self.place.host.read_text(self.text()?.as_ref());
         read.map_err(|cause| self.error(cause, "name a text file, by its path from the job file's folder"))
     }
 

@@ -86,7 +86,9 @@ impl Group {
         let found = client.committed_offsets(asked, CALL_TIMEOUT);
         let entry = |offset, metadata: &str| Committed { offset, metadata: metadata.into() };
         found.and_then(|found| self.entries(&found, entry)).map_err(|error| {
-            let failed = transient(format!("read the offsets of group `{}`", self.name));
+            let may_be_held = code(&error) == Some(RDKafkaErrorCode::OperationTimedOut);
+            let hint = if may_be_held { ", which an open transaction may be holding" } else { "" };
+            let failed = transient(format!("read the offsets of group `{}`{hint}", self.name));
             let refused = Acl(Operation::Read, Resource::Group(&self.name)).refused(code(&error));
             refused.unwrap_or_else(|| self.explain(failed(error)))
         })

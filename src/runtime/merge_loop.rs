@@ -58,7 +58,7 @@ pub fn run(deployment: &Deployment, admin: Admin, shared: &Shared) -> Result<(),
     }
     let group = &deployment.merge_group()?;
     group.join()?;
-    let (trimmed_at, shards) = (clock::now().steady, deployment.job.shards);
+    let (trimmed_at, shards) = (f64::NEG_INFINITY, deployment.job.shards);
     let mut driver =
         Driver { stage, group, reader, committer, shared, trims, trimmed_at, shards, joined: false, failing: false };
     let mut result = Ok(());
@@ -81,11 +81,11 @@ impl Driver<'_> {
         let steered = self.act()?;
         let pulled = self.pull()?;
         let now = clock::now().steady;
-        if now - self.trimmed_at >= TRIM_EVERY {
+        // The first is at once, or a job that only ever drains for a few seconds would never trim.
+        if now - self.trimmed_at >= TRIM_EVERY && self.stage.low_waters().any(|(_, offset)| offset > 0) {
             self.trimmed_at = now;
-            let offsets: Vec<_> = self.stage.low_waters().collect();
             // If the last trim is still under way, the next one does this one's work too.
-            _ = (!offsets.is_empty()).then(|| self.trims.try_send(offsets));
+            _ = self.trims.try_send(self.stage.low_waters().collect());
         }
         Ok(steered || pulled)
     }

@@ -102,6 +102,11 @@ fn each_kind_of_login_works(secured: &Secured) {
     secured.counts_right(0, SCRAM);
     secured.counts_right(0, &SCRAM.replace("SCRAM-SHA-512", "PLAIN").replace("${PASSWORD}", "${file:password}"));
     secured.counts_right(1, MUTUAL);
+    let mut analyze = job::dslash();
+    analyze.args(["analyze", "--topic", &secured.topic, "--brokers", &format!("127.0.0.1:{}", secured.ports[0])]);
+    let properties = SCRAM.replace("${KEYS}", secured.keys.path().to_str().unwrap()).replace([' ', '\''], "");
+    analyze.args(properties.split(',').flat_map(|property| ["-X", property])).env("PASSWORD", PASSWORD);
+    Process::start(&mut analyze).succeed();
 }
 
 #[cfg(feature = "oidc")]

@@ -12,6 +12,7 @@ fn wait_for_trouble(run: &Process, cause: &str) {
     let (status, body) = run.get("/readyz");
     assert!(status == 503 && body.contains(cause), "{status} {body}");
     assert_eq!(run.get("/healthz").0, 200);
+    assert!(["POST", "PUT", "DELETE"].iter().all(|method| run.request(method, "/readyz").0 == 405));
 }
 
 #[test]

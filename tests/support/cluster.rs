@@ -1,12 +1,16 @@
 //! Brokers of a test's own, which it may configure, kill and start again.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
 use super::broker::{self, SCRIPT, free_ports};
+
+/// Unless `KAFKA_VERSION` names another. 4.3 and 4.4.0 can lose a transaction's markers when its partitions are offline
+/// (KAFKA-20734), as they are after a kill of a lone broker.
+const VERSION: &str = "4.2.2";
 
 pub struct Cluster {
     nodes: Vec<Node>,
@@ -62,6 +66,7 @@ impl Cluster {
     fn spawn(&mut self, id: usize) {
         let Node { folder, port, controller_port, script } = &mut self.nodes[id];
         let mut command = Command::new("bash");
+        command.env("KAFKA_VERSION", std::env::var("KAFKA_VERSION").unwrap_or(VERSION.into()));
         command.arg(SCRIPT).args([port, controller_port].map(|port| port.to_string())).args(&self.format);
         *script =
             Some(command.env("KAFKA_DIR", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
@@ -76,6 +81,12 @@ impl Cluster {
     pub fn kill(&mut self, id: usize) {
         // Waiting closes the script's input first.
         self.nodes[id].script.take().map(|mut script| script.wait());
+    }
+
+    /// With SIGTERM.
+    pub fn stop(&mut self, id: usize) {
+        self.nodes[id].script.as_mut().unwrap().stdin.as_mut().unwrap().write_all(b"stop\n").unwrap();
+        self.kill(id);
     }
 
     pub fn revive(&mut self, id: usize) {

@@ -139,12 +139,16 @@ impl Process {
         self.succeed();
     }
 
-    /// The status and body of an HTTP request.
     pub fn get(&self, path: &str) -> (u16, String) {
+        self.request("GET", path)
+    }
+
+    /// The status and body of an HTTP request.
+    pub fn request(&self, method: &str, path: &str) -> (u16, String) {
         let address =
             wait_for("HTTP", || Some(self.log().split_once("serving http://")?.1.split_once('\n')?.0.to_owned()));
         let mut stream = TcpStream::connect(address).unwrap();
-        write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        write!(stream, "{method} {path} HTTP/1.0\r\n\r\n").unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())

@@ -80,7 +80,10 @@ broker=$!
 for _ in $(seq 1200); do
   if listening; then
     echo "127.0.0.1:$port"
-    cat >/dev/null
+    # A line that says "stop" asks for a clean shutdown.
+    while read -r line; do
+      [ "$line" != stop ] || { kill "$broker" && wait "$broker"; } || true
+    done
     exit
   fi
   kill -0 "$broker" 2>/dev/null || break
