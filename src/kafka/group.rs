@@ -17,6 +17,9 @@ use super::tenure::{Change, Tenure};
 use super::{Error, Result, native};
 use crate::block::Source;
 
+/// A second fencing this soon after the first is the work of another instance.
+const RIVAL_WITHIN: Duration = Duration::from_secs(10);
+
 /// Proof of who this instance was in its group at one moment. The broker refuses offsets that come with a stale one.
 pub struct Membership(pub(super) Arc<ConsumerGroupMetadata>);
 
@@ -27,6 +30,10 @@ pub(super) struct Context {
 }
 
 impl Context {
+    fn new(topics: Vec<String>) -> Self {
+        Self { topics, tenure: Mutex::default(), complaints: Complaints::default() }
+    }
+
     fn tenure(&self) -> MutexGuard<'_, Tenure> {
         self.tenure.lock().expect("a panic ends the process")
     }
@@ -69,7 +76,9 @@ impl ConsumerContext for Context {
 
 pub struct Group {
     /// Never dropped, because that waits for the broker with no limit. [`Self::leave`] has one.
-    pub(super) consumer: ManuallyDrop<BaseConsumer<Context>>,
+    consumer: ManuallyDrop<Mutex<Arc<BaseConsumer<Context>>>>,
+    fenced_at: Mutex<Option<Instant>>,
+    topics: Vec<String>,
     pub(super) name: String,
     settings: Settings,
     /// Reads the commits of other instances. A job with one instance never makes it.
@@ -87,18 +96,28 @@ impl Group {
             .prefer("topic.metadata.refresh.interval.ms", 2_000)
             .prefer("session.timeout.ms", 10_000)
             .prefer("heartbeat.interval.ms", 1_000);
-        let context = Context { topics, tenure: Mutex::default(), complaints: Complaints::default() };
-        let consumer = ManuallyDrop::new(settings.create(context)?);
-        Ok(Self { consumer, name: name.into(), settings, onlooker: OnceLock::new() })
+        let consumer = ManuallyDrop::new(Mutex::new(Arc::new(settings.create(Context::new(topics.clone()))?)));
+        Ok(Self {
+            consumer,
+            fenced_at: Mutex::default(),
+            topics,
+            name: name.into(),
+            settings,
+            onlooker: OnceLock::new(),
+        })
     }
 
     pub(super) fn topics(&self) -> &[String] {
-        &self.consumer.context().topics
+        &self.topics
+    }
+
+    pub(super) fn consumer(&self) -> Arc<BaseConsumer<Context>> {
+        Arc::clone(&self.consumer.lock().expect("a panic ends the process"))
     }
 
     pub fn join(&self) -> Result<()> {
         let topics: Vec<&str> = self.topics().iter().map(String::as_str).collect();
-        self.consumer
+        self.consumer()
             .subscribe(&topics)
             .map_err(|error| Error::Fatal(format!("cannot join group `{}`: {error}", self.name)))
     }
@@ -110,10 +129,10 @@ impl Group {
     }
 
     fn unsubscribe(&self, timeout: Duration) {
-        self.consumer.unsubscribe();
+        self.consumer().unsubscribe();
         let started = Instant::now();
-        while !native::standing(self.consumer.client()).member.is_empty() && started.elapsed() < timeout {
-            self.consumer.poll(Duration::from_millis(5));
+        while !native::standing(self.consumer().client()).member.is_empty() && started.elapsed() < timeout {
+            self.consumer().poll(Duration::from_millis(5));
         }
     }
 
@@ -121,9 +140,9 @@ impl Group {
     pub fn leave(&self, timeout: Duration) {
         let started = Instant::now();
         self.unsubscribe(timeout * 3 / 4);
-        if self.consumer.close_queue().is_ok() {
-            while !self.consumer.closed() && started.elapsed() < timeout {
-                self.consumer.poll(Duration::from_millis(5));
+        if self.consumer().close_queue().is_ok() {
+            while !self.consumer().closed() && started.elapsed() < timeout {
+                self.consumer().poll(Duration::from_millis(5));
             }
         }
     }
@@ -132,19 +151,13 @@ impl Group {
     /// the group cannot give a partition away until this has reported it revoked, so a membership is never
     /// newer than the ownership that its caller knows.
     pub fn poll(&self) -> Result<Vec<Change>> {
-        let errors = serve(&self.consumer);
-        match self.consumer.client().fatal_error() {
-            Some((RDKafkaErrorCode::FencedInstanceId, _)) => {
-                let fix = "give each its own `runtime.instance`";
-                return Err(Error::Fatal(format!(
-                    "another instance has joined group `{}` under this one's id; {fix}",
-                    self.name
-                )));
-            }
+        let errors = serve(&self.consumer());
+        match self.consumer().client().fatal_error() {
+            Some((RDKafkaErrorCode::FencedInstanceId, _)) => return self.replace_fenced(),
             Some((_, cause)) => return Err(Error::Fatal(format!("cannot stay in group `{}`: {cause}", self.name))),
             None => {}
         }
-        let changes = self.consumer.context().tenure().take_changes();
+        let changes = self.consumer().context().tenure().take_changes();
         // Lost connections are reported by the calls that they make fail. What a broker refuses shows only here.
         let refusal = errors.iter().find(|error| code(error).is_some_and(|code| code as i32 > 0));
         match refusal {
@@ -157,15 +170,38 @@ impl Group {
         }
     }
 
+    /// A client can fence itself, with a request to join that it repeats while the broker restarts. Only if it happens
+    /// twice in a row is it another instance, which takes its place back each time.
+    fn replace_fenced(&self) -> Result<Vec<Change>> {
+        let before = self.fenced_at.lock().expect("a panic ends the process").replace(Instant::now());
+        if before.is_some_and(|before| before.elapsed() < RIVAL_WITHIN) {
+            let (name, fix) = (&self.name, "give each its own `runtime.instance`");
+            return Err(Error::Fatal(format!("another instance has joined group `{name}` under this one's id; {fix}")));
+        }
+        tracing::warn!("group `{}` has given this instance's id to another member; joining again", self.name);
+        let new = Arc::new(self.settings.create(Context::new(self.topics.clone()))?);
+        let old = std::mem::replace(&mut *self.consumer.lock().expect("a panic ends the process"), new);
+        let mut changes = old.context().tenure().take_changes();
+        changes.push(Change::Revoked(old.context().tenure().owned()));
+        // Closing may block, so it must not fall to a thread that is still asking the client something.
+        _ = std::thread::Builder::new().name("closer".into()).spawn(move || {
+            while Arc::strong_count(&old) > 1 {
+                std::thread::sleep(Duration::from_millis(100));
+            }
+        });
+        self.join().map(|()| changes)
+    }
+
     /// `None` unless this member has been in the group without a break since the ownership that its caller knows.
     pub fn membership(&self) -> Option<Membership> {
-        let standing = || native::standing(self.consumer.client());
-        let (before, metadata) = (standing(), Arc::new(self.consumer.group_metadata()?));
-        (before == standing() && self.consumer.context().tenure().vouches_for(&before)).then_some(Membership(metadata))
+        let standing = || native::standing(self.consumer().client());
+        let (before, metadata) = (standing(), Arc::new(self.consumer().group_metadata()?));
+        (before == standing() && self.consumer().context().tenure().vouches_for(&before))
+            .then_some(Membership(metadata))
     }
 
     pub(super) fn owned(&self) -> Vec<Source> {
-        self.consumer.context().tenure().owned()
+        self.consumer().context().tenure().owned()
     }
 
     pub(super) fn onlooker(&self) -> Result<&BaseConsumer<Complaints>> {
@@ -180,7 +216,7 @@ impl Group {
 
     /// Adds what the client last complained of.
     pub(super) fn explain(&self, error: Error) -> Error {
-        match self.consumer.context().complaints.take() {
+        match self.consumer().context().complaints.take() {
             Some(complaint) => Error::Transient(format!("{error} ({complaint})")),
             None => error,
         }

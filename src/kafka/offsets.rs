@@ -32,7 +32,7 @@ impl Group {
     }
 
     pub fn partitions_of(&self, topic: &str) -> Result<i32> {
-        let count = partition_count(self.consumer.client(), topic).map_err(|error| self.explain(error))?;
+        let count = partition_count(self.consumer().client(), topic).map_err(|error| self.explain(error))?;
         count.ok_or_else(|| Error::Transient(format!("topic `{topic}` does not exist")))
     }
 
@@ -57,7 +57,7 @@ impl Group {
     /// The first offset whose timestamp is `time` or later, in each log that has one.
     pub fn first_since(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
         let asked = list(self.topics(), Source::all(partitions).map(|source| (source, time)));
-        let found = self.consumer.offsets_for_times(asked, CALL_TIMEOUT);
+        let found = self.consumer().offsets_for_times(asked, CALL_TIMEOUT);
         found.and_then(|found| self.entries(&found, |offset, _| offset)).map_err(|error| self.no_offsets(error))
     }
 
@@ -67,7 +67,7 @@ impl Group {
 
     /// What is committed for this member's sources. The broker answers only when no open transaction may change it.
     pub fn committed(&self) -> Result<Commits> {
-        self.commits(&self.consumer, self.owned())
+        self.commits(&self.consumer(), self.owned())
     }
 
     /// What has been committed so far for the sources of others. It does not wait for their transactions: with many

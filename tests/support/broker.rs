@@ -14,6 +14,7 @@ use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::OwnedMessage;
+use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 /// Only a failing test waits this long.
@@ -153,12 +154,15 @@ pub fn consumer_of(topic: &str, partition: i32) -> BaseConsumer {
 
 /// Calls `each` with all that is committed to a topic.
 pub fn scan(topic: &str, mut each: impl FnMut(OwnedMessage)) {
-    let consumer = consumer(&[topic]);
+    let (consumer, started) = (consumer(&[topic]), Instant::now());
     let mut unfinished: Vec<i32> = (0..partitions(topic)).collect();
     while !unfinished.is_empty() {
         match consumer.poll(PATIENCE).expect("the broker answers") {
             Ok(message) => each(message.detach()),
             Err(KafkaError::PartitionEOF(partition)) => unfinished.retain(|&other| other != partition),
+            // One broker of several may be dead.
+            Err(KafkaError::MessageConsumption(RDKafkaErrorCode::BrokerTransportFailure))
+                if started.elapsed() < 5 * PATIENCE => {}
             Err(error) => panic!("cannot read `{topic}`: {error}"),
         }
     }
