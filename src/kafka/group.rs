@@ -95,7 +95,8 @@ impl Group {
             // Windows wait from when a new partition is seen until this has the group assign it.
             .prefer("topic.metadata.refresh.interval.ms", 2_000)
             .prefer("session.timeout.ms", 10_000)
-            .prefer("heartbeat.interval.ms", 1_000);
+            // A member learns of a rebalance from a heartbeat, and moving a partition takes two or three.
+            .prefer("heartbeat.interval.ms", 250);
         let consumer = ManuallyDrop::new(Mutex::new(Arc::new(settings.create(Context::new(topics.clone()))?)));
         Ok(Self {
             consumer,

@@ -67,8 +67,8 @@ pub fn abort(producer: &BaseProducer<Context>) -> bool {
 }
 
 /// librdkafka's call can outlast its timeout without end: it waits for a coordinator whose connection it has retired
-/// (confluentinc/librdkafka#5511).
-/// So the call has a thread that can be left behind, with its producer, which the next one fences.
+/// (confluentinc/librdkafka#5511). So the call has a thread that can be left behind, with its producer, which the next
+/// one fences.
 pub fn send_offsets(
     producer: &Arc<BaseProducer<Context>>,
     offsets: TopicPartitionList,

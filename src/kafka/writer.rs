@@ -85,7 +85,12 @@ impl Writer {
         let aborted = abort(producer) && !may_have_landed;
         let refused = producer.context().refused.lock().ok().and_then(|mut refused| refused.take());
         let cause = self.forbidden(producer, transaction, &error).or(refused);
-        let cause = cause.unwrap_or_else(|| format!("cannot commit: {error}"));
+        let cause = cause.unwrap_or_else(|| match code(&error) {
+            Some(RDKafkaErrorCode::IllegalGeneration | RDKafkaErrorCode::UnknownMemberId) => {
+                "cannot commit, because the group has rebalanced".into()
+            }
+            _ => format!("cannot commit: {error}"),
+        });
         // A request that was not answered may yet arrive, and only a new epoch keeps it out of the next transaction.
         let was_answered = code(&error).is_some_and(|code| code as i32 > 0);
         if !(aborted && was_answered) {

@@ -18,12 +18,14 @@ const SHARDS_DEFAULT_MAX: i32 = 4;
 /// groups that would show, and one partition can do all the work.
 const GROUPS_TO_SHARE: usize = 100_000;
 
-/// Parcels are deleted by trimming alone: a window may stay open for longer than any retention.
-const PARTIALS_SETTINGS: [(&str, &str); 5] = [
+/// Parcels are deleted by trimming alone: a window may stay open for longer than any retention. The broker frees
+/// only whole segments, so they are short.
+const PARTIALS_SETTINGS: [(&str, &str); 6] = [
     ("cleanup.policy", "delete"),
     ("retention.ms", "-1"),
     ("retention.bytes", "-1"),
     ("segment.bytes", "16777216"),
+    ("segment.ms", "120000"),
     ("max.message.bytes", "2097152"),
 ];
 

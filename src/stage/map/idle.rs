@@ -6,6 +6,7 @@
 use crate::block::Offset;
 use crate::checkpoint::Checkpoint;
 use crate::time::{Millis, NEVER, Seconds};
+use crate::window::Windows;
 
 /// An answer from the broker that is older than this proves nothing about the present.
 pub const FRESH: Seconds = 2.0;
@@ -50,7 +51,12 @@ pub struct IdleClock {
 
 impl IdleClock {
     /// What an idle source may promise, given the state of every source of the job; `None` for one not heard from.
-    pub fn promise<'a>(&mut self, now: Seconds, sources: impl Iterator<Item = Option<&'a Checkpoint>>) -> Millis {
+    pub fn promise<'a>(
+        &mut self,
+        now: Seconds,
+        windows: Windows,
+        sources: impl Iterator<Item = Option<&'a Checkpoint>>,
+    ) -> Millis {
         let (mut slowest_busy, mut highest, mut last_window_end) = (None::<Millis>, NEVER, NEVER);
         for state in sources {
             let promise = state.map_or(NEVER, |state| state.promise);
@@ -65,11 +71,33 @@ impl IdleClock {
             return promise;
         }
         // Time runs on from the data and never jumps to the wall clock, which would make a paused replay late.
-        let (since, from) = *self.running_from.get_or_insert((now, highest));
+        // If every record was shed and then backfilled, no promise says where the data is, but its last pane does.
+        let from = match (highest, last_window_end) {
+            (NEVER, NEVER) => return NEVER,
+            (NEVER, end) => end - windows.size - windows.lateness,
+            _ => highest,
+        };
+        let (since, from) = *self.running_from.get_or_insert((now, from));
         highest.max(last_window_end.min(from + ((now - since) * 1e3) as Millis))
     }
 
     pub fn stop(&mut self) {
         self.running_from = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_runs_on_from_data_that_only_backfill_has_read() {
+        let (mut clock, windows) = (IdleClock::default(), Windows { size: 4_000, every: 4_000, lateness: 500 });
+        let mut promise = |now, last_window_end| {
+            let state = Checkpoint { idle: true, last_window_end, ..Checkpoint::new(NEVER, 1) };
+            clock.promise(now, windows, [Some(&state)].into_iter())
+        };
+        assert_eq!([promise(0.0, NEVER), promise(1.0, NEVER)], [NEVER; 2]);
+        assert_eq!([2.0, 3.0, 60.0].map(|now| promise(now, 100_000)), [95_500, 96_500, 100_000]);
     }
 }

@@ -266,8 +266,7 @@ impl<R: Record> MapStage<R> {
     }
 
     fn has_orphans(&self) -> bool {
-        Source::all(&self.partitions)
-            .any(|source| !self.owned.contains(&source) && !self.peers.sources.contains_key(&source))
+        self.peers.lacks(Source::all(&self.partitions).filter(|source| !self.owned.contains(source)))
     }
 
     pub fn handle_peers(&mut self, asked_at: Seconds, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {

@@ -14,6 +14,8 @@ const ORPHAN_AFTER: Seconds = 5.0;
 pub struct Peers {
     read_at: Seconds,
     pub sources: BTreeMap<Source, (Offset, Checkpoint)>,
+    /// Until the first assignment, every source would seem to have no owner.
+    has_joined: bool,
     orphaned_since: Option<Seconds>,
     /// It doubles with each rebalance asked for, or a slow owner would never get to its first commit.
     patience: Seconds,
@@ -21,7 +23,13 @@ pub struct Peers {
 
 impl Peers {
     pub fn new() -> Self {
-        Self { read_at: f64::NEG_INFINITY, sources: BTreeMap::new(), orphaned_since: None, patience: ORPHAN_AFTER }
+        Self {
+            read_at: f64::NEG_INFINITY,
+            sources: BTreeMap::new(),
+            has_joined: false,
+            orphaned_since: None,
+            patience: ORPHAN_AFTER,
+        }
     }
 
     pub fn handle_commits(&mut self, asked_at: Seconds, sources: BTreeMap<Source, (Offset, Checkpoint)>) {
@@ -29,7 +37,12 @@ impl Peers {
     }
 
     pub fn handle_rebalanced(&mut self) {
-        self.orphaned_since = None;
+        (self.has_joined, self.orphaned_since) = (true, None);
+    }
+
+    /// Whether the last reading had no commit for some of these sources, which are not ours.
+    pub fn lacks(&self, mut others: impl Iterator<Item = Source>) -> bool {
+        self.has_joined && others.any(|source| !self.sources.contains_key(&source))
     }
 
     /// A source's state, if it was read a moment ago.
@@ -37,7 +50,7 @@ impl Peers {
         self.sources.get(&source).filter(|_| now - self.read_at <= FRESH).map(|(_, state)| state)
     }
 
-    /// Whether to ask for a rebalance now, given whether the last reading lacked a source that is not ours.
+    /// Whether to ask for a rebalance now, given what [`Self::lacks`] says.
     ///
     /// A static member that restarts gets its old partitions with no rebalance, so those added meanwhile go to nobody.
     pub fn wants_rebalance(&mut self, has_orphans: bool) -> bool {

@@ -136,7 +136,8 @@ impl<R: Record> MapStage<R> {
             Some(reading) => Some(&reading.cursor.state),
             None => self.peers.fresh(now.steady, source),
         };
-        let promise = self.idle_clock.promise(now.steady, Source::all(&self.partitions).map(state));
+        let promise =
+            self.idle_clock.promise(now.steady, self.job.plan.windows, Source::all(&self.partitions).map(state));
         for Reading { cursor, .. } in self.sources.values_mut().filter(|reading| reading.cursor.state.idle) {
             cursor.give_up_gap(&mut self.batches.open);
             cursor.state.promise = cursor.state.promise.max(promise);
