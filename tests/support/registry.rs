@@ -73,6 +73,7 @@ fn serve(stream: impl Read + Write, contents: &Mutex<Contents>) -> std::io::Resu
         }
     };
     let (answer, stream) = (answer.to_string(), stream.get_mut());
-    write!(stream, "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{answer}", answer.len())?;
+    let headers = "connection: close\r\ncontent-type: application/json";
+    write!(stream, "HTTP/1.1 {status} -\r\n{headers}\r\ncontent-length: {}\r\n\r\n{answer}", answer.len())?;
     stream.flush()
 }
