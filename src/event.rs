@@ -1,8 +1,20 @@
 //! What happened, once a batch or block. Only `telemetry` turns these into metrics and log lines.
 
+use crate::block::Source;
 use crate::ledger::Entry;
+use crate::output::Excerpt;
 use crate::placement::Scheduled;
 use crate::time::{Millis, Seconds};
+
+/// One source, in offsets.
+#[derive(Clone, Copy, Debug)]
+pub struct Standing {
+    pub source: Source,
+    /// How much its log has grown since the last report.
+    pub offered: u64,
+    pub waiting: u64,
+    pub owed: u64,
+}
 
 #[derive(Clone, Debug)]
 pub enum Event {
@@ -16,6 +28,8 @@ pub enum Event {
         seconds: Seconds,
         offsets: u64,
     },
+    /// Every source that is being read.
+    Sources(Vec<Standing>),
     /// The age of the oldest offset that waits in a protected topic.
     ProtectedLag {
         seconds: Seconds,
@@ -53,9 +67,17 @@ pub enum Event {
         worker: usize,
         scheduled: Scheduled,
         records: u64,
+        took: Seconds,
     },
     RowsWritten {
         rows: u64,
+        excerpts: Vec<Excerpt>,
+    },
+    /// Windows that wait for backfill, as they stand now.
+    Previewed(Vec<Excerpt>),
+    /// This instance may not be the one to finish the windows of a merge partition.
+    ShardReleased {
+        shard: i32,
     },
     /// A parcel brought records for a window that already has its final rows.
     MissedWindow {

@@ -1,7 +1,7 @@
 //! A validated job: everything that the job file says, with defaults filled in and expressions compiled.
 
 use std::fmt;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64;
@@ -187,6 +187,8 @@ pub struct Runtime {
     pub extra_cost: Duration,
     pub extra_sleep: Duration,
     pub http: Http,
+    /// Whether the dashboard has rows, and so users' keys.
+    pub show_rows: bool,
     pub instance: Option<String>,
     pub merge_partitions: Option<i32>,
     /// The bytes of parcels that a merge partition may leave its next owner to replay.
@@ -201,6 +203,10 @@ pub enum Http {
     /// The default address. A second instance on the host finds it busy, and runs without.
     IfFree(SocketAddr),
     At(SocketAddr),
+}
+
+impl Http {
+    pub const DEFAULT: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9464);
 }
 
 /// The budget for buffers in bytes, and its shares. `docs/architecture.md` adds them up.

@@ -57,6 +57,8 @@ struct Log {
     births: Births,
     /// Where it ended at assignment. What lay waiting then is no overload, and no controller sees it.
     backlog_end: Offset,
+    /// Where it ended when its growth was last taken.
+    reported_end: Offset,
 }
 
 #[derive(Debug)]
@@ -88,7 +90,11 @@ impl Admission {
     /// Takes on a source whose log ends at `end`, unless it is known.
     pub fn add(&mut self, now: Seconds, source: Source, end: Offset) {
         let backlog_end = if self.target.is_some() { end } else { 0 };
-        self.logs.entry(source).or_insert_with(|| Log { births: Births::new(now, end), backlog_end });
+        self.logs.entry(source).or_insert_with(|| Log {
+            births: Births::new(now, end),
+            backlog_end,
+            reported_end: end,
+        });
     }
 
     /// Makes all that a source now holds a backlog, and returns its end.
@@ -119,6 +125,12 @@ impl Admission {
     /// The latest known end of a source's log.
     pub fn end(&self, source: Source) -> Offset {
         self.logs[&source].births.end()
+    }
+
+    /// How much a source's log has grown since the last call.
+    pub fn take_growth(&mut self, source: Source) -> u64 {
+        let log = self.logs.get_mut(&source).expect("a source that is read has a log");
+        std::mem::replace(&mut log.reported_end, log.births.end()).abs_diff(log.reported_end)
     }
 
     pub fn backlog_end(&self, source: Source) -> Offset {

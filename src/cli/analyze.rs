@@ -9,6 +9,9 @@ use crate::kafka::{self, Admin};
 use crate::runtime::clock;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dslash analyze --topic logs
+  dslash analyze --brokers kafka-1:9092 --topic logs --json")]
 pub struct Args {
     #[command(flatten)]
     kafka: connection::Args,

@@ -15,6 +15,9 @@ use crate::{failure, registry};
 const SAMPLE_RECORDS: i64 = 2_000;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dslash check job.toml
+  dslash check job.toml --connect")]
 pub struct Args {
     /// The job file
     job: PathBuf,

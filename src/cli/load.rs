@@ -14,6 +14,9 @@ const BURST: u64 = 1_000;
 const PAUSE: Duration = Duration::from_millis(4);
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dslash load --topic logs --rates 2000:10s,200000:5s
+  dslash load --brokers kafka-1:9092 --topic logs --zipf 1.2")]
 pub struct Args {
     #[command(flatten)]
     kafka: connection::Args,

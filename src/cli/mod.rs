@@ -3,30 +3,54 @@
 mod analyze;
 mod check;
 mod connection;
+mod demo;
+mod health;
 mod job_file;
 mod load;
+mod logging;
 mod reset;
 mod run;
+mod service;
 mod simulate;
 mod try_;
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+
+const EXAMPLES: &str = "Examples:
+  dslash demo                          Watch a burst being shed, estimated and repaid
+  dslash try job.toml records.jsonl    Try a job on a file
+  dslash check job.toml --connect      Test it against the cluster
+  dslash run job.toml                  Run it
+
+Logs go to stderr. Set DSLASH_LOG=debug for more of them.";
 
 /// Windowed aggregation for Kafka that holds a latency target under overload
 #[derive(Debug, Parser)]
-#[command(name = "dslash", version, after_help = "Logs go to stderr. Set DSLASH_LOG=debug for more of them.")]
+#[command(name = "dslash", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// The form of the lines on stderr
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "DSLASH_LOG_FORMAT",
+        default_value = "text",
+        display_order = 900
+    )]
+    log_format: logging::Format,
 }
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Run a job, its load and the dashboard on an embedded log, with no broker
+    Demo(demo::Args),
     /// Run a job against Kafka until SIGTERM or Ctrl-C
     Run(run::Args),
     /// Run a job on a file or stdin, with no broker
@@ -41,6 +65,13 @@ enum Command {
     Analyze(analyze::Args),
     /// Run the real controllers and groupings under virtual time, with no broker; print tables and draw plots
     Simulate(Box<simulate::Args>),
+    /// Ask a running instance whether it is alive or ready, as a container's health check
+    Health(health::Args),
+    /// Print the completion script for a shell
+    #[command(after_help = "Examples:
+  source <(dslash completions bash)
+  dslash completions fish > ~/.config/fish/completions/dslash.fish")]
+    Completions { shell: Shell },
 }
 
 /// A mistake in what the user typed, already in its final words.
@@ -58,23 +89,18 @@ fn print(text: &str) -> anyhow::Result<()> {
     std::io::stdout().write_all(text.as_bytes()).context("cannot write to stdout")
 }
 
+fn print_completions(shell: Shell) -> anyhow::Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "dslash", &mut script);
+    print(&String::from_utf8(script)?)
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
-    let filter = EnvFilter::try_from_env("DSLASH_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
-    let colour = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        .init();
-    // A thread that has broken an invariant must not leave the others running: a crash costs only a replay.
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::exit(1);
-    }));
-    let result = match cli.command {
+    let Cli { command, log_format } = Cli::parse();
+    log_format.install();
+    let result = match command {
+        Command::Demo(args) => demo::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Try(args) => try_::main(&args),
         Command::Check(args) => check::main(&args),
@@ -82,15 +108,17 @@ pub fn main() -> ExitCode {
         Command::Load(args) => load::main(&args),
         Command::Analyze(args) => analyze::main(&args),
         Command::Simulate(args) => simulate::main(&args),
+        Command::Health(args) => health::main(&args),
+        Command::Completions { shell } => print_completions(shell),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<Usage>() => {
-            eprintln!("{error}");
+            log_format.last_words(error);
             ExitCode::from(2)
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            log_format.last_words(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -10,6 +10,9 @@ use crate::config::Purpose;
 use crate::kafka::Admin;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dslash reset job.toml
+  dslash reset job.toml --yes")]
 pub struct Args {
     /// The job file
     job: PathBuf,

@@ -1,23 +1,20 @@
 //! `dslash run`
 
+use std::net::TcpListener;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::job_file;
+use super::service::Service;
 use crate::config::Purpose;
-use crate::plan::{Http, Plan};
-use crate::runtime::{self, Shared};
-use crate::{http, telemetry};
-
-/// How long a run that was told to stop may wait for the broker. An open transaction is safe to abandon.
-const STOP_TIMEOUT: Duration = Duration::from_secs(4);
+use crate::plan::Http;
+use crate::runtime;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dslash run job.toml            Run, with a dashboard on http://127.0.0.1:9464
+  dslash run job.toml --drain    Catch up, and exit")]
 pub struct Args {
     /// The job file
     job: PathBuf,
@@ -27,59 +24,31 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let plan = job_file::load(&args.job, Purpose::Kafka)?;
-    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = tokio.block_on(run(plan, args.drain));
-    tokio.shutdown_background();
-    result
-}
-
-async fn run(plan: Plan, drain: bool) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let metrics = telemetry::install()?;
-    let shared = Shared::new(&plan);
-    if let Some(listener) = listen(plan.runtime.http).await? {
-        tracing::info!("serving http://{}", listener.local_addr()?);
-        tokio::spawn(axum::serve(listener, http::router(Arc::clone(&shared), metrics.clone())).into_future());
+    let (plan, drain) = (job_file::load(&args.job, Purpose::Kafka)?, args.drain);
+    let service = Service::new(&plan)?;
+    if let Some(listener) = listen(plan.runtime.http)? {
+        let address = service.serve(listener, None)?;
+        tracing::info!("serving http://{address}");
     }
-    tokio::spawn(async move {
-        loop {
-            // A histogram keeps every sample until this or a scrape folds them.
-            tokio::time::sleep(Duration::from_secs(5)).await;
-            metrics.run_upkeep();
-        }
-    });
-
-    let mut running = tokio::task::spawn_blocking({
-        let shared = Arc::clone(&shared);
-        move || runtime::run(plan, drain, &shared)
-    });
-    tokio::select! {
-        result = &mut running => return Ok(result??),
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
-    tracing::info!("stopping; the next run goes on from here");
-    shared.stop();
-    match tokio::time::timeout(STOP_TIMEOUT, running).await {
-        Ok(result) => result??,
-        Err(_) => tracing::warn!("stopped without an answer from Kafka; the next run repeats what was not committed"),
+    let on_signal = || tracing::info!("stopping; the next run goes on from here");
+    match service.run(move |shared| runtime::run(plan, drain, shared), on_signal)? {
+        Some(result) => result?,
+        None => tracing::warn!("stopped without an answer from Kafka; the next run repeats what was not committed"),
     }
     Ok(())
 }
 
-async fn listen(http: Http) -> anyhow::Result<Option<TcpListener>> {
+fn listen(http: Http) -> anyhow::Result<Option<TcpListener>> {
     match http {
         Http::Off => Ok(None),
-        Http::At(address) => TcpListener::bind(address)
-            .await
-            .map(Some)
-            .with_context(|| format!("cannot listen on `runtime.http`, {address}")),
+        Http::At(address) => {
+            TcpListener::bind(address).map(Some).with_context(|| format!("cannot listen on `runtime.http`, {address}"))
+        }
         Http::IfFree(address) => {
             let warn = |error: &_| {
                 tracing::warn!("not serving HTTP: cannot listen on {address} ({error}); set `runtime.http`")
             };
-            Ok(TcpListener::bind(address).await.inspect_err(warn).ok())
+            Ok(TcpListener::bind(address).inspect_err(warn).ok())
         }
     }
 }

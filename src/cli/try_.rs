@@ -19,6 +19,9 @@ use crate::stage::Transaction;
 use crate::telemetry;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dslash try job.toml records.jsonl
+  tail -f access.log | dslash try job.toml --dead-letters bad.jsonl")]
 pub struct Args {
     /// The job file
     job: PathBuf,

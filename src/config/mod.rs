@@ -14,6 +14,7 @@ mod work;
 
 pub use error::ConfigError;
 pub use job::is_kafka_name;
+pub use runtime::parse_address;
 pub use variables::look_up;
 
 use std::path::Path;

@@ -1,13 +1,16 @@
 //! `[runtime]`: how the job is run, which changes no exact result.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{AddrParseError, SocketAddr};
 
 use bytesize::ByteSize;
 
+use super::ConfigError;
 use super::job::kafka_name;
 use super::section::{Read, Section, Setting};
 use crate::placement::Policy;
 use crate::plan::{Http, Memory, Runtime, Work};
+
+const HTTP_FIX: &str = "write it as in \"127.0.0.1:9464\", or \"off\"";
 
 pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
     let keys = [
@@ -18,6 +21,7 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         "extra_cost",
         "extra_sleep",
         "http",
+        "show_rows",
         "instance",
         "merge_partitions",
         "snapshot_after",
@@ -42,7 +46,8 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         memory: Memory(section.read("memory", |setting| size(setting, "16MiB"))?.unwrap_or(256 << 20)),
         extra_cost: duration("extra_cost")?,
         extra_sleep: duration("extra_sleep")?,
-        http: section.read("http", http)?.unwrap_or(Http::IfFree((Ipv4Addr::LOCALHOST, 9464).into())),
+        http: section.read("http", http)?.map_or_else(|| default_http(section), Ok)?,
+        show_rows: section.read("show_rows", Setting::boolean)?.unwrap_or(true),
         instance: section.read("instance", kafka_name)?,
         merge_partitions: merge_partitions.or(ranks.then_some(1)),
         snapshot_after: section.read("snapshot_after", |setting| size(setting, "1KiB"))?.unwrap_or(8 << 20),
@@ -60,12 +65,24 @@ fn size(setting: &Setting<'_>, least: &str) -> Read<usize> {
 
 fn http(setting: &Setting<'_>) -> Read<Http> {
     let text = setting.scalar()?;
-    if text == "off" {
-        return Ok(Http::Off);
-    }
-    let address = text.replace("localhost:", "127.0.0.1:").parse::<SocketAddr>();
-    address.map(Http::At).map_err(|_| {
-        setting
-            .error(format_args!("`{text}` is not an address and port"), "write it as in \"127.0.0.1:9464\", or \"off\"")
+    parse_http(&text).ok_or_else(|| setting.error(format_args!("`{text}` is not an address and port"), HTTP_FIX))
+}
+
+/// An image sets the variable, since nothing outside a container can reach its loopback.
+fn default_http(section: &Section<'_>) -> Read<Http> {
+    let Some(text) = section.host().variable("DSLASH_HTTP").filter(|text| !text.is_empty()) else {
+        return Ok(Http::IfFree(Http::DEFAULT));
+    };
+    parse_http(&text).ok_or_else(|| {
+        ConfigError::new(0..0, "DSLASH_HTTP, the default of `runtime.http`, is not an address and port", HTTP_FIX)
     })
+}
+
+fn parse_http(text: &str) -> Option<Http> {
+    if text == "off" { Some(Http::Off) } else { parse_address(text).ok().map(Http::At) }
+}
+
+/// An IP address or `localhost`, and a port.
+pub fn parse_address(text: &str) -> Result<SocketAddr, AddrParseError> {
+    text.replace("localhost:", "127.0.0.1:").parse()
 }

@@ -2,6 +2,7 @@
 
 mod avro;
 mod dead_letter;
+mod excerpt;
 mod ledger;
 mod row;
 
@@ -11,6 +12,7 @@ use serde::Serialize;
 
 pub use avro::{LEDGER_SCHEMA, ROW_SCHEMA};
 pub use dead_letter::dead_letter;
+pub use excerpt::{Excerpt, ExcerptRow};
 pub use ledger::{range_row, window_row};
 pub use row::{Row, RowWriter};
 
@@ -53,7 +55,7 @@ pub struct SchemaIds {
 }
 
 /// What is said of one window, or of a run of windows with no rows.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Verdict {
     pub span: Range<Millis>,
     pub shard: i32,

@@ -81,6 +81,9 @@ impl Driver<'_> {
         let steered = self.act()?;
         let pulled = self.pull()?;
         let now = clock::now().steady;
+        if self.shared.telemetry.wants_preview() {
+            self.shared.telemetry.report(self.stage.preview());
+        }
         // The first is at once, or a job that only ever drains for a few seconds would never trim.
         if now - self.trimmed_at >= TRIM_EVERY && self.stage.low_waters().any(|(_, offset)| offset > 0) {
             self.trimmed_at = now;

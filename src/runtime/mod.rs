@@ -1,4 +1,4 @@
-//! Threads and clocks: what drives the stages against Kafka, or against a file.
+//! Threads and clocks: what drives the stages against Kafka, a file, or the demo's log.
 //!
 //! | thread | does |
 //! |---|---|
@@ -12,6 +12,8 @@
 
 pub mod clock;
 mod committer;
+pub mod embedded;
+mod engine;
 pub mod file;
 mod instance;
 pub mod local;

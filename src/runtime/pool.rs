@@ -25,7 +25,7 @@ impl<R: Record> Done<R> {
             Done::Mapped { mapped, took, worker, scheduled } => {
                 let records = mapped.tally.total();
                 stage.handle_mapped(*mapped, took);
-                Some(Event::Mapped { worker, scheduled, records })
+                Some(Event::Mapped { worker, scheduled, records, took })
             }
             Done::Reduced(reduced) => {
                 stage.handle_reduced(reduced);

@@ -77,6 +77,7 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
     // All instances see the same id, and starting afresh makes a new one.
     let job = Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), shards, dead_letter_bytes);
     let job = Arc::new(Job { target: target.unwrap_or(job.target), schema_ids, ..job });
+    shared.telemetry.identify(&instance.name, &job.epoch);
     tracing::info!(
         instance = instance.name,
         epoch = job.epoch,

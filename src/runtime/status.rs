@@ -61,6 +61,11 @@ impl Status {
         }
     }
 
+    /// Of a run with nothing to wait for.
+    pub(super) fn clear_all(&self) {
+        self.0.lock().iter_mut().for_each(|troubles| troubles.clear());
+    }
+
     pub(super) fn clear(&self, part: Part) {
         if let Ok(mut troubles) = self.0.lock()
             && troubles.remove(&part).is_some()

@@ -25,6 +25,7 @@ pub fn install() -> Result<PrometheusHandle, BuildError> {
 pub struct Meters {
     /// In the order of [`Tally`]'s fields.
     records: [Counter; 5],
+    offered: Counter,
     shed: Counter,
     lost: Counter,
     backfilled: Counter,
@@ -46,6 +47,7 @@ pub struct Meters {
     imbalance: Gauge,
     seek: Gauge,
     overhead: Gauge,
+    pub ready: Gauge,
     target: Option<Seconds>,
 }
 
@@ -76,6 +78,7 @@ impl Meters {
         Self {
             records: ["counted", "filtered", "late", "rejected", "empty"]
                 .map(|fate| counter!("dslash_records_total", "fate" => fate)),
+            offered: counter("dslash_offsets_offered_total", "Offsets added to this instance's input partitions."),
             shed: counter("dslash_offsets_shed_total", "Input offsets skipped to hold the latency target."),
             lost: counter("dslash_offsets_lost_total", "Input offsets that retention deleted before they were read."),
             backfilled: counter("dslash_offsets_backfilled_total", "Shed offsets that were read later."),
@@ -102,6 +105,7 @@ impl Meters {
             ),
             seek: gauge("dslash_seek_seconds", "From a seek to its first record."),
             overhead: gauge("dslash_overhead_seconds", "The part of the target kept for batching and both commits."),
+            ready: gauge("dslash_ready", "1 while /readyz answers 200."),
             target,
         }
     }
@@ -128,13 +132,18 @@ impl Meters {
             }
             Event::Grouped { imbalance } => self.imbalance.set(imbalance),
             Event::Fetched { records } => self.fetched.increment(records),
-            Event::Mapped { worker, scheduled, records } => {
+            Event::Mapped { worker, scheduled, records, .. } => {
                 self.worker_records[worker].increment(records);
                 self.tasks[usize::from(scheduled.local)].increment(1);
                 self.task_wait.record(scheduled.waited);
             }
-            Event::RowsWritten { rows } => self.rows.increment(rows),
-            Event::BacklogDeferred { .. } | Event::TargetResized { .. } | Event::MissedWindow { .. } => {}
+            Event::RowsWritten { rows, .. } => self.rows.increment(rows),
+            Event::Sources(ref sources) => self.offered.increment(sources.iter().map(|it| it.offered).sum()),
+            Event::BacklogDeferred { .. }
+            | Event::TargetResized { .. }
+            | Event::MissedWindow { .. }
+            | Event::Previewed(_)
+            | Event::ShardReleased { .. } => {}
         }
     }
 

@@ -1,38 +1,75 @@
-//! Events to metrics and log lines.
+//! Events to metrics, log lines and the dashboard's figures.
 
+pub mod board;
 mod log;
 mod meters;
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 pub use log::warn_of_bad_records;
 pub use meters::install;
 
 use crate::event::Event;
 use crate::plan::Plan;
+use crate::runtime::clock;
+use board::{Board, Sample, Snapshot};
 
 #[derive(Debug)]
 pub struct Telemetry {
     meters: meters::Meters,
-    log: Mutex<log::Log>,
+    /// `None` once it is muted.
+    log: Mutex<Option<log::Log>>,
+    board: Mutex<Board>,
 }
 
 impl Telemetry {
     pub fn new(plan: &Plan) -> Self {
-        Self { meters: meters::Meters::new(plan), log: Mutex::new(log::Log::new(plan)) }
+        let (log, board) = (Mutex::new(Some(log::Log::new(plan))), Mutex::new(Board::new(plan, clock::now())));
+        Self { meters: meters::Meters::new(plan), log, board }
+    }
+
+    fn log(&self) -> MutexGuard<'_, Option<log::Log>> {
+        self.log.lock().expect("a panic ends the process")
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().expect("a panic ends the process")
     }
 
     pub fn report(&self, event: Event) {
         self.meters.report(&event);
-        if let Ok(mut log) = self.log.lock() {
-            log.report(&event);
-        }
+        self.log().iter_mut().for_each(|log| log.report(&event));
+        self.board().report(clock::now(), event);
+    }
+
+    pub fn identify(&self, instance: &str, epoch: &str) {
+        self.board().identify(instance, epoch);
+    }
+
+    pub fn set_ready(&self, ready: bool) {
+        self.meters.ready.set(u8::from(ready));
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.board().snapshot(clock::now())
+    }
+
+    pub fn last_sample(&self) -> Option<Sample> {
+        self.board().last_sample()
+    }
+
+    /// Whether it is time to report the merge stage's preview. It never is while nobody looks.
+    pub fn wants_preview(&self) -> bool {
+        self.board().wants_preview(clock::now())
     }
 
     /// Logs what has not been logged yet.
     pub fn finish(&self) {
-        if let Ok(mut log) = self.log.lock() {
-            log.finish();
-        }
+        self.log().iter_mut().for_each(log::Log::finish);
+    }
+
+    /// For a command that tells of events in its own words.
+    pub fn mute_log(&self) {
+        *self.log() = None;
     }
 }

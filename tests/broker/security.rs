@@ -166,7 +166,7 @@ fn each_missing_acl_is_named_until_the_job_works(secured: &Secured) {
         grant_what_is_named(&run.log());
         (run.metric("dslash_rows_total") == 9.0).then_some(())
     });
-    assert!(["/metrics", "/readyz", "/"].iter().all(|path| !run.get(path).1.contains(PASSWORD)));
+    assert!(["/metrics", "/readyz", "/status", "/"].iter().all(|path| !run.get(path).1.contains(PASSWORD)));
     run.stop();
     assert_eq!(audit(RULES, &job::input(&secured.topic), &job.output()).counted, 300);
     for words in [&["check", "--connect"][..], &["reset", "--yes"]] {

@@ -1,8 +1,11 @@
-//! `try` and `check`, as a user runs them. No broker is needed.
+//! The commands that need no broker, as a user runs them.
 
 mod connectors;
+mod demo;
+mod docs;
 mod formats;
 mod groups;
+mod usage;
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};

@@ -14,6 +14,9 @@ use overload::Overload;
 
 #[derive(Debug, clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
+#[command(after_help = "Examples:
+  dslash simulate --load slashdot
+  dslash simulate groupings --out plots")]
 pub struct Args {
     #[command(subcommand)]
     study: Option<Command>,

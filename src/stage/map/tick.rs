@@ -6,7 +6,7 @@ use super::reading::Reading;
 use super::{Action, MapStage};
 use crate::admission::Position;
 use crate::block::{Record, Source};
-use crate::event::Event;
+use crate::event::{Event, Standing};
 use crate::grouping;
 use crate::repartition::Spreader;
 use crate::time::{Millis, NEVER, Now, Seconds};
@@ -91,18 +91,25 @@ impl<R: Record> MapStage<R> {
             return;
         }
         self.reported_at = now.steady;
-        let behind = |at: &Position| (self.admission.end(at.source) - at.next).max(0).unsigned_abs();
+        let standing = |&Position { source, next, .. }| Standing {
+            source,
+            offered: self.admission.take_growth(source),
+            waiting: (self.admission.end(source) - next).max(0).unsigned_abs(),
+            owed: self.sources[&source].cursor.debts.offsets(),
+        };
+        let sources: Vec<Standing> = positions.iter().map(standing).collect();
         let lag = Event::Lag {
             seconds: self.admission.lag(now.steady, positions),
-            offsets: positions.iter().map(behind).sum(),
+            offsets: sources.iter().map(|it| it.waiting).sum(),
         };
         let costs = Event::Costs { seek: self.admission.costs.seek(), overhead: self.admission.costs.overhead() };
         let protected = positions.iter().filter(|at| self.admission.is_protected(at.source));
         let protected = Event::ProtectedLag { seconds: self.admission.lag(now.steady, protected) };
         let debts = || self.sources.values().map(|reading| &reading.cursor.debts);
         let since = debts().filter_map(|debts| Some(debts.oldest()?.since)).fold(now.wall, Millis::min);
-        let debt = Event::Debt { offsets: debts().map(Debts::offsets).sum(), seconds: (now.wall - since) as f64 / 1e3 };
-        self.actions.extend([lag, costs, protected, debt].map(Action::Report));
+        let debt =
+            Event::Debt { offsets: sources.iter().map(|it| it.owed).sum(), seconds: (now.wall - since) as f64 / 1e3 };
+        self.actions.extend([lag, costs, protected, debt, Event::Sources(sources)].map(Action::Report));
     }
 
     fn settle(&mut self, now: Now) {

@@ -9,7 +9,7 @@ use super::lacks::Lack;
 use super::shown;
 use super::store::Store;
 use crate::checkpoint::{Closing, Mark};
-use crate::output::{self, Message, Verdict};
+use crate::output::{self, Excerpt, Message, RowWriter, Verdict};
 use crate::parcel::Progress;
 use crate::plan::Job;
 use crate::time::{Millis, NEVER};
@@ -40,16 +40,17 @@ pub struct Draft<'a> {
     messages: &'a mut Vec<Message>,
     /// By the window's end, the keys of the provisional rows that may have to be retracted.
     shown: Vec<(Millis, Vec<&'a [u8]>)>,
+    excerpts: Vec<Excerpt>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(job: &'a Job, store: &'a Store, mark: Mark, messages: &'a mut Vec<Message>) -> Self {
-        Self { job, store, mark, messages, shown: Vec::new() }
+        Self { job, store, mark, messages, shown: Vec::new(), excerpts: Vec::new() }
     }
 
-    pub fn finish(self) -> Mark {
+    pub fn finish(self) -> (Mark, Vec<Excerpt>) {
         shown::send(self.job, self.store.shard, &self.shown, self.mark.read_to, self.messages);
-        Mark { awaits_echo: !self.shown.is_empty(), ..self.mark }
+        (Mark { awaits_echo: !self.shown.is_empty(), ..self.mark }, self.excerpts)
     }
 
     /// There is none after a page that is not its window's last.
@@ -142,7 +143,10 @@ impl<'a> Draft<'a> {
         // A ranking must be of one moment.
         let size = if aggregation.top.is_some() { usize::MAX } else { job.plan.runtime.transaction_rows };
         let page = panes.page(verdict.span.clone(), job.groups_max(shard), hash, size);
-        let keys = self.store.write_rows(job, &verdict, lack, &page, self.messages);
+        let window = self.store.window(job, &verdict.span, lack, &page);
+        let shown = self.store.shown.of(verdict.span.end).filter(|key| page.holds(key));
+        let keys = window.write(RowWriter::new(job, &verdict), shown, self.messages);
+        self.excerpts.extend(window.excerpt(&verdict, hash > 0));
         self.messages.extend(page.next().is_none().then(|| output::window_row(job, &verdict)));
         // A closed window can gain no more groups than it lacks records.
         let groups = if page.is_whole() { keys.len() } else { page.groups + 1 };

@@ -138,7 +138,10 @@ impl MergeStage {
     }
 
     fn release(&mut self, source: Source) {
-        self.actions.extend(self.shards.remove(&source).map(|_| Action::Steer(Steer::Release(source))));
+        if self.shards.remove(&source).is_some() {
+            self.actions.push_back(Action::Steer(Steer::Release(source)));
+            self.actions.push_back(Action::Report(Event::ShardReleased { shard: source.partition }));
+        }
     }
 
     /// Whether the stage is waiting for [`Self::handle_recovered`].
@@ -221,17 +224,24 @@ impl MergeStage {
         match outcome {
             Outcome::Committed => {
                 self.committed_at = now.steady;
-                for (source, step, low_water) in steps {
+                let mut excerpts = Vec::new();
+                for (source, mut step, low_water) in steps {
                     if let Some(shard) = self.shards.get_mut(&source) {
+                        excerpts.append(&mut step.excerpts);
                         shard.apply(&self.job, step, low_water);
                     }
                 }
-                self.actions.push_back(Action::Report(Event::RowsWritten { rows }));
+                self.actions.push_back(Action::Report(Event::RowsWritten { rows, excerpts }));
             }
             // The panes are still there, so the next tick writes the same rows again.
             Outcome::Aborted => {}
             Outcome::Unknown => steps.into_iter().for_each(|(source, ..)| self.release(source)),
         }
+    }
+
+    /// How far backfill has narrowed the estimates that it is working on. Nothing is written.
+    pub fn preview(&self) -> Event {
+        Event::Previewed(self.shards.values().flat_map(|shard| shard.preview(&self.job)).collect())
     }
 
     /// For each partition, the committed offset before which no parcel is needed any more.

@@ -86,10 +86,15 @@ impl Panes {
         self.0.range(window).map(|(_, pane)| pane.table.rows())
     }
 
+    /// The rows in a window's panes, in which a key may repeat.
+    pub fn count(&self, window: Range<Millis>) -> usize {
+        self.rows(window).map(Rows::count).sum()
+    }
+
     /// About `size` groups from the hash `from`, of a window that keeps `limit`.
     pub fn page(&self, window: Range<Millis>, limit: usize, from: u64, size: usize) -> Page<'_> {
         let keys = self.rows(window.clone()).flat_map(Rows::iter).map(|(_, key, _)| key);
-        Page::new(keys, self.rows(window).map(Rows::count).sum(), limit, from, size)
+        Page::new(keys, self.count(window), limit, from, size)
     }
 
     /// The groups on a page of a window, the overflow among them, in the order of their keys.

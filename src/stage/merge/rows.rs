@@ -7,7 +7,7 @@ use super::panes::Group;
 use super::strata::Sampled;
 use crate::aggregate::{Figure, State, Weights, key};
 use crate::estimate::Design;
-use crate::output::{Message, Row, RowWriter};
+use crate::output::{Excerpt, ExcerptRow, Message, Row, RowWriter, Verdict};
 use crate::plan::{Aggregation, Top};
 
 /// One page of a window of one merge partition.
@@ -17,6 +17,8 @@ pub struct Window<'a> {
     groups: Vec<Group<'a>>,
     /// If the window is inexact: its design, and its samples by group and stratum.
     sampled: Option<(Design, Vec<Sampled<'a>>)>,
+    /// If the job has a top: its groups, as indexes.
+    top: Option<Vec<usize>>,
 }
 
 impl<'a> Window<'a> {
@@ -30,7 +32,8 @@ impl<'a> Window<'a> {
             samples.retain_mut(|sample| page.group_of(sample.0).map(|group| sample.0 = group).is_some());
             samples.sort_unstable_by_key(|&(key, stratum, _)| (key, stratum));
         }
-        Self { aggregation, groups, sampled }
+        let window = Self { aggregation, groups, sampled, top: None };
+        Self { top: aggregation.top.map(|top| window.ranked(top)), ..window }
     }
 
     fn state(&self, key: &[u8]) -> Option<&State> {
@@ -51,13 +54,25 @@ impl<'a> Window<'a> {
     }
 
     /// The greatest first and nulls last, with ties in the order of their keys.
-    fn ranked(&self, top: Top) -> Vec<&Group<'a>> {
+    fn ranked(&self, top: Top) -> Vec<usize> {
         let column = &self.aggregation.values.columns[top.by];
-        let groups = self.groups.iter().filter(|group| group.0 != key::OVERFLOW);
+        let groups = self.groups.iter().enumerate().filter(|(_, group)| group.0 != key::OVERFLOW);
         let mut ranked: Vec<_> =
-            groups.map(|it| (self.weigh(it.0, |weights| column.figure(&it.1, weights).value), it)).collect();
+            groups.map(|(at, it)| (self.weigh(it.0, |weights| column.figure(&it.1, weights).value), at)).collect();
         ranked.sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));
-        ranked.into_iter().take(top.n).map(|(_, group)| group).collect()
+        ranked.into_iter().take(top.n).map(|(_, at)| at).collect()
+    }
+
+    /// The groups that get a row, each with its rank.
+    fn standing(&self) -> impl Iterator<Item = (&Group<'a>, Option<usize>)> {
+        let ranked = self.top.iter().flatten().zip(1..).map(|(&at, rank)| (&self.groups[at], Some(rank)));
+        let others = self.groups.iter().filter(|group| self.top.is_none() || group.0 == key::OVERFLOW);
+        ranked.chain(others.map(|group| (group, None)))
+    }
+
+    fn add_figures(&self, key: &[u8], state: &State, figures: &mut Vec<Figure>) {
+        let columns = self.aggregation.values.columns.iter();
+        self.weigh(key, |weights| figures.extend(columns.map(|column| column.figure(state, weights))));
     }
 
     /// Writes the rows, and retracts those of `shown` that now have none. Returns the keys that stand.
@@ -67,18 +82,14 @@ impl<'a> Window<'a> {
         shown: impl Iterator<Item = &'k [u8]>,
         out: &mut Vec<Message>,
     ) -> Vec<&'a [u8]> {
-        let mut figures: Vec<Figure> = Vec::new();
+        let mut figures = Vec::new();
         let mut write = |key: &[u8], state: &State, rank, retracted| {
             figures.clear();
-            let columns = self.aggregation.values.columns.iter();
-            self.weigh(key, |weights| figures.extend(columns.map(|column| column.figure(state, weights))));
+            self.add_figures(key, state, &mut figures);
             out.push(writer.row(&Row { key, seen: state.seen, figures: &figures, rank, retracted }));
         };
-        let top = self.aggregation.top.map(|top| self.ranked(top));
-        let ranked = top.iter().flatten().zip(1..).map(|(&group, rank)| (group, Some(rank)));
-        let others = self.groups.iter().filter(|group| top.is_none() || group.0 == key::OVERFLOW);
         let mut standing = Vec::new();
-        for ((key, state), rank) in ranked.chain(others.map(|group| (group, None))) {
+        for ((key, state), rank) in self.standing() {
             write(key, state, rank, false);
             standing.push(*key);
         }
@@ -87,5 +98,22 @@ impl<'a> Window<'a> {
             write(key, self.state(key).unwrap_or(&State::default()), None, true);
         }
         standing
+    }
+
+    /// `None` if no group gets a row.
+    pub fn excerpt(&self, verdict: &Verdict, continues: bool) -> Option<Excerpt> {
+        let mut standing: Vec<_> = self.standing().collect();
+        let of = standing.len();
+        if of > Excerpt::ROWS_MAX {
+            standing
+                .select_nth_unstable_by_key(Excerpt::ROWS_MAX, |(it, rank)| (Excerpt::order(*rank, it.1.seen), it.0));
+        }
+        let row = |((key, state), rank): (&Group<'_>, _)| {
+            let mut figures = Vec::new();
+            self.add_figures(key, state, &mut figures);
+            ExcerptRow { key: key.to_vec(), seen: state.seen, figures, rank }
+        };
+        let rows = standing.into_iter().take(Excerpt::ROWS_MAX).map(row).collect();
+        (of > 0).then(|| Excerpt { verdict: verdict.clone(), continues, of, rows })
     }
 }

@@ -8,15 +8,19 @@ use crate::block::Offset;
 use crate::checkpoint::Mark;
 use crate::event::Event;
 use crate::fault::Fault;
-use crate::output::Message;
+use crate::output::{Excerpt, Message};
 use crate::parcel::{Parcel, Progress};
 use crate::plan::Job;
+use crate::time::NEVER;
+
+const PREVIEWS: i64 = 4;
 
 /// What a shard becomes if a transaction commits. Until then it is unchanged, so an abort needs no undoing.
 #[derive(Debug)]
 pub struct Step {
     pub mark: Mark,
     pub finishes: bool,
+    pub excerpts: Vec<Excerpt>,
     opened: Option<Opened>,
 }
 
@@ -123,7 +127,19 @@ impl Shard {
             finishes = opened.insert(draft.show_open(opened, last_end)).0 >= last_end;
         }
         draft.mark.drained = ending.filter(|_| finishes).map(Ending::sum).or(self.mark.drained);
-        Some(Step { mark: draft.finish(), finishes, opened })
+        let (mark, excerpts) = draft.finish();
+        Some(Step { mark, finishes, excerpts, opened })
+    }
+
+    /// The oldest windows that are held, which are those that backfill is repaying.
+    pub fn preview(&self, job: &Job) -> impl Iterator<Item = Excerpt> {
+        let every = job.plan.windows.every;
+        let run = self.mark.held.first().filter(|_| !self.is_replaying());
+        let ends = run.into_iter().flat_map(move |&(from, last)| {
+            let from = if from == NEVER { self.store.panes.first_start(last) } else { from };
+            (1..=PREVIEWS).map(move |index| from + index * every).take_while(move |&end| end <= last)
+        });
+        ends.filter_map(|end| self.store.preview(job, end))
     }
 
     /// The first parcel that a replay would need after a step, and the snapshot that it would need, if any.

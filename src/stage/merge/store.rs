@@ -1,6 +1,7 @@
 //! All that a merge partition has folded from its parcels, and the rows that it makes of a window.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::lacks::{Lack, Lacks};
 use super::page::Page;
@@ -14,10 +15,13 @@ use crate::checkpoint::Mark;
 use crate::estimate::Design;
 use crate::event::Event;
 use crate::fault::Fault;
-use crate::output::{Message, RowWriter, Verdict};
+use crate::output::{Excerpt, Verdict};
 use crate::parcel::{Pane, Parcel, Progress, Row, Stratum};
 use crate::plan::Job;
 use crate::time::{Millis, NEVER};
+
+/// A preview takes time from rows that are due, so it is made only of a window whose panes have no more than this.
+const PREVIEW_ROWS_MAX: usize = 2_000;
 
 #[derive(Debug, Default)]
 pub struct Store {
@@ -105,24 +109,26 @@ impl Store {
             .unwrap_or(NEVER)
     }
 
-    /// Adds a page of the rows of the verdict's span, which lacks `lack`. Returns the keys of the groups that they show.
-    pub fn write_rows<'a>(
-        &'a self,
-        job: &'a Job,
-        verdict: &Verdict,
-        lack: Lack,
-        page: &Page<'_>,
-        messages: &mut Vec<Message>,
-    ) -> Vec<&'a [u8]> {
+    /// A page of the window `span`, which lacks `lack`.
+    pub fn window<'a>(&'a self, job: &'a Job, span: &Range<Millis>, lack: Lack, page: &Page<'_>) -> Window<'a> {
         let sampled = (lack.offsets != 0).then(|| {
             let mut design = Design::new(lack.offsets.unsigned_abs(), lack.unsampled.unsigned_abs());
-            let samples = self.strata.describe(job.plan.windows, &verdict.span, &self.heard, &mut design);
+            let samples = self.strata.describe(job.plan.windows, span, &self.heard, &mut design);
             (design, samples)
         });
-        let groups = self.panes.groups(verdict.span.clone(), page);
-        let window = Window::new(job.plan.aggregation(), groups, page, sampled);
-        let shown = self.shown.of(verdict.span.end).filter(|key| page.holds(key));
-        window.write(RowWriter::new(job, verdict), shown, messages)
+        Window::new(job.plan.aggregation(), self.panes.groups(span.clone(), page), page, sampled)
+    }
+
+    /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.
+    pub fn preview(&self, job: &Job, end: Millis) -> Option<Excerpt> {
+        let (span, lack) = (end - job.plan.windows.size..end, self.lacks.owed(end) + self.lacks.gone(end));
+        if self.panes.count(span.clone()) > PREVIEW_ROWS_MAX {
+            return None;
+        }
+        let page = self.panes.page(span.clone(), job.groups_max(self.shard), 0, usize::MAX);
+        let window = self.window(job, &span, lack, &page);
+        let unread = lack.offsets.unsigned_abs();
+        window.excerpt(&Verdict { span, shard: self.shard, unread, is_final: false, revision: 0 }, false)
     }
 
     /// The first parcel that the windows which are not final need.

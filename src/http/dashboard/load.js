@@ -1,0 +1,50 @@
+// How the load falls on partitions and workers.
+
+import { byId, html, show, table } from "./dom.js";
+import { compact, percent } from "./format.js";
+
+const PARTITIONS_MAX = 100;
+
+/** @param {[tone: string, share: number][]} parts */
+const bar = (parts) =>
+  html("div", { class: "bar" }, ...parts.map(([tone, share]) => html("i", { class: tone, "--share": share })));
+
+/** @param {Partition} partition */
+const settled = ({ read, backfilled, shed }) => read + backfilled + shed;
+
+/** @param {Partition[]} all */
+function partitions(all) {
+  if (all.length === 0) return [html("p", { class: "empty" }, "This instance has no partitions.")];
+  const isCut = all.length > PARTITIONS_MAX;
+  const shown = isCut ? [...all].sort((a, b) => b.offered + b.lag - a.offered - a.lag).slice(0, PARTITIONS_MAX) : all;
+  const most = Math.max(1, ...shown.map((it) => Math.max(settled(it), it.offered)));
+  const fates = /** @type {const} */ (["read", "backfilled", "shed"]);
+  /** @type {(title: string, field: keyof Flow | "lag" | "debt", kind?: string) => import("./dom.js").Column<Partition>} */
+  const count = (title, field, kind = "") => ({ title, kind: `number ${kind}`, cell: (it) => compact(it[field]) });
+  /** @type {import("./dom.js").Column<Partition>[]} */
+  const columns = [
+    { title: "partition", kind: "key", cell: (it) => `${it.topic} ${it.partition}` },
+    { title: "load", kind: "graphic", cell: (it) => bar(fates.map((fate) => [fate, it[fate] / most])) },
+    count("offered/s", "offered"),
+    count("read/s", "read", "optional"),
+    count("shed/s", "shed", "optional"),
+    count("waiting", "lag", "optional"),
+    count("debt", "debt"),
+  ];
+  const note = isCut && html("p", { class: "note" }, `The busiest ${PARTITIONS_MAX} of ${all.length}.`);
+  return [table(columns, shown), note];
+}
+
+/** @param {Status} status */
+export function showLoad(status) {
+  show(byId("partitions"), ...partitions(status.partitions));
+  const workers = status.workers.map((worker, index) => ({ index, ...worker }));
+  /** @type {import("./dom.js").Column<typeof workers[number]>[]} */
+  const columns = [
+    { title: "worker", kind: "key", cell: (it) => String(it.index) },
+    { title: "load", kind: "graphic", cell: (it) => bar([["read", it.busy]]) },
+    { title: "busy", kind: "number", cell: (it) => percent(it.busy) },
+    { title: "records/s", kind: "number", cell: (it) => compact(it.records) },
+  ];
+  show(byId("workers"), table(columns, workers));
+}

@@ -1,0 +1,52 @@
+//! `demo`, and `health` against it. How fast it is, is no test's business.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, Stdio};
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::Folder;
+
+struct Demo(Child);
+
+impl Drop for Demo {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+#[test]
+fn the_demo_sheds_a_burst_repays_it_and_agrees_with_its_recount() {
+    let folder = Folder::with_job("");
+    let mut command = folder.dslash(&["demo", "--seconds", "9", "--http", "localhost:0"]);
+    let mut demo = Demo(command.stdout(Stdio::piped()).spawn().unwrap());
+    let mut output = BufReader::new(demo.0.stdout.take().unwrap());
+    let address =
+        (&mut output).lines().find_map(|line| Some(line.ok()?.strip_prefix("Dashboard: http://")?.to_owned()));
+    let address = address.unwrap();
+
+    let health = |address: &str| folder.dslash(&["health"]).env("DSLASH_HTTP", address).output().unwrap();
+    assert_eq!(health(&address).stdout, b"ok\n");
+    assert!(health(&address.replace("127.0.0.1", "0.0.0.0")).status.success());
+    let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+    let status = agent.get(format!("http://{address}/status")).call().unwrap().body_mut().read_to_vec().unwrap();
+    let status: Value = serde_json::from_slice(&status).unwrap();
+    assert_eq!((&status["job"], &status["latency_target_ms"]), (&"demo".into(), &1_000.into()));
+    let from_elsewhere = agent.post(format!("http://{address}/burst")).header("Sec-Fetch-Site", "cross-site");
+    assert_eq!(from_elsewhere.send_empty().unwrap().status(), 403);
+
+    let mut rest = String::new();
+    output.read_to_string(&mut rest).unwrap();
+    assert!(demo.0.wait().unwrap().success(), "{rest}");
+    let figure = |pattern: &str| {
+        let found = Regex::new(pattern).unwrap().captures(&rest).unwrap_or_else(|| panic!("no {pattern} in {rest}"));
+        found[1].replace(',', "").parse::<f64>().unwrap()
+    };
+    assert!(figure(r"([\d.]+) times capacity") > 1.0, "{rest}");
+    assert!(figure(r"p99 latency +(\d+) ms, against a target of 1000 ms") > 0.0);
+    assert!(figure(r"shed +([\d.]+)% of") > 0.0, "{rest}");
+    assert_eq!(figure(r"of ([\d,]+) records; all of those"), figure(r"all equal to a recount of ([\d,]+) records\n"));
+    assert_eq!(health(&address).status.code(), Some(1));
+}
