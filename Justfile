@@ -1,29 +1,57 @@
+compose := "docker compose -f docker/compose.yaml"
+
 # List the recipes
 default:
     @{{ just_executable() }} --list
+
+# Watch a burst being shed, estimated and repaid, with no broker
+demo *arguments:
+    cargo run --release -- demo {{ arguments }}
+
+# Start Kafka and dslash in Docker, with any of the profiles `load` and `monitoring`
+up *profiles:
+    COMPOSE_PROFILES={{ replace(profiles, " ", ",") }} {{ compose }} up --build --detach
+    @echo "Dashboard: http://$({{ compose }} port dslash 9464)"
+
+# Stop them all; `just down --volumes` also deletes Kafka's data
+down *arguments:
+    {{ compose }} --profile '*' down {{ arguments }}
 
 # Run every test, on a Kafka that they start and stop
 test:
     cargo test
 
 # Check formatting and lints
-lint:
+lint: venv
     cargo fmt --check
     cargo clippy --workspace --all-targets -- -D warnings
-    shellcheck .ci/run tests/support/*.sh
+    shellcheck .ci/run tests/support/*.sh docker/*.sh
+    npm ci --silent && npm run --silent lint
+    target/venv/bin/ruff format --check && target/venv/bin/ruff check
+    target/venv/bin/mypy --strict examples
+
+# Check the dashboard in Chromium, the compose files and the example consumer; needs chromium, docker compose and prometheus
+test-stack: venv
+    cargo build
+    target/venv/bin/pytest tests/interop/test_dashboard.py tests/interop/test_compose.py tests/interop/test_consumer.py
+
+[private]
+venv:
+    python3 -m venv target/venv
+    target/venv/bin/pip install -q -r tests/interop/requirements.txt
 
 # Check against Confluent's Python serializers, through a real registry
-interop:
+interop: venv
     cargo build
-    python3 -m venv target/venv
-    target/venv/bin/pip install -q -r tests/interop/requirements.txt -r tests/interop/requirements-confluent.txt
+    target/venv/bin/pip install -q -r tests/interop/requirements-confluent.txt
     target/venv/bin/pytest tests/interop/test_confluent.py
 
-# Fuzz each parser; needs cargo-fuzz and a nightly Rust
+# The folder is hidden because `cargo install --git` refuses a repository in which it finds two packages with binaries.
+[doc("Fuzz each parser; needs cargo-fuzz and a nightly Rust")]
 fuzz seconds="600":
-    for target in $(cargo fuzz list); do \
-        mkdir -p fuzz/corpus/$target && \
-        cargo +nightly fuzz run -s none -a -O $target fuzz/corpus/$target fuzz/seeds/$target -- -max_total_time={{ seconds }} || exit; \
+    for target in $(cargo fuzz list --fuzz-dir .fuzz); do \
+        mkdir -p .fuzz/corpus/$target && \
+        cargo +nightly fuzz run --fuzz-dir .fuzz -s none -a -O $target .fuzz/corpus/$target .fuzz/seeds/$target -- -max_total_time={{ seconds }} || exit; \
     done
 
 # Run the fault simulator on many seeds

@@ -90,8 +90,10 @@ impl<R: Record + Send + 'static> Engine<R> {
         while let Some(action) = self.merging.poll_action() {
             match action {
                 merge::Action::Commit(transaction) => {
-                    perform(Effect::Write(transaction))?;
                     self.merging.handle_outcome(now, Outcome::Committed);
+                    // After provisional rows, the stage writes nothing until it has read their keys back.
+                    self.fold(&transaction)?;
+                    perform(Effect::Write(transaction))?;
                     self.merging.handle_tick(now);
                 }
                 merge::Action::Report(event) => perform(Effect::Report(event))?,

@@ -3,6 +3,7 @@
 #
 #   kafka.sh [PORT [CONTROLLER_PORT [FORMAT_ARGUMENT...]]]
 #   kafka.sh tool CLASS [ARGUMENT...]    runs one of Kafka's tools instead, such as TopicCommand
+#   kafka.sh java CLASS [ARGUMENT...]    or any class, by its whole name
 #
 # It prints the broker's address once it listens. When its standard input closes, or on Ctrl-C, it stops the broker
 # and deletes the data, so a test run that is killed leaves nothing behind. If KAFKA_DIR names a folder, the data is
@@ -36,6 +37,8 @@ exec 9>&-
 
 if [ "${1:-}" = tool ]; then
   exec "${jvm[@]}" "org.apache.kafka.tools.$2" "${@:3}"
+elif [ "${1:-}" = java ]; then
+  exec "${jvm[@]}" "${@:2}"
 fi
 
 port=${1:-9092}

@@ -56,7 +56,7 @@ impl Narrator {
         }
         let Sample { time, rates, debt, latency_ms, .. } = sample;
         let is_calm =
-            debt + rates.shed + rates.backfilled == 0 && before.is_none_or(|it| rates.offered < 2 * it.rates.offered);
+            debt + rates.shed + rates.backfilled == 0 && before.is_none_or(|it| rates.offered <= 2 * it.rates.offered);
         if before.is_none() || (!is_calm && self.calm_lines > CALM_LINES) {
             print(HEADER)?;
         }

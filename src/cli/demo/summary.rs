@@ -66,7 +66,7 @@ impl Summary {
                 format!("{rows}; {wrong} groups DIFFER from a recount, which saw {recounted} records")
             }
             0 => format!("{rows}, all equal to a recount of {recounted} records"),
-            left => format!("{rows}, all equal to a recount of {recounted} records; {left} windows were not final yet"),
+            left => format!("{rows}, all equal to a recount of {recounted} records; windows not final yet: {left}"),
         }
     }
 }
