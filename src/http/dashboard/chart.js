@@ -21,6 +21,8 @@ import { clock, NONE } from "./format.js";
  */
 
 const MARGIN = { top: 10, right: 4, bottom: 22, left: 46 };
+const LABEL_WIDTH = 72;
+const STEPS = [5, 10, 15, 30, 60, 120].map((seconds) => seconds * 1000);
 
 /** @param {number} most Returns round values from 0 to at least this. */
 function ticks(most) {
@@ -99,13 +101,14 @@ export class Chart {
       rule("grid", level),
       svg("text", { x: MARGIN.left - 8, y: y(level) + 4, "text-anchor": "end" }, level ? plot.format(level) : "0"),
     ]);
-    const step = plot.span / (width > 420 ? 6 : 2);
-    for (let time = Math.floor(end / step) * step; x(time) > MARGIN.left; time -= step) {
+    const step = STEPS.find((it) => x(end) - x(end - it) >= LABEL_WIDTH) ?? plot.span;
+    for (let time = Math.floor(end / step) * step; time > end - plot.span; time -= step) {
       if (x(time) < right - 22) grid.push(svg("text", { x: x(time), y: height - 5, class: "time" }, clock(time)));
     }
     const shapes = drawn.map(({ tone, shape, runs }) => {
       const outline = (/** @type {Point[]} */ run) => {
-        const back = shape === "area" ? run.map((at) => `L${at.x},${y(at.low)}`).reverse() : ["h0"];
+        const dash = run.length === 1 ? ["m-2,0h4"] : [];
+        const back = shape === "area" ? run.map((at) => `L${at.x},${y(at.low)}`).reverse() : dash;
         return `M${run.map((at) => `${at.x},${y(at.high)}`).join("L")}${back.join("")}`;
       };
       return svg("path", { class: `${tone} ${shape}`, d: runs.map(outline).join("") });

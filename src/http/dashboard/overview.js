@@ -7,6 +7,9 @@ import { compact, figure, millis, NONE, percent, uptime } from "./format.js";
 const SPANS = [1, 5];
 let minutes = 1;
 
+/** A young instance's charts start this wide, in milliseconds, and grow. */
+const SPAN_MIN = 20_000;
+
 const [rates, latency, debt] = [new Chart(byId("rates")), new Chart(byId("latency")), new Chart(byId("debt"))];
 
 /** @param {() => void} redraw */
@@ -62,7 +65,7 @@ function tiles(status) {
   const against = target === null ? "no target" : `${isLate(status) ? "over" : "within"} the ${millis(target)} target`;
   const lost = totals.missing > 0 ? `; ${compact(totals.missing)} lost` : "";
   return [
-    tile("offered", "Offered", "offered", now("offered"), "/s", `${compact(totals.offered)} in all`),
+    tile("offered", "Offered", "offered", now("offered"), "/s", `${compact(totals.offered)} since the start`),
     tile("read", "Read", "read", now("read"), "/s", `${compact(totals.read)} in all`),
     status.shadow
       ? tile("shed", "Would shed", "shed", now("shadow_shed"), "/s", "in shadow, all is read")
@@ -74,7 +77,8 @@ function tiles(status) {
 
 /** @param {Status} status */
 function showCharts({ history: samples, latency_target_ms: limit, shadow }) {
-  const span = minutes * 60_000;
+  const known = (samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0);
+  const span = Math.min(minutes * 60_000, Math.max(SPAN_MIN, known));
   /** @type {(name: string, tone: string, shape: "area" | "line", field: keyof Sample) => import("./chart.js").Series} */
   const series = (name, tone, shape, field) => ({ name, tone, shape, value: (sample) => sample[field] });
   const flows = [

@@ -143,16 +143,16 @@ function inView(windows) {
 
 /** @param {Status} status */
 export function showRows({ columns, latest, estimates }) {
-  for (const card of document.querySelectorAll(".rows")) card.toggleAttribute("hidden", !columns);
-  if (!columns) return;
-  showLatest(latest, columns);
   const window = inView(estimates);
+  byId("latest-card").hidden = !columns;
+  byId("estimates-card").hidden = !window;
+  if (columns) showLatest(latest, columns);
+  if (!columns || !window) return;
   const chip = (/** @type {RowWindow} */ it) => {
     const tone = it.exact ? "good" : it.final ? "bad" : "backfilled";
     return choice(it.window_end, it === window, html("i", { class: `swatch ${tone}` }), moment(it.window_start));
   };
   show(byId("windows"), ...estimates.map(chip));
-  show(byId("estimates-note"), window && `${describe(window)}: ${progress(window)}.`);
-  const none = "No window has needed an estimate. In a burst they appear here, and narrow as backfill lands.";
-  show(byId("estimates"), window ? estimateTable(window, columns) : html("p", { class: "empty" }, none));
+  show(byId("estimates-note"), `${describe(window)}: ${progress(window)}.`);
+  show(byId("estimates"), estimateTable(window, columns));
 }
