@@ -36,7 +36,10 @@ impl Summary {
     fn shed(&self) -> String {
         let of = |fate| self.audit.offsets.get(fate).copied().unwrap_or(0);
         let (shed, all) = (of("shed"), of("read") + of("shed"));
-        let share = 100.0 * shed as f64 / all.max(1) as f64;
+        if shed == 0 {
+            return format!("none of {} records", HumanCount(all));
+        }
+        let share = 100.0 * shed as f64 / all as f64;
         format!(
             "{share:.1}% of {} records; {} of those were read later",
             HumanCount(all),
@@ -53,9 +56,8 @@ impl Summary {
             return "none was followed by a final row".into();
         }
         let (rows, mean) = (errors.len(), 100.0 * errors.iter().sum::<f64>() / errors.len() as f64);
-        format!(
-            "{rows} rows, off by {mean:.2}% on average; {covered} of {intervals} 95% intervals held the final count"
-        )
+        let held = (intervals > 0).then(|| format!("; {covered} of {intervals} 95% intervals held the final count"));
+        format!("{rows} rows, off by {mean:.2}% on average{}", held.unwrap_or_default())
     }
 
     fn final_rows(&self) -> String {
@@ -74,8 +76,9 @@ impl Summary {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (capacity, peak) = (compact(self.capacity as u64), compact(self.peak));
+        let workers = format!("{} worker{}", self.workers, if self.workers == 1 { "" } else { "s" });
         let lines = [
-            ("capacity", format!("{capacity} records a second, with {} workers and no broker", self.workers)),
+            ("capacity", format!("{capacity} records a second, with {workers} and no broker")),
             ("peak load", format!("{peak} a second, {:.1} times capacity", self.peak as f64 / self.capacity)),
             ("p99 latency", self.against_target(&self.audit.latencies)),
             ("p99 result delay", self.against_target(&self.audit.result_delays)),
