@@ -53,6 +53,7 @@ pub struct Instance {
     asked: Option<Vec<SchemaId>>,
     generation: u64,
     sampled_at: Seconds,
+    previewed_at: Seconds,
     frozen_until: Seconds,
 }
 
@@ -104,6 +105,7 @@ impl Instance {
             job: Arc::clone(job),
             map: MapStage::new(Arc::clone(job), None, id),
             merge: MergeStage::new(Arc::clone(job)),
+            previewed_at: 0.0,
             input: Link::default(),
             backfill: Client::default(),
             partials: Link::default(),
@@ -266,6 +268,11 @@ impl Instance {
                 }
                 merge::Action::Report(event) => world.reports.note(&event),
             }
+        }
+        // Someone may open the dashboard in any state that a fault has left.
+        if now.steady - self.previewed_at >= 0.5 {
+            self.previewed_at = now.steady;
+            world.reports.note(&self.merge.preview());
         }
         let limit = world.random.random_range(1..4);
         for (source, fetch) in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {

@@ -48,6 +48,7 @@ pub struct Reports {
     pub protected_lag_max: Seconds,
     /// Records that came for a window after its final rows.
     pub missed: u64,
+    pub previews: usize,
 }
 
 impl Reports {
@@ -56,6 +57,7 @@ impl Reports {
             Event::ShadowShed { offsets } => self.shadow_shed += offsets,
             Event::ProtectedLag { seconds } => self.protected_lag_max = self.protected_lag_max.max(seconds),
             Event::MissedWindow { records, .. } => self.missed += records,
+            Event::Previewed(ref excerpts) => self.previews += excerpts.len(),
             _ => {}
         }
     }

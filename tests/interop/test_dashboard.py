@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 from playwright.sync_api import Browser, Page, expect, sync_playwright
@@ -55,6 +56,12 @@ def look(page: Page, dslash: Path, name: str) -> None:
     page.set_viewport_size(DESKTOP)
 
 
+def has_narrowed(status: dict[str, Any]) -> bool:
+    rows = [row for window in status["estimates"] for row in window["rows"] if row["first"]]
+    pairs = [(row["intervals"].get("count"), row["first"]["intervals"].get("count")) for row in rows]
+    return any(now and first and now[1] - now[0] < 0.8 * (first[1] - first[0]) for now, first in pairs)
+
+
 def test_a_burst_is_shed_estimated_and_made_exact_before_the_readers_eyes(page: Page, dslash: Path) -> None:
     url = f"http://127.0.0.1:{free_ports(1)[0]}/"
     with running([dslash, "demo", "--http", url.split("/")[2]], stdout=subprocess.PIPE) as demo:
@@ -64,6 +71,7 @@ def test_a_burst_is_shed_estimated_and_made_exact_before_the_readers_eyes(page: 
             expect(page.locator(f"#now-{figure} b")).to_have_text(ABOVE_ZERO)
         expect(page.locator("#partitions tbody tr")).to_have_count(4)
         expect(page.locator("#workers tbody td").last).to_have_text(ABOVE_ZERO)
+        wait_for("an interval to narrow", lambda: has_narrowed(get_json(url + "status")))
         expect(page.locator("#estimates")).to_contain_text("±")
         expect(page.locator("#estimates-note")).to_contain_text("% repaid")
         expect(page.locator("#estimates .exact").first).to_be_visible()

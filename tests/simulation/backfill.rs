@@ -19,6 +19,7 @@ fn debts_are_repaid_from_spare_capacity_and_live_input_stays_on_time() {
     let ledger = story.output().ledger;
     let repaid: i64 = ledger.iter().filter(|row| row["fate"] == "backfilled").map(|row| int(row, "counted")).sum();
     assert!(story.sim.debts() > 0 && repaid as f64 > 0.85 * 0.5 * CAPACITY * 20.0, "{repaid}");
+    assert!(story.sim.reports().previews > 0);
     // The windows after the burst are owed nothing, and do not wait for those of the burst.
     let (_, newest) = rows(&story).into_iter().max_by_key(|(_, row)| millis(row, "window_end")).unwrap();
     assert!(newest["final"] == true && newest["revision"] == 1, "{newest}");

@@ -113,10 +113,12 @@ function estimateTable({ rows, exact }, columns) {
     const within = spread(row, name);
     return exact ? html("span", { class: "exact" }, "exact") : within === undefined ? NONE : `±${percent(within)}`;
   };
+  const picture = (/** @type {Row} */ row) =>
+    hasInterval(name) ? interval(row, name, reach, exact) : html("em", {}, "none");
   /** @type {Column[]} */
   const figures = [
     { title: "first estimate", kind: "number optional faint", cell: (row) => figure(row.first?.values[name]) },
-    { title: "95% interval", kind: "graphic", cell: (row) => interval(row, name, reach, exact) },
+    { title: "95% interval", kind: "graphic", cell: picture },
     { title: `${name} now`, kind: "number", cell: (row) => figure(row.values[name]) },
     { title: "error", kind: "number optional", cell: error },
   ];
