@@ -16,7 +16,11 @@ output.topic = 'out'
 ";
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = project("docs").read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_file());
+    let docs = project("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|it| it == "md"));
     docs.chain([project("README.md")]).map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
