@@ -125,26 +125,34 @@ impl Group {
 
     /// What this revokes is reported by the next [`Self::poll`].
     pub fn rejoin(&self, timeout: Duration) -> Result<()> {
-        self.unsubscribe(timeout);
+        self.unsubscribe(Instant::now() + timeout);
         self.join()
-    }
-
-    fn unsubscribe(&self, timeout: Duration) {
-        self.consumer().unsubscribe();
-        let started = Instant::now();
-        while !native::standing(self.consumer().client()).member.is_empty() && started.elapsed() < timeout {
-            self.consumer().poll(Duration::from_millis(5));
-        }
     }
 
     /// Leaves at once. Merely closing would keep a static member's partitions until its session timed out.
     pub fn leave(&self, timeout: Duration) {
         let started = Instant::now();
-        self.unsubscribe(timeout * 3 / 4);
+        let left_by = started + timeout * 3 / 4;
+        // The broker counts a member from its request to join, but only the answer has the id that leaving needs.
+        self.poll_until(left_by, || self.has_member_id());
+        self.unsubscribe(left_by);
         if self.consumer().close_queue().is_ok() {
-            while !self.consumer().closed() && started.elapsed() < timeout {
-                self.consumer().poll(Duration::from_millis(5));
-            }
+            self.poll_until(started + timeout, || self.consumer().closed());
+        }
+    }
+
+    fn unsubscribe(&self, deadline: Instant) {
+        self.consumer().unsubscribe();
+        self.poll_until(deadline, || !self.has_member_id());
+    }
+
+    fn has_member_id(&self) -> bool {
+        !native::standing(self.consumer().client()).member.is_empty()
+    }
+
+    fn poll_until(&self, deadline: Instant, done: impl Fn() -> bool) {
+        while !done() && Instant::now() < deadline {
+            self.consumer().poll(Duration::from_millis(5));
         }
     }
 

@@ -3,8 +3,11 @@
 use std::fs::File;
 use std::io::{Seek, Write};
 
+use dslash::kafka::{Admin, Group, Settings};
+use dslash::plan::Connection;
+
 use crate::support::audit::{Output, audit};
-use crate::support::broker;
+use crate::support::broker::{self, PATIENCE, wait_for};
 use crate::support::job::{self, Job, Process};
 use crate::{BY_SEVERITY, RULES, produce, steady, topic};
 
@@ -42,4 +45,23 @@ fn it_refuses_a_live_job_asks_first_and_lets_a_changed_job_start_afresh() {
     [&mut rows, &mut ledger].into_iter().for_each(|all| all.retain(|row| row["epoch"] != before.rows[0]["epoch"]));
     assert!(written >= rows.len() + before.rows.len());
     assert_eq!(audit(RULES, &job::input(&topic), &Output { rows, ledger, dead_letters }).counted, 300);
+}
+
+/// A run that is refused often ends in the middle of a join, and its error sends the user to `reset`.
+#[test]
+fn an_instance_that_stops_while_it_joins_leaves_no_member_that_would_refuse_it() {
+    let (topic, name) = (topic(2), broker::unique("group"));
+    // A join is not answered until the other member's next heartbeat.
+    let properties = vec![("heartbeat.interval.ms".into(), "2000".into())];
+    let connection = Connection { brokers: vec![broker::brokers().into()], properties };
+    let admin = Admin::new(&connection).unwrap();
+    let [first, second] =
+        ["first", "second"].map(|id| Group::new(Settings::new(&connection), &name, id, vec![topic.clone()]).unwrap());
+    first.join().unwrap();
+    wait_for("an assignment", || first.poll().unwrap().pop());
+    second.join().unwrap();
+    wait_for("the request to join", || (admin.members(&name).unwrap() == 2).then_some(()));
+    second.leave(PATIENCE);
+    assert_eq!(admin.members(&name).unwrap(), 1);
+    first.leave(PATIENCE);
 }
