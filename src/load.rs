@@ -13,6 +13,14 @@ const SEVERITIES: [&str; 10] = ["DEBUG", "DEBUG", "INFO", "INFO", "INFO", "INFO"
 
 const CODES: [u16; 10] = [200, 200, 200, 200, 201, 304, 400, 404, 500, 503];
 
+#[derive(Clone, Copy, Debug)]
+pub struct Log<'a> {
+    pub severity: &'static str,
+    pub code: u16,
+    pub host: &'a str,
+    pub json: &'a [u8],
+}
+
 /// An endless, seeded stream of JSON records of about 90 bytes.
 #[derive(Debug)]
 pub struct Logs {
@@ -32,13 +40,19 @@ impl Logs {
 
     /// The next record's host, which is its Kafka key, and its value.
     pub fn next(&mut self, time: Millis) -> (&str, &[u8]) {
+        let log = self.draw(time);
+        (log.host, log.json)
+    }
+
+    /// As [`Self::next`], with each field.
+    pub fn draw(&mut self, time: Millis) -> Log<'_> {
         let host = &self.hosts[(self.ranks.sample(&mut self.random) as usize).clamp(1, self.hosts.len()) - 1];
         let severity = SEVERITIES[self.random.random_range(..SEVERITIES.len())];
         let code = CODES[self.random.random_range(..CODES.len())];
         self.value.clear();
         write!(self.value, r#"{{"severity":"{severity}","code":{code},"host":"{host}","ts":{time}}}"#)
             .expect("plain data can be written to memory");
-        (host, &self.value)
+        Log { severity, code, host, json: &self.value }
     }
 }
 

@@ -2,6 +2,12 @@
 
 #![allow(unsafe_code)]
 
+pub mod feed;
+pub mod live;
+pub mod page;
+pub mod tally;
+pub mod workload;
+
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -15,7 +21,7 @@ use crate::support::broker;
 /// A job's default.
 pub const MEMORY: Memory = Memory(256 << 20);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Usage {
     pub seconds: f64,
     pub cpu_seconds: f64,

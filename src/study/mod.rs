@@ -4,7 +4,7 @@
 pub mod accuracy;
 pub mod balance;
 pub mod change;
-mod chart;
+pub mod chart;
 pub mod control;
 pub mod estimates;
 pub mod loads;

@@ -118,6 +118,10 @@ impl Process {
         std::fs::read_to_string(self.folder.path().join("log")).unwrap()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
@@ -171,6 +175,11 @@ impl Process {
 
     pub fn peak_mib(&self) -> f64 {
         self.memory("VmHWM:")
+    }
+
+    /// Starts [`Self::peak_mib`] anew.
+    pub fn forget_peak(&self) {
+        std::fs::write(format!("/proc/{}/clear_refs", self.child.id()), "5").unwrap();
     }
 
     fn memory(&self, field: &str) -> f64 {

@@ -5,7 +5,7 @@ pub mod copying;
 mod reducers;
 mod simulated;
 
-pub const EXPERIMENTS: &[crate::Experiment] = &[
+pub const EXPERIMENTS: &[crate::page::Experiment] = &[
     ("groupings", simulated::run),
     ("consumers", consumers::run),
     ("copying", copying::run),

@@ -7,7 +7,7 @@ mod rig;
 mod simulated;
 mod target;
 
-pub const EXPERIMENTS: &[crate::Experiment] = &[
+pub const EXPERIMENTS: &[crate::page::Experiment] = &[
     ("simulated", simulated::run),
     ("bursts", target::bursts),
     ("goodput", target::goodput),

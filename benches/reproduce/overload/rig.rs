@@ -11,6 +11,7 @@ use rdkafka::Message;
 use rdkafka::consumer::BaseConsumer;
 use serde_json::Value;
 
+use crate::measure::workload::costly_test;
 use crate::support::audit::int;
 use crate::support::broker;
 use crate::support::job::{self, Job, Process};
@@ -27,12 +28,6 @@ pub struct Rig {
 /// `extra_cost` for all that needs no other.
 pub fn usual() -> Rig {
     Rig::burning(&std::env::var("DSLASH_BENCH_COST").unwrap_or("200us".into()))
-}
-
-/// A test that every record passes, after 300 regexes that none does.
-pub fn costly_test() -> String {
-    let misses = (0..300).map(|index| format!(r#"host matches "[a-z]+[.-]\d*[x-z]{index}""#));
-    format!("({} or code > 0)", misses.collect::<Vec<_>>().join(" or "))
 }
 
 pub fn tweets(step: Seconds) -> Load {

@@ -6,6 +6,7 @@ use dslash::study::timeline::{Figures, quantile};
 use dslash::study::{percent, table};
 
 use super::rig::{self, Rig};
+use crate::measure::workload::costly_test;
 use crate::page::{Page, ms, ratio};
 use crate::support::broker;
 
@@ -101,7 +102,7 @@ pub fn goodput(page: &mut Page) {
     page.draw("tweets", &Plot { title, capacity: rig.capacity, target: 1.0, runs: &runs }.svg());
 
     // The filter does its work twice for the records from this time on.
-    let (rig, test) = (Rig::filtering(), rig::costly_test());
+    let (rig, test) = (Rig::filtering(), costly_test());
     let doubles_at = broker::now() + 22_000;
     let doubling = rig.with_cost(format!("input.filter = '{test} and (ts < {doubles_at} or {test})'"));
     let (timeline, _) = doubling.run(1.0, "", &Load::of([(0.8, 40.0)]));

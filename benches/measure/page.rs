@@ -1,6 +1,31 @@
 //! Where the results go: the terminal, and the marked places of a page of `docs/`.
 
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+pub type Experiment = (&'static str, fn(&mut Page));
+
+/// Runs the pages or experiments that the arguments name, or all. It fails if a target is missed.
+pub fn run(pages: &[(&'static str, &[Experiment])]) -> ExitCode {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let names: Vec<&str> = pages.iter().flat_map(|(page, all)| all.iter().map(|it| it.0).chain([*page])).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("there is no experiment `{unknown}`; use any of {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    let mut missed = false;
+    for &(page, experiments) in pages {
+        let mut page = Page { name: page, missed: false };
+        for (name, experiment) in experiments {
+            if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name || wanted == page.name) {
+                println!("\n# {name}");
+                experiment(&mut page);
+            }
+        }
+        missed |= page.missed;
+    }
+    if missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
 
 pub struct Page {
     pub name: &'static str,

@@ -1,0 +1,29 @@
+//! dslash beside Kafka Streams, Flink and Spark. `docs/performance.md` has the method, and gets the tables and the plot.
+
+#[path = "../measure/mod.rs"]
+pub mod measure;
+#[path = "../../tests/support/mod.rs"]
+pub mod support;
+
+mod backlog;
+mod delay;
+mod engine;
+
+use measure::page::{self, Experiment};
+use measure::workload::Workload;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const EXPERIMENTS: &[Experiment] = &[
+    ("paper", |page| backlog::compare(page, "paper", Workload::Paper)),
+    ("wide", |page| backlog::compare(page, "wide", Workload::Wide)),
+    ("keys", |page| backlog::compare(page, "keys", Workload::Keys)),
+    ("avro", |page| backlog::compare(page, "avro", Workload::Avro)),
+    ("steady", delay::steady),
+    ("burst", delay::burst),
+];
+
+fn main() -> std::process::ExitCode {
+    page::run(&[("performance", EXPERIMENTS)])
+}
