@@ -60,21 +60,25 @@ impl Workload {
         (self == Self::Avro).then_some(SCHEMA)
     }
 
-    /// Its job in dslash. `settings` is added to the job file.
-    pub fn job(self, topic: &str, window: Millis, settings: &str) -> Job {
+    /// Its part of a job file.
+    pub fn settings(self, window: Millis) -> String {
         let filter = self.filter().map(|regex| format!("input.filter = 'message matches \"{regex}\"'"));
         let format = self.schema().map(|_| "input.format = 'avro'\ninput.schema = 'log.avsc'");
         // Between backlogs the input is quiet, and its last window must stay open.
-        let text = format!(
+        format!(
             "input.time.field = 'ts'
              window = {{ size = '{window}ms', idle_after = 'off' }}
              aggregate = {{ group_by = {:?}, max_groups = 2_000_000 }}
-             {}\n{}\n{settings}",
+             {}\n{}\n",
             self.group_by(),
             filter.unwrap_or_default(),
             format.unwrap_or_default(),
-        );
-        let job = Job::new(topic, &text);
+        )
+    }
+
+    /// Its job in dslash, with `more` in the job file.
+    pub fn job(self, topic: &str, window: Millis, more: &str) -> Job {
+        let job = Job::new(topic, &(self.settings(window) + more));
         job.add_file("log.avsc", SCHEMA);
         job
     }

@@ -29,9 +29,9 @@ struct Measured {
 fn measure(workload: Workload, (name, engine): (&'static str, Engine)) -> Measured {
     // Checkpoints of a million keys every second would take most of Flink's time.
     let (records, windows, commit, heap_gib) = match workload {
-        Workload::Paper | Workload::Avro => (10_000_000, 6, 1_000, 1),
-        Workload::Wide => (2_000_000, 6, 1_000, 1),
-        Workload::Keys => (5_000_000, 1, 5_000, 4),
+        Workload::Paper | Workload::Avro => (5_000_000, 6, 1_000, 1),
+        Workload::Wide => (1_000_000, 6, 1_000, 1),
+        Workload::Keys => (4_000_000, 1, 5_000, 4),
     };
     let setup = Setup { workload, cost: Duration::ZERO, commit, skew: windows * WINDOW, heap_gib };
     engine.run(setup, &mut Feed::new(workload, 4, WINDOW), |live, feed| {

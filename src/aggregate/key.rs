@@ -28,9 +28,7 @@ pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) ->
             key.push(SEPARATOR);
         }
         match value {
-            Value::Text(text)
-                if text.iter().all(|&byte| matches!(byte, b' '..0x80) && byte != b'"' && byte != b'\\') =>
-            {
+            Value::Text(text) if is_plain(text) => {
                 key.push(b'"');
                 key.extend_from_slice(text);
                 key.push(b'"');
@@ -44,6 +42,12 @@ pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) ->
         }
     }
     if key.len() > BYTES_MAX { Err(too_large()) } else { Ok(()) }
+}
+
+/// Whether JSON spells this text as it is. With no early way out, it compiles to vector instructions.
+#[inline(always)]
+fn is_plain(text: &[u8]) -> bool {
+    text.iter().fold(true, |plain, &byte| plain & matches!(byte, b' '..0x80) & (byte != b'"') & (byte != b'\\'))
 }
 
 /// The JSON of each field of a key.

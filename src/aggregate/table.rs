@@ -72,6 +72,18 @@ impl Table {
     /// The state of a pane and key, which starts empty.
     #[inline]
     pub fn state(&mut self, pane: Millis, key: &[u8]) -> &mut State {
+        let row = self.row(pane, key);
+        self.state_at(row)
+    }
+
+    #[inline]
+    pub fn state_at(&mut self, row: usize) -> &mut State {
+        &mut self.rows.rows[row].state
+    }
+
+    /// The place of a pane and key, until the table is drained.
+    #[inline]
+    pub fn row(&mut self, pane: Millis, key: &[u8]) -> usize {
         let Self { rows, index, seed } = self;
         let hash = |(pane, key): (Millis, &[u8])| {
             let mut hasher = seed.build_hasher();
@@ -80,11 +92,10 @@ impl Table {
             hasher.finish()
         };
         let wanted = hash((pane, key));
-        let row = index.find(wanted, |&row| rows.at(row) == (pane, key)).copied().unwrap_or_else(|| {
+        index.find(wanted, |&row| rows.at(row) == (pane, key)).copied().unwrap_or_else(|| {
             rows.push(pane, key, State::default());
             *index.insert_unique(wanted, rows.count() - 1, |&row| hash(rows.at(row))).get()
-        });
-        &mut rows.rows[row].state
+        })
     }
 
     pub fn absorb(&mut self, rows: &mut Rows) {

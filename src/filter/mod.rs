@@ -11,7 +11,8 @@ pub use parse::{Parser, Slots, SyntaxError, parse, regex_error};
 
 use crate::format::{Number, Slot, Value};
 
-#[derive(Debug)]
+/// Threads that share a regex queue for its scratch space, so each takes a clone.
+#[derive(Clone, Debug)]
 pub enum Filter {
     Test(Slot, Test),
     Not(Box<Filter>),
@@ -30,7 +31,7 @@ impl Filter {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Test {
     /// True if the function accepts how the field compares with the literal.
     Compare(fn(Ordering) -> bool, Literal),
@@ -56,7 +57,7 @@ impl Test {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Literal {
     Null,
     Bool(bool),

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::catalog::{self, Catalog, Miss, SchemaId};
 use super::wanted::Wanted;
-use super::{Field, Fields, Format, RECORD_BYTES_MAX, Slot, Syntax, Value, access_log, avro, protobuf, text};
+use super::{Field, Fields, Format, RECORD_BYTES_MAX, Slot, Syntax, Value, access_log, avro, json, protobuf, text};
 use crate::block::Record;
 use crate::ledger::{Reason, Rejection};
 use crate::time::Millis;
@@ -54,12 +54,12 @@ impl Decoder {
 
 #[derive(Debug)]
 enum Layout {
-    Json(Wanted),
+    Json(json::Layout),
     AccessLog(access_log::Layout),
     Text(text::Layout),
     Avro(avro::Layout),
     Protobuf(protobuf::Layout),
-    FramedJson(Wanted),
+    FramedJson(json::Layout),
     /// By frame.
     Framed(Format, HashMap<Vec<u8>, Layout>),
 }
@@ -75,12 +75,12 @@ impl Layout {
     fn new(syntax: &Syntax, fields: &Fields) -> Self {
         let wanted = Wanted::new(fields.paths());
         match syntax {
-            Syntax::Json => Layout::Json(wanted),
+            Syntax::Json => Layout::Json(json::Layout::new(&wanted)),
             Syntax::AccessLog => Layout::AccessLog(access_log::Layout::new(fields.paths())),
             Syntax::Text(pattern) => Layout::Text(text::Layout::new(pattern, fields.paths())),
             Syntax::Avro(schema) => Layout::Avro(avro::Layout::new(schema, &wanted)),
             Syntax::Protobuf(message) => Layout::Protobuf(protobuf::Layout::new(message, &wanted)),
-            Syntax::Framed(Format::Json) => Layout::FramedJson(wanted),
+            Syntax::Framed(Format::Json) => Layout::FramedJson(json::Layout::new(&wanted)),
             Syntax::Framed(format) => Layout::Framed(*format, HashMap::default()),
         }
     }
@@ -93,10 +93,10 @@ impl Layout {
         slots: &mut [Value<'a>],
     ) -> Result<(), Rejection> {
         match self {
-            Layout::FramedJson(wanted) if catalog::looks_framed(body) => {
-                wanted.decode(&body[catalog::HEADER_BYTES..], slots)
+            Layout::FramedJson(layout) if catalog::looks_framed(body) => {
+                layout.decode(&body[catalog::HEADER_BYTES..], slots)
             }
-            Layout::Json(wanted) | Layout::FramedJson(wanted) => wanted.decode(body, slots),
+            Layout::Json(layout) | Layout::FramedJson(layout) => layout.decode(body, slots),
             Layout::AccessLog(layout) => layout.decode(body, slots),
             Layout::Text(layout) => layout.decode(body, arena, slots),
             Layout::Avro(layout) => layout.decode(body, arena, slots),
@@ -176,7 +176,7 @@ impl RecordReader {
         slots.resize(decoder.fields.count(), Value::Null);
         let decoded = match &mut self.layout {
             _ if body.is_empty() => Ok(()),
-            Layout::Json(wanted) => wanted.decode(body, &mut slots),
+            Layout::Json(layout) => layout.decode(body, &mut slots),
             layout => {
                 self.arena.reset();
                 layout.decode((decoder, &mut self.lookups), body, &self.arena, &mut slots)

@@ -51,8 +51,10 @@ impl TimeFormat {
     #[inline]
     pub fn read(&self, value: Value<'_>) -> Option<Millis> {
         let time = match (self, value) {
-            // The commonest case, spared the wide arithmetic.
-            (Self::Auto, Value::Integer(millis @ 100_000_000_000..100_000_000_000_000)) => Some(millis),
+            // The commonest cases, spared the wide arithmetic and the general parser.
+            (Self::Auto, Value::Integer(millis @ 100_000_000_000..100_000_000_000_000))
+            | (Self::Unix(NANOS_PER_MILLI), Value::Integer(millis)) => Some(millis),
+            (Self::Auto | Self::Rfc3339, Value::Text(text)) if let Some(time) = usual_rfc3339(text) => Some(time),
             (_, Value::Time(millis, 1_000_000)) => Some(millis),
             (_, Value::Time(units, unit)) => Some(units.div_euclid(1_000_000 / i64::from(unit))),
             _ => self.convert(value),
@@ -93,6 +95,36 @@ fn since_epoch(number: Number, unit: i128) -> Option<Millis> {
         Number::Float(units) => ((units * unit as f64 / 1e3).round() as i128).checked_mul(1_000)?,
     };
     nanos.div_euclid(NANOS_PER_MILLI).try_into().ok()
+}
+
+/// `2024-03-01T00:00:05`, any fraction, and `Z` or `+05:30`.
+fn usual_rfc3339(text: &[u8]) -> Option<Millis> {
+    let number = |digits: &[u8]| {
+        digits.iter().try_fold(0, |sum: i16, digit| digit.is_ascii_digit().then(|| 10 * sum + i16::from(digit - b'0')))
+    };
+    let (head @ [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', _, _], rest) =
+        text.split_first_chunk()?
+    else {
+        return None;
+    };
+    let (fraction, ahead) = match rest {
+        [fraction @ .., b'Z'] => (fraction, 0),
+        [fraction @ .., sign @ (b'+' | b'-'), h @ b'0'..=b'1', hh, b':', m @ b'0'..=b'5', mm] => {
+            let minutes = 60 * number(&[*h, *hh])? + number(&[*m, *mm])?;
+            (fraction, if *sign == b'-' { -minutes } else { minutes })
+        }
+        _ => return None,
+    };
+    let millis = match fraction {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) => {
+            number(&[0, 1, 2].map(|at| digits.get(at).copied().unwrap_or(b'0')))?
+        }
+        _ => return None,
+    };
+    let two = |at: usize| number(&head[at..at + 2]).map(|part| part as i8);
+    let local = DateTime::new(number(&head[..4])?, two(5)?, two(8)?, two(11)?, two(14)?, two(17)?, 0).ok()?;
+    Some(in_utc(local, Offset::UTC) + Millis::from(millis) - 60_000 * Millis::from(ahead))
 }
 
 fn rfc3339(text: &[u8]) -> Option<Millis> {
@@ -155,6 +187,18 @@ mod tests {
         }
         assert_eq!(auto("1709251205.1"), Some(MARCH + 100));
         assert_eq!(auto("1969-12-31T23:59:59.9999Z"), Some(-1));
+    }
+
+    #[test]
+    fn the_quick_reading_agrees_with_the_general_one_on_any_damage() {
+        for text in ["2024-02-29T23:59:59Z", "1969-12-31T00:09:05.12-05:30", "2023-10-30T19:00:00.123456789+14:00"] {
+            assert_eq!(usual_rfc3339(text.as_bytes()), Some(rfc3339(text.as_bytes()).unwrap()));
+            for (at, byte) in (0..text.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+                let mut text = text.as_bytes().to_vec();
+                text[at] = byte;
+                assert!(usual_rfc3339(&text).is_none_or(|time| Some(time) == rfc3339(&text)), "{text:?}");
+            }
+        }
     }
 
     #[test]

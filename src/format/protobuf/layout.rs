@@ -10,7 +10,7 @@ use super::scalar::{MISTYPED, Scalar, Wire, next_field};
 use super::schema::is_dynamic;
 use crate::format::wanted::Wanted;
 use crate::format::wire::{Cursor, Flaw, Scan};
-use crate::format::{Slot, Value};
+use crate::format::{Slot, Value, json};
 use crate::ledger::{Reason, Rejection};
 
 /// The most bytes that take the slow way. As objects they can need a hundred times that, and as JSON more.
@@ -35,7 +35,7 @@ pub struct Layout {
     message: MessageDescriptor,
     root: Node,
     /// The paths that take the slow way, and the numbers of the message's fields that they need.
-    slow: Wanted,
+    slow: Option<json::Layout>,
     slow_numbers: Vec<u32>,
 }
 
@@ -99,50 +99,51 @@ impl Layout {
             if is_dynamic(message) { (Node(Vec::new()), wanted.clone()) } else { Node::new(message, wanted) };
         let is_slow = |field: &FieldDescriptor| is_dynamic(message) || slow.get(field.name()).is_some();
         let needed = message.fields().filter(|field| is_slow(field) || rivals(field).iter().any(is_slow));
-        Self { slow_numbers: needed.map(|field| field.number()).collect(), message: message.clone(), root, slow }
+        let slow_numbers = needed.map(|field| field.number()).collect();
+        Self {
+            slow_numbers,
+            message: message.clone(),
+            root,
+            slow: (!slow.children.is_empty()).then(|| json::Layout::new(&slow)),
+        }
     }
 
     /// Fills the slots of the fields found in `bytes`. What lies within a field that is not named is not checked.
     #[inline]
-    pub fn decode<'a>(&self, bytes: &'a [u8], arena: &'a Bump, slots: &mut [Value<'a>]) -> Result<(), Rejection> {
+    pub fn decode<'a>(&mut self, bytes: &'a [u8], arena: &'a Bump, slots: &mut [Value<'a>]) -> Result<(), Rejection> {
         let mut cursor = Cursor { rest: bytes };
         let scanned = self.root.scan(&mut cursor, arena, slots);
         scanned.map_err(|flaw| flaw.rejection("Protobuf", bytes.len() - cursor.rest.len()))?;
-        if self.slow.children.is_empty() {
-            Ok(())
-        } else {
-            self.slow.decode(arena.alloc_slice_copy(&self.json(bytes)?), slots)
+        let Some(slow) = &mut self.slow else { return Ok(()) };
+        slow.decode(arena.alloc_slice_copy(&json(&self.message, &self.slow_numbers, bytes)?), slots)
+    }
+}
+
+/// The fields of a message that have these numbers.
+fn json(message: &MessageDescriptor, numbers: &[u32], bytes: &[u8]) -> Result<Vec<u8>, Rejection> {
+    let (mut cursor, mut needed) = (Cursor { rest: bytes }, Vec::new());
+    while let (start, Ok((number, _))) = (cursor.rest, next_field(&mut cursor)) {
+        let field = &start[..start.len() - cursor.rest.len()];
+        if numbers.contains(&number) {
+            if needed.len() + field.len() > SLOW_BYTES_MAX {
+                return Err(
+                    Flaw::TooMuch("the maps, lists and whole messages that are named exceed 1 MiB").rejection("", 0)
+                );
+            }
+            needed.extend_from_slice(field);
         }
     }
-
-    fn json(&self, bytes: &[u8]) -> Result<Vec<u8>, Rejection> {
-        let (mut cursor, mut needed) = (Cursor { rest: bytes }, Vec::new());
-        while let (start, Ok((number, _))) = (cursor.rest, next_field(&mut cursor)) {
-            let field = &start[..start.len() - cursor.rest.len()];
-            if self.slow_numbers.contains(&number) {
-                if needed.len() + field.len() > SLOW_BYTES_MAX {
-                    return Err(Flaw::TooMuch("the maps, lists and whole messages that are named exceed 1 MiB")
-                        .rejection("", 0));
-                }
-                needed.extend_from_slice(field);
-            }
-        }
-        let misfit = |cause: &dyn std::fmt::Display| {
-            Rejection::new(Reason::Malformed, format_args!("the Protobuf data does not fit its schema: {cause}"))
-        };
-        let message = DynamicMessage::decode(self.message.clone(), &needed[..]).map_err(|error| misfit(&error))?;
-        let options = SerializeOptions::new()
-            .use_proto_field_name(true)
-            .stringify_64_bit_integers(false)
-            .skip_default_fields(false);
-        let mut json = serde_json::Serializer::new(Bounded(Vec::new()));
-        match message.serialize_with_options(&mut json, &options) {
-            Ok(()) => Ok(json.into_inner().0),
-            Err(error) if error.is_io() => {
-                Err(Rejection::new(Reason::TooLarge, "the named fields exceed 32 MiB as JSON"))
-            }
-            Err(error) => Err(misfit(&error)),
-        }
+    let misfit = |cause: &dyn std::fmt::Display| {
+        Rejection::new(Reason::Malformed, format_args!("the Protobuf data does not fit its schema: {cause}"))
+    };
+    let message = DynamicMessage::decode(message.clone(), &needed[..]).map_err(|error| misfit(&error))?;
+    let options =
+        SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false).skip_default_fields(false);
+    let mut json = serde_json::Serializer::new(Bounded(Vec::new()));
+    match message.serialize_with_options(&mut json, &options) {
+        Ok(()) => Ok(json.into_inner().0),
+        Err(error) if error.is_io() => Err(Rejection::new(Reason::TooLarge, "the named fields exceed 32 MiB as JSON")),
+        Err(error) => Err(misfit(&error)),
     }
 }
 

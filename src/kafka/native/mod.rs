@@ -4,6 +4,7 @@
 
 mod describe;
 mod fetch;
+mod message;
 mod send;
 
 use std::ptr::NonNull;
@@ -13,7 +14,8 @@ use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 
 pub use describe::{describe_topic, group_members, standing};
-pub use fetch::{Fetched, Message, Queue};
+pub use fetch::Queue;
+pub use message::{Fetched, Message};
 pub use send::{Outlet, flush};
 
 /// How many events are waiting for a client's `poll`, which serves one a call and does not say if it found one.

@@ -1,8 +1,10 @@
 //! The map task of a job that aggregates: it decodes, filters and combines a block, and groups the rows for the reducers.
 
+use super::shortcut::{Packed, Shortcut};
 use super::task::{Kept, MapTask, Mapped, Times};
 use crate::aggregate::{Rows, Table, key};
 use crate::block::Record;
+use crate::filter::Filter;
 use crate::format::{RecordReader, Value};
 use crate::grouping::{Grouper, Hash};
 use crate::ledger::{Reason, Rejection};
@@ -14,6 +16,7 @@ use crate::time::{Millis, NEVER, Rfc3339};
 pub struct Combiner {
     grouper: Box<dyn Grouper>,
     table: Table,
+    shortcut: Shortcut,
     key: Vec<u8>,
 }
 
@@ -30,10 +33,16 @@ struct Clock {
 impl Combiner {
     pub fn new(job: &Job) -> Self {
         let grouper = job.plan.aggregation().scheme.grouper(job.plan.runtime.workers);
-        Self { grouper, table: Table::default(), key: Vec::new() }
+        Self { grouper, table: Table::default(), shortcut: Shortcut::new(), key: Vec::new() }
     }
 
-    pub fn map<R: Record>(&mut self, job: &Job, reader: &mut RecordReader, task: MapTask<R>) -> Mapped<R> {
+    pub fn map<R: Record>(
+        &mut self,
+        job: &Job,
+        reader: &mut RecordReader,
+        filter: Option<&Filter>,
+        task: MapTask<R>,
+    ) -> Mapped<R> {
         let (input, source) = (&job.plan.input, task.ticket.source);
         let origin = (input.topics[source.topic].as_str(), source.partition);
         let mut clock = Clock { promise: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
@@ -41,8 +50,9 @@ impl Combiner {
         let (tally, dead_letters, oldest_timestamp) =
             task.judge(job, |record, timestamp| match input.decoder.body(record) {
                 [] => Ok(Kept::Empty),
-                body => reader
-                    .read(&input.decoder, origin, record, body, |slots| self.count(job, timestamp, slots, &mut clock)),
+                body => reader.read(&input.decoder, origin, record, body, |slots| {
+                    self.count(job, filter, timestamp, slots, &mut clock)
+                }),
             });
         let mut bundles: Vec<Rows> = (0..job.plan.runtime.workers).map(|_| Rows::default()).collect();
         // Each row is one merge for its reducer, however many records it stands for.
@@ -51,6 +61,7 @@ impl Combiner {
         self.table.drain(|pane, key, state| {
             bundles[reducers.next().expect("each row has a reducer") as usize].push(pane, key, state)
         });
+        self.shortcut.clear();
         let (copies, unknown) = (Copies::default(), reader.take_unknown());
         Mapped { task, tally, dead_letters, bundles, copies, times: clock.times, oldest_timestamp, unknown }
     }
@@ -59,28 +70,39 @@ impl Combiner {
     fn count(
         &mut self,
         job: &Job,
+        filter: Option<&Filter>,
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
         clock: &mut Clock,
     ) -> Result<Kept, Rejection> {
         let pane = clock.admit(job, timestamp, slots);
-        if job.plan.input.filter.as_ref().is_some_and(|filter| !filter.accepts(slots)) {
+        if filter.is_some_and(|filter| !filter.accepts(slots)) {
             return Ok(Kept::Filtered);
         }
         let (pane, aggregation) = (pane.map_err(|fault| fault.rejection(job))?, job.plan.aggregation());
-        key::encode(aggregation.group_by.iter().map(|part| slots[part.slot]), &mut self.key)?;
-        aggregation.values.add(self.table.state(pane, &self.key), slots, &mut self.key);
+        let fields = || aggregation.group_by.iter().map(|part| &slots[part.slot]);
+        let packed = Packed::new(pane, fields());
+        let row = match packed.as_ref().and_then(|packed| self.shortcut.get(packed)) {
+            Some(row) => row,
+            None => {
+                key::encode(fields().copied(), &mut self.key)?;
+                let row = self.table.row(pane, &self.key);
+                packed.into_iter().for_each(|packed| self.shortcut.set(packed, row));
+                row
+            }
+        };
+        aggregation.values.add(self.table.state_at(row), slots, &mut self.key);
         Ok(Kept::Counted)
     }
 }
 
 impl Clock {
     /// Moves time on by a record, and returns the record's pane.
-    #[inline]
+    #[inline(always)]
     fn admit(&mut self, job: &Job, timestamp: Option<Millis>, slots: &[Value<'_>]) -> Result<Millis, BadTime> {
         let (input, windows) = (&job.plan.input, job.plan.windows);
         let (time, present) = match &input.time {
-            Some(time) if slots[time.slot] == Value::Null => return Err(BadTime::Missing),
+            Some(time) if matches!(slots[time.slot], Value::Null) => return Err(BadTime::Missing),
             Some(time) => {
                 let present = timestamp.map_or(self.wall, |timestamp| timestamp.min(self.wall));
                 (time.format.read(slots[time.slot]).ok_or(BadTime::Unreadable)?, present)

@@ -2,18 +2,25 @@
 
 use super::task::{Kept, MapTask, Mapped};
 use crate::block::Record;
+use crate::filter::Filter;
 use crate::format::RecordReader;
 use crate::plan::{Job, Repartition};
 use crate::repartition::{self, Copies};
 
-pub fn map<R: Record>(job: &Job, spec: &Repartition, reader: &mut RecordReader, task: MapTask<R>) -> Mapped<R> {
+pub fn map<R: Record>(
+    job: &Job,
+    spec: &Repartition,
+    reader: &mut RecordReader,
+    filter: Option<&Filter>,
+    task: MapTask<R>,
+) -> Mapped<R> {
     let (input, source) = (&job.plan.input, task.ticket.source);
     let origin = (input.topics[source.topic].as_str(), source.partition);
     let mut copies = Copies::with_room_for(task.records.as_slice());
     let (tally, dead_letters, oldest_timestamp) = task.judge(job, |record, timestamp| {
         reader.read(&input.decoder, origin, record, input.decoder.body_if_named(record), |slots| {
             // Tombstones and blanks pass the filter: they have no fields to be judged by.
-            if input.filter.as_ref().is_some_and(|it| !it.accepts(slots)) && !input.decoder.body(record).is_empty() {
+            if filter.is_some_and(|it| !it.accepts(slots)) && !input.decoder.body(record).is_empty() {
                 return Ok(Kept::Filtered);
             }
             job.target.check_timestamp(timestamp, task.wall)?;

@@ -22,6 +22,7 @@ mod peers;
 mod reading;
 mod recover;
 mod sampling;
+mod shortcut;
 mod task;
 mod tick;
 mod unsettled;

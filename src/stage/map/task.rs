@@ -8,6 +8,7 @@ use super::combiner::Combiner;
 use super::copier;
 use crate::aggregate::{Rows, Table};
 use crate::block::{Offset, Record, Records, Source, Ticket};
+use crate::filter::Filter;
 use crate::format::RecordReader;
 use crate::format::catalog::SchemaId;
 use crate::ledger::{Entry, Fate, Reason, Rejection, Tally};
@@ -125,20 +126,28 @@ impl ReduceTask {
 pub struct Mapper {
     job: Arc<Job>,
     reader: RecordReader,
+    filter: Option<Filter>,
     combiner: Option<Combiner>,
 }
 
 impl Mapper {
     pub fn new(job: Arc<Job>) -> Self {
-        Self { reader: RecordReader::new(&job.plan.input.decoder), job, combiner: None }
+        Self {
+            reader: RecordReader::new(&job.plan.input.decoder),
+            filter: job.plan.input.filter.clone(),
+            job,
+            combiner: None,
+        }
     }
 
     pub fn map<R: Record>(&mut self, task: MapTask<R>) -> Mapped<R> {
-        let (job, reader) = (&*self.job, &mut self.reader);
+        let (job, reader, filter) = (&*self.job, &mut self.reader, self.filter.as_ref());
         reader.set_wall(task.wall);
         match &job.plan.work {
-            Work::Aggregate(_) => self.combiner.get_or_insert_with(|| Combiner::new(job)).map(job, reader, task),
-            Work::Repartition(repartition) => copier::map(job, repartition, reader, task),
+            Work::Aggregate(_) => {
+                self.combiner.get_or_insert_with(|| Combiner::new(job)).map(job, reader, filter, task)
+            }
+            Work::Repartition(repartition) => copier::map(job, repartition, reader, filter, task),
         }
     }
 }
