@@ -91,8 +91,8 @@ fn time(criterion: &mut Criterion) {
     ];
     let mut group = criterion.benchmark_group("time");
     for (name, value) in values {
-        assert_eq!(TimeFormat::Auto.read(value), Some(NOW));
-        group.bench_function(name, |bencher| bencher.iter(|| black_box(&TimeFormat::Auto).read(black_box(value))));
+        assert_eq!(TimeFormat::Auto.read(&value), Some(NOW));
+        group.bench_function(name, |bencher| bencher.iter(|| black_box(&TimeFormat::Auto).read(black_box(&value))));
     }
 }
 

@@ -15,5 +15,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         Ok(_) => assert!(valid || data.is_empty()),
         Err(rejection) => assert!(!valid || rejection.reason == Reason::TooLarge),
     }
-    TimeFormat::Auto.read(Value::Text(data));
+    TimeFormat::Auto.read(&Value::Text(data));
 });

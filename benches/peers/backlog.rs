@@ -6,6 +6,7 @@ use dslash::study::table;
 
 use crate::engine::{self, Engine, Setup};
 use crate::measure::feed::Feed;
+use crate::measure::live::Live;
 use crate::measure::page::Page;
 use crate::measure::workload::Workload;
 use crate::measure::{Usage, show, spread};
@@ -35,19 +36,22 @@ fn measure(workload: Workload, (name, engine): (&'static str, Engine)) -> Measur
     };
     let setup = Setup { workload, cost: Duration::ZERO, commit, skew: windows * WINDOW, heap_gib };
     engine.run(setup, &mut Feed::new(workload, 4, WINDOW), |live, feed| {
-        (0..WARM_UP).for_each(|_| _ = live.drain(feed, records, windows));
+        let mut round = |live: &mut Live| {
+            let usage = live.drain(feed, records, windows);
+            println!("{name}, {} bytes a record: {usage:.2?}", feed.bytes as u64 / feed.records);
+            usage
+        };
+        (0..WARM_UP).for_each(|_| _ = round(live));
         let (cpu, client) = (live.cpu_seconds(), live.client_seconds());
-        let rounds: Vec<Usage> = (0..ROUNDS).map(|_| live.drain(feed, records, windows)).collect();
+        let rounds: Vec<Usage> = (0..ROUNDS).map(|_| round(live)).collect();
         let of = |figure: &dyn Fn(&Usage) -> f64| spread(rounds.iter().map(figure));
-        let measured = Measured {
+        Measured {
             name,
             per_second: of(&|round| records as f64 / round.seconds / 1e6),
             per_cpu_second: of(&|round| records as f64 / round.cpu_seconds / 1e6),
             peak_mib: of(&|round| round.peak_mib),
             client: (live.client_seconds() - client) / (live.cpu_seconds() - cpu),
-        };
-        println!("{name}, {} bytes a record: {rounds:.2?}", feed.bytes as u64 / feed.records);
-        measured
+        }
     })
 }
 

@@ -60,6 +60,17 @@ pub fn hash(key: &[u8]) -> u64 {
     xxhash_rust::xxh3::xxh3_64(key)
 }
 
+/// Sorts by key. Many keys are far apart in memory, so the first bytes in which they differ are kept at hand.
+pub fn sort<'k, T>(items: &mut [T], key_of: impl Fn(&T) -> &'k [u8]) {
+    let shared = |a: &'k [u8], b: &'k [u8]| &a[..a.iter().zip(b).take_while(|(a, b)| a == b).count()];
+    let skipped = items.iter().map(&key_of).reduce(shared).map_or(0, <[u8]>::len);
+    items.sort_by_cached_key(|item| {
+        let (key, mut head) = (key_of(item), [0; 8]);
+        head.iter_mut().zip(&key[skipped..]).for_each(|(place, &byte)| *place = byte);
+        (u64::from_be_bytes(head), key)
+    });
+}
+
 /// Appends the canonical JSON of one field.
 pub fn write(value: Value<'_>, out: &mut Vec<u8>) {
     match value {
@@ -144,6 +155,14 @@ mod tests {
     fn a_key_too_long_for_a_row_is_refused() {
         let long = vec![b'a'; BYTES_MAX];
         assert_eq!(encode([Text(&long)].into_iter(), &mut Vec::new()).unwrap_err().reason, Reason::TooLarge);
+    }
+
+    #[test]
+    fn keys_sort_as_their_bytes_do() {
+        let sorted = ["a", "a\0", "a12345678a", "a12345678b", "a2", "ab"];
+        let mut keys = [3, 5, 1, 2, 0, 4].map(|place| sorted[place]);
+        sort(&mut keys, |key| key.as_bytes());
+        assert_eq!(keys, sorted);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 mod cell;
 mod distinct;
 mod figure;
+mod index;
 pub mod key;
 mod parse;
 mod quantile;

@@ -3,12 +3,16 @@
 //! Rows keep the order of their arrival, so the randomly seeded hash never shows in a result.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 
 use super::State;
+use super::index::Index;
 use crate::time::Millis;
+
+/// A table with fewer rows than this is in the cache already.
+const CACHED_ROWS: usize = 4_096;
 
 /// A list of states. A pane and key may repeat.
 #[derive(Debug, Default)]
@@ -64,11 +68,14 @@ impl Rows {
 #[derive(Debug, Default)]
 pub struct Table {
     rows: Rows,
-    index: HashTable<usize>,
+    index: Index,
     seed: RandomState,
 }
 
 impl Table {
+    /// How many keys [`Self::warm`] takes.
+    pub const WARMED: usize = 32;
+
     /// The state of a pane and key, which starts empty.
     #[inline]
     pub fn state(&mut self, pane: Millis, key: &[u8]) -> &mut State {
@@ -84,18 +91,33 @@ impl Table {
     /// The place of a pane and key, until the table is drained.
     #[inline]
     pub fn row(&mut self, pane: Millis, key: &[u8]) -> usize {
-        let Self { rows, index, seed } = self;
-        let hash = |(pane, key): (Millis, &[u8])| {
-            let mut hasher = seed.build_hasher();
-            hasher.write_i64(pane);
-            hasher.write(key);
-            hasher.finish()
-        };
-        let wanted = hash((pane, key));
-        index.find(wanted, |&row| rows.at(row) == (pane, key)).copied().unwrap_or_else(|| {
-            rows.push(pane, key, State::default());
-            *index.insert_unique(wanted, rows.count() - 1, |&row| hash(rows.at(row))).get()
-        })
+        let hash = self.hash(pane, key);
+        let row = self.index.find_or_add(hash, |row| self.rows.at(row) == (pane, key));
+        if row == self.rows.count() {
+            self.rows.push(pane, key, State::default());
+        }
+        row
+    }
+
+    #[inline(always)]
+    fn hash(&self, pane: Millis, key: &[u8]) -> u32 {
+        let mut hasher = self.seed.build_hasher();
+        hasher.write_i64(pane);
+        hasher.write(key);
+        (hasher.finish() >> 32) as u32
+    }
+
+    /// Brings what these keys will need into the cache. One by one, each would wait for three misses in turn; in loops
+    /// this short, the processor waits for all of them at once.
+    pub fn warm<'k>(&self, pane: Millis, keys: impl Iterator<Item = &'k [u8]>) {
+        let Rows { rows, keys: bytes, .. } = &self.rows;
+        if rows.len() >= CACHED_ROWS {
+            let mut hashes = [0; Self::WARMED];
+            hashes.iter_mut().zip(keys).for_each(|(hash, key)| *hash = self.hash(pane, key));
+            let spans =
+                hashes.map(|hash| self.index.guess(hash)).map(|row| (rows[row].key.clone(), rows[row].state.seen));
+            black_box(spans.map(|(key, seen)| (bytes.get(key.start).copied(), bytes.get(key.end).copied(), seen)));
+        }
     }
 
     pub fn absorb(&mut self, rows: &mut Rows) {

@@ -15,6 +15,9 @@ use crate::time::Millis;
 /// A reader forgets its layouts when it has this many. One message can be framed in any number of ways.
 const FRAMES_MAX: usize = 1_024;
 
+/// Up to this many slots are on the stack, where they are cleared with no loop.
+const FEW_SLOTS: usize = 6;
+
 /// How one job's fields are read. It is shared, and each thread has a [`RecordReader`].
 #[derive(Debug)]
 pub struct Decoder {
@@ -131,7 +134,7 @@ pub struct RecordReader {
     envelope: Vec<(Slot, Field)>,
     /// Holds what is not in the record as it is read, such as a decimal's digits, until the next record.
     arena: Bump,
-    /// Always empty. Only its memory is kept.
+    /// For a job with many fields. It is always empty, and only its memory is kept.
     slots: Vec<Value<'static>>,
     lookups: Lookups,
 }
@@ -172,14 +175,18 @@ impl RecordReader {
         if record.size() > RECORD_BYTES_MAX && !body.is_empty() {
             return Err(Rejection::new(Reason::TooLarge, format_args!("it is longer than {RECORD_BYTES_MAX} bytes")));
         }
-        let mut slots: Vec<Value<'_>> = std::mem::take(&mut self.slots);
-        slots.resize(decoder.fields.count(), Value::Null);
+        let (mut few, mut many) = ([Value::Null; FEW_SLOTS], None::<Vec<Value<'_>>>);
+        let slots = few.get_mut(..decoder.fields.count()).unwrap_or_else(|| {
+            let many = many.insert(std::mem::take(&mut self.slots));
+            many.resize(decoder.fields.count(), Value::Null);
+            many
+        });
         let decoded = match &mut self.layout {
             _ if body.is_empty() => Ok(()),
-            Layout::Json(layout) => layout.decode(body, &mut slots),
+            Layout::Json(layout) => layout.decode(body, slots),
             layout => {
                 self.arena.reset();
-                layout.decode((decoder, &mut self.lookups), body, &self.arena, &mut slots)
+                layout.decode((decoder, &mut self.lookups), body, &self.arena, slots)
             }
         };
         for (slot, field) in &self.envelope {
@@ -192,12 +199,14 @@ impl RecordReader {
             };
         }
         let result = match decoded {
-            Ok(()) => then(&slots),
+            Ok(()) => then(slots),
             Err(rejection) => Err(with_advice(rejection, decoder, body)),
         };
-        // This reuses the allocation under another lifetime, and compiles to nothing.
-        slots.clear();
-        self.slots = slots.into_iter().map(|_| Value::Null).collect();
+        if let Some(mut many) = many {
+            // This reuses the allocation under another lifetime, and compiles to nothing.
+            many.clear();
+            self.slots = many.into_iter().map(|_| Value::Null).collect();
+        }
         result
     }
 }

@@ -48,22 +48,28 @@ impl TimeFormat {
         })
     }
 
-    #[inline]
-    pub fn read(&self, value: Value<'_>) -> Option<Millis> {
+    // By reference: a copy would read across the stores that have just filled the slot, and stall.
+    #[inline(always)]
+    pub fn read(&self, value: &Value<'_>) -> Option<Millis> {
         let time = match (self, value) {
-            // The commonest cases, spared the wide arithmetic and the general parser.
-            (Self::Auto, Value::Integer(millis @ 100_000_000_000..100_000_000_000_000))
-            | (Self::Unix(NANOS_PER_MILLI), Value::Integer(millis)) => Some(millis),
-            (Self::Auto | Self::Rfc3339, Value::Text(text)) if let Some(time) = usual_rfc3339(text) => Some(time),
-            (_, Value::Time(millis, 1_000_000)) => Some(millis),
-            (_, Value::Time(units, unit)) => Some(units.div_euclid(1_000_000 / i64::from(unit))),
-            _ => self.convert(value),
+            // The commonest case, spared the wide arithmetic.
+            (Self::Auto, &Value::Integer(millis @ 100_000_000_000..100_000_000_000_000))
+            | (Self::Unix(NANOS_PER_MILLI), &Value::Integer(millis)) => Some(millis),
+            (_, &Value::Time(millis, 1_000_000)) => Some(millis),
+            (_, &Value::Time(units, unit)) => Some(units.div_euclid(1_000_000 / i64::from(unit))),
+            _ => self.convert(*value),
         };
         time.filter(|time| VALID.contains(time))
     }
 
     fn convert(&self, value: Value<'_>) -> Option<Millis> {
         match self {
+            Self::Auto | Self::Rfc3339
+                if let Value::Text(text) = value
+                    && let Some(time) = usual_rfc3339(text) =>
+            {
+                Some(time)
+            }
             Self::Auto => match value.number() {
                 Some(number) => since_epoch(number, unit_by_size(number)),
                 None => value.text().and_then(|text| rfc3339(&text).or_else(|| by_pattern(CLF, &text))),
@@ -165,7 +171,7 @@ mod tests {
     const MARCH: Millis = 1_709_251_205_000;
 
     fn auto(text: &str) -> Option<Millis> {
-        TimeFormat::Auto.read(Value::Text(text.as_bytes()))
+        TimeFormat::Auto.read(&Value::Text(text.as_bytes()))
     }
 
     #[test]
@@ -211,7 +217,7 @@ mod tests {
     #[test]
     fn a_pattern_must_give_a_whole_date() {
         let format = TimeFormat::from_name("%d.%m.%Y %H:%M:%S").unwrap();
-        assert_eq!(format.read(Value::Text(b"01.03.2024 00:00:05")), Some(MARCH));
+        assert_eq!(format.read(&Value::Text(b"01.03.2024 00:00:05")), Some(MARCH));
         assert!(TimeFormat::from_name("%b %d %H:%M:%S").is_err());
         assert!(TimeFormat::from_name("iso").is_err());
     }

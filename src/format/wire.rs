@@ -69,6 +69,24 @@ impl<'a> Cursor<'a> {
         self.take(length)
     }
 
+    /// The number of items in the next block of an Avro array or map, which is 0 at its end.
+    #[inline]
+    pub fn block(&mut self) -> Scan<u64> {
+        let count = self.long()?;
+        if count < 0 {
+            // The block's size in bytes. It is not used, so that named and skipped lists are checked alike.
+            self.length()?;
+        }
+        Ok(count.unsigned_abs())
+    }
+
+    pub fn boolean(&mut self) -> Scan<bool> {
+        match self.array()? {
+            [byte @ 0..=1] => Ok(byte == 1),
+            _ => Err(Flaw::Invalid("a boolean that is neither 0 nor 1")),
+        }
+    }
+
     pub fn double(&mut self) -> Scan<f64> {
         self.array().map(f64::from_le_bytes)
     }

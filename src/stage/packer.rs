@@ -14,7 +14,8 @@ const ITEM_BYTES: usize = 24;
 pub const RANGE_BYTES: usize = 64;
 
 pub fn row(key: &[u8], state: &State) -> Row {
-    Row { key: String::from_utf8_lossy(key).into_owned(), seen: state.seen as i64, cells: state.encode_cells() }
+    let key = str::from_utf8(key).expect("a key is JSON").into();
+    Row { key, seen: state.seen as i64, cells: state.encode_cells() }
 }
 
 #[derive(Debug)]

@@ -53,19 +53,13 @@ impl<'s, 'a> Walk<'s, 'a> {
     /// Calls `item` for each item of an array or map.
     pub fn items(&mut self, mut item: impl FnMut(&mut Self) -> Scan<()>) -> Scan<()> {
         self.within(0, |walk| {
-            loop {
-                let count = walk.cursor.long()?;
-                if count == 0 {
-                    return Ok(());
-                } else if count < 0 {
-                    // The block's size in bytes. It is not used, so that named and skipped lists are checked alike.
-                    walk.cursor.length()?;
-                }
-                for _ in 0..count.unsigned_abs() {
+            while let count @ 1.. = walk.cursor.block()? {
+                for _ in 0..count {
                     walk.spend(1)?;
                     item(walk)?;
                 }
             }
+            Ok(())
         })
     }
 
@@ -82,7 +76,7 @@ impl<'s, 'a> Walk<'s, 'a> {
 
     fn skip_other(&mut self, id: Id) -> Scan<()> {
         match &self.types[id] {
-            Type::Boolean => self.boolean().map(drop),
+            Type::Boolean => self.cursor.boolean().map(drop),
             Type::Float => self.cursor.take(4).map(drop),
             Type::Bytes(size, _) => self.bytes(*size).map(drop),
             Type::Enum(symbols) => self.choose(symbols).map(drop),
@@ -91,13 +85,6 @@ impl<'s, 'a> Walk<'s, 'a> {
             Type::Map(values) => self.items(|walk| walk.cursor.bytes().and_then(|_| walk.skip(*values))),
             Type::Record(fields) => self.within(fields.len(), |walk| fields.iter().try_for_each(|it| walk.skip(it.1))),
             _ => self.skip(id),
-        }
-    }
-
-    fn boolean(&mut self) -> Scan<bool> {
-        match self.cursor.array()? {
-            [byte @ 0..=1] => Ok(byte == 1),
-            _ => Err(Flaw::Invalid("a boolean that is neither 0 nor 1")),
         }
     }
 
@@ -123,7 +110,7 @@ impl<'s, 'a> Walk<'s, 'a> {
 
     fn other_value(&mut self, id: Id, arena: &'a Bump) -> Scan<Value<'a>> {
         match &self.types[id] {
-            Type::Boolean => self.boolean().map(Value::Bool),
+            Type::Boolean => self.cursor.boolean().map(Value::Bool),
             Type::Date => Ok(plain::date(self.cursor.long()?, arena)),
             Type::Float => Ok(plain::float(f32::from_le_bytes(self.cursor.array()?), arena)),
             Type::Union(branches) => self.choose(branches).and_then(|&branch| self.value(branch, arena)),

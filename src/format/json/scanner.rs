@@ -152,16 +152,14 @@ impl<'t, 'a, S: Simd> Scanner<'t, 'a, S> {
         match self.peek() {
             b'"' => self.string(),
             b'-' | b'0'..=b'9' => self.number(),
-            b'{' | b'[' => self.descend(Self::skip_children),
+            b'{' | b'[' => self.descend(
+                #[inline(always)]
+                |inside| inside.children(|_, _| {}),
+            ),
             b't' => self.word(b"true", Value::Bool(true)),
             b'f' => self.word(b"false", Value::Bool(false)),
             _ => self.word(b"null", Value::Null),
         }
-    }
-
-    #[inline(always)]
-    fn skip_children(&mut self) -> Scan<()> {
-        self.children(|_, _| {})
     }
 
     #[inline(always)]

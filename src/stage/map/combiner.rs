@@ -105,7 +105,7 @@ impl Clock {
             Some(time) if matches!(slots[time.slot], Value::Null) => return Err(BadTime::Missing),
             Some(time) => {
                 let present = timestamp.map_or(self.wall, |timestamp| timestamp.min(self.wall));
-                (time.format.read(slots[time.slot]).ok_or(BadTime::Unreadable)?, present)
+                (time.format.read(&slots[time.slot]).ok_or(BadTime::Unreadable)?, present)
             }
             None => (timestamp.ok_or(BadTime::Missing)?, self.wall),
         };

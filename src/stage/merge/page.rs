@@ -17,19 +17,36 @@ pub struct Page<'a> {
     pub groups: usize,
 }
 
+/// Each once.
+fn in_order<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_unstable();
+    items.dedup();
+    items
+}
+
+/// The range from `from` that holds the first `size` of the hashes that are left.
+fn span(left: impl IntoIterator<Item = u64>, from: u64, size: usize) -> RangeInclusive<u64> {
+    let mut last = left.into_iter().skip(size - 1);
+    from..=last.next().filter(|_| last.next().is_some()).unwrap_or(u64::MAX)
+}
+
 impl<'a> Page<'a> {
     /// The page that starts at the hash `from`, with about `size` groups of a window that keeps `limit`.
     /// There are `rows` of the `keys`, which may repeat.
     pub fn new(keys: impl Iterator<Item = &'a [u8]>, rows: usize, limit: usize, from: u64, size: usize) -> Self {
-        if rows < limit && rows <= size {
-            return Self { hashes: from..=u64::MAX, is_full: false, last_in: None, groups: rows };
+        let keys = keys.filter(|&key| key != key::OVERFLOW);
+        if rows < limit {
+            let hashes = if rows <= size {
+                from..=u64::MAX
+            } else {
+                span(in_order(keys.map(key::hash).filter(|&hash| hash >= from)), from, size)
+            };
+            return Self { hashes, is_full: false, last_in: None, groups: rows };
         }
-        let mut staying: Vec<_> = keys.filter(|&key| key != key::OVERFLOW).map(standing).collect();
-        staying.sort_unstable();
-        staying.dedup();
+        let mut staying = in_order(keys.map(standing));
         staying.truncate(limit);
-        let left = &staying[staying.partition_point(|&(hash, _)| hash < from)..];
-        let hashes = from..=if left.len() > size { left[size - 1].0 } else { u64::MAX };
+        let hashes = span(staying.iter().map(|&(hash, _)| hash).filter(|&hash| hash >= from), from, size);
         Self { hashes, is_full: staying.len() == limit, last_in: staying.last().copied(), groups: staying.len() }
     }
 

@@ -45,6 +45,11 @@ impl Pane {
         if self.cut.as_ref().is_some_and(|cut| standing(key) >= (cut.0, &cut.1)) { key::OVERFLOW } else { key }
     }
 
+    /// See [`Table::warm`].
+    pub fn warm<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        self.table.warm(self.start, keys);
+    }
+
     /// This is where a key that the grouping split among reducers becomes whole again.
     pub fn add(&mut self, key: &[u8], state: State, limit: usize) {
         self.table.state(self.start, self.group_of(key)).absorb(state);
@@ -102,7 +107,7 @@ impl Panes {
         let rows = self.rows(window).flat_map(Rows::iter);
         let mut groups: Vec<Group<'_>> =
             rows.filter_map(|(_, key, state)| Some((page.group_of(key)?, Cow::Borrowed(state)))).collect();
-        groups.sort_unstable_by_key(|group| group.0);
+        key::sort(&mut groups, |group| group.0);
         groups.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.to_mut().merge(&next.1)).is_some());
         groups
     }

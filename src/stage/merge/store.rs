@@ -9,7 +9,7 @@ use super::panes::Panes;
 use super::rows::Window;
 use super::shown::Shown;
 use super::strata::Strata;
-use crate::aggregate::State;
+use crate::aggregate::{State, Table};
 use crate::block::{Offset, Source};
 use crate::checkpoint::Mark;
 use crate::estimate::Design;
@@ -74,7 +74,10 @@ impl Store {
 
     pub fn add(&mut self, job: &Job, offset: Offset, told: &Pane, stratum: Option<&Stratum>) -> Result<(), Fault> {
         let (pane, limit) = (self.panes.open(told.start, offset), job.groups_max(self.shard));
-        for row in &told.rows {
+        for (at, row) in told.rows.iter().enumerate() {
+            if at % Table::WARMED == 0 {
+                pane.warm(told.rows[at..].iter().map(|row| row.key.as_bytes()));
+            }
             let state = Self::decode(job, self.shard, offset, row)?;
             if let Some(stratum) = stratum {
                 self.strata.add(stratum.span, told.start, pane.group_of(row.key.as_bytes()), state.as_sample());

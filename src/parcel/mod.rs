@@ -1,46 +1,22 @@
 //! Parcels: what the map stage tells the merge stage. One version byte, then Avro by `schemas/parcel.avsc`.
 
-use std::ops::Range;
-use std::sync::LazyLock;
+mod datum;
+mod older;
 
-use apache_avro::Schema;
-use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::writer::datum::GenericDatumWriter;
-use serde::{Deserialize, Serialize};
+use std::ops::Range;
+
+use serde::Deserialize;
 
 use crate::block::{Offset, Source};
 use crate::debt::Owing;
+use crate::format::wire::Cursor;
 use crate::plan::Fingerprint;
 use crate::time::Millis;
+use datum::Datum;
 
 pub const VERSION: u8 = 4;
 
-static SCHEMA: LazyLock<Schema> =
-    LazyLock::new(|| Schema::parse_str(include_str!("../schemas/parcel.avsc")).expect("the schema is valid"));
-
-static WRITER: LazyLock<GenericDatumWriter<'static>> =
-    LazyLock::new(|| GenericDatumWriter::builder(&SCHEMA).build().expect("the schema has no references"));
-
-static READER: LazyLock<GenericDatumReader<'static>> =
-    LazyLock::new(|| GenericDatumReader::builder(&SCHEMA).build().expect("the schema has no references"));
-
-/// From version 1 on.
-static OLDER_SCHEMAS: LazyLock<[Schema; 3]> = LazyLock::new(|| {
-    [
-        include_str!("../schemas/parcel-v1.avsc"),
-        include_str!("../schemas/parcel-v2.avsc"),
-        include_str!("../schemas/parcel-v3.avsc"),
-    ]
-    .map(|text| Schema::parse_str(text).expect("the schema is valid"))
-});
-
-/// These fill in the defaults of the fields that an older version lacks.
-static OLDER_READERS: LazyLock<[GenericDatumReader<'static>; 3]> = LazyLock::new(|| {
-    let reader = |older| GenericDatumReader::builder(older).reader_schema(&SCHEMA).build();
-    OLDER_SCHEMAS.each_ref().map(|older| reader(older).expect("the schemas have no references"))
-});
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Parcel {
     pub fingerprint: Fingerprint,
     pub partitions: Vec<i32>,
@@ -56,7 +32,7 @@ pub struct Parcel {
 }
 
 /// With its parcel's panes, shown keys and progress, one part of all that was folded before the offset `of`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Snapshot {
     pub of: Offset,
     pub is_last: bool,
@@ -64,7 +40,7 @@ pub struct Snapshot {
     pub lacks: Vec<Lack>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Sample {
     pub stratum: Stratum,
     /// Its offsets that have been backfilled.
@@ -72,7 +48,7 @@ pub struct Sample {
     pub panes: Vec<Pane>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Lack {
     pub unread: Unread,
     /// The offsets for which no sample stands.
@@ -80,13 +56,13 @@ pub struct Lack {
 }
 
 /// Groups that have had a provisional row in the window that ends at `end`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Shown {
     pub end: Millis,
     pub keys: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Pane {
     pub start: Millis,
     /// An index into the parcel's strata, if these rows are the sample of one.
@@ -95,7 +71,7 @@ pub struct Pane {
     pub rows: Vec<Row>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Row {
     pub key: String,
     pub seen: i64,
@@ -110,7 +86,7 @@ impl Row {
 }
 
 /// The offsets `from..to` of a source.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Span {
     pub topic: i32,
     pub partition: i32,
@@ -133,7 +109,7 @@ impl Span {
 }
 
 /// One slice of one source, of which only a sample is read. It is sent again each time that it grows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Stratum {
     /// The part that is settled, and how many of its offsets were read.
     pub span: Span,
@@ -147,7 +123,7 @@ pub struct Stratum {
 }
 
 /// Offsets that are missing from the windows that end after `after` and start before `before`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Unread {
     pub offsets: i64,
     pub after: Millis,
@@ -159,7 +135,7 @@ pub struct Unread {
 }
 
 /// A source has settled `from..to`, and now makes `promise`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Progress {
     pub topic: i32,
     pub partition: i32,
@@ -186,6 +162,9 @@ pub enum DecodeError {
     Version(u8),
     #[error("it is empty")]
     Empty,
+    #[error("{0}")]
+    Malformed(String),
+    /// In an older version.
     #[error(transparent)]
     Avro(#[from] apache_avro::Error),
 }
@@ -193,16 +172,20 @@ pub enum DecodeError {
 impl Parcel {
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![VERSION];
-        WRITER.write_ser(&mut bytes, self).expect("a parcel fits its schema");
+        self.put(&mut bytes);
         bytes
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         match bytes.split_first() {
-            Some((&VERSION, mut avro)) => Ok(READER.read_deser(&mut avro)?),
-            Some((&older, mut avro)) if (1..VERSION).contains(&older) => {
-                Ok(apache_avro::from_value(&OLDER_READERS[usize::from(older) - 1].read_value(&mut avro)?)?)
+            Some((&VERSION, rest)) => {
+                let mut cursor = Cursor { rest };
+                let parcel = Self::take(&mut cursor);
+                parcel.map_err(|flaw| {
+                    DecodeError::Malformed(flaw.rejection("Avro", bytes.len() - cursor.rest.len()).detail)
+                })
             }
+            Some((&version @ 1..VERSION, avro)) => Ok(older::decode(version, avro)?),
             Some((&version, _)) => Err(DecodeError::Version(version)),
             None => Err(DecodeError::Empty),
         }
