@@ -44,6 +44,6 @@ fn main() -> ExitCode {
     }
     let ratio = spread(rounds.iter().map(|[consume, dslash]| consume.seconds / dslash.seconds));
     let peak = spread(rounds.iter().map(|[_, dslash]| dslash.peak_mib))[2];
-    println!("\nratio {}; the target is 0.4, in under 256 MiB", show(ratio, 2));
-    if ratio[1] >= 0.4 && peak < 256.0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    println!("\nratio {}; the target is 0.7, in under 256 MiB", show(ratio, 2));
+    if ratio[1] >= 0.7 && peak < 256.0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

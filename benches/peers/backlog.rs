@@ -14,7 +14,7 @@ use crate::measure::{Usage, show, spread};
 const WINDOW: i64 = 10_000;
 
 /// The rounds that are left out while a JVM compiles itself, and those that count.
-const WARM_UP: usize = 2;
+const WARM_UP: usize = 3;
 const ROUNDS: usize = 5;
 
 struct Measured {

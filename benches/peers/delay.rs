@@ -19,8 +19,8 @@ const WINDOW: Millis = 200;
 /// It gives every engine the same capacity, and one that the machine can produce ten times over.
 const COST: Duration = Duration::from_micros(200);
 
-const WARM_UP: Seconds = 30.0;
-const STEADY: Seconds = 60.0;
+const WARM_UP: Seconds = 25.0;
+const STEADY: Seconds = 40.0;
 
 /// The seconds before the burst, of it, and after.
 const BURST: [Seconds; 3] = [10.0, 5.0, 60.0];

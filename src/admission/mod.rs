@@ -157,6 +157,12 @@ impl Admission {
         self.lag(now, positions) < self.slice_time() + self.controller.as_ref().map_or(0.0, Controller::interval)
     }
 
+    /// Whether work is piling up. `running` is the offsets that workers hold.
+    pub fn is_pressed(&self, positions: &[Position], running: u64) -> bool {
+        let waiting: u64 = positions.iter().map(|at| (self.end(at.source) - at.next).max(0).unsigned_abs()).sum();
+        self.costs.time_for(waiting + running) > self.slice_time() / 2.0
+    }
+
     /// How long one map task should take.
     pub fn task_time(&self) -> Seconds {
         self.slice_time() / 10.0

@@ -30,11 +30,13 @@ pub fn read(section: &Section<'_>, topics: &[String]) -> Read<Overload> {
         })?;
     // The paper has a target of three intervals. Its controllers admit by that tick, and commit as often as any.
     let batch_interval = interval.unwrap_or(latency_target.map_or(Duration::from_secs(1), |target| target / 3));
-    let from_target = latency_target.map_or(Duration::MAX, |target| target / 20);
-    let from_target = from_target.clamp(Duration::from_millis(10), Duration::from_millis(100));
-    let commit_interval = match control {
-        Control::Deadline | Control::Off => interval.unwrap_or(from_target),
-        Control::Psd | Control::Ps | Control::Pid => batch_interval.min(from_target),
+    let commit_every = |share: u32| {
+        let from_target = latency_target.map_or(Duration::MAX, |target| target / share);
+        let from_target = from_target.clamp(Duration::from_millis(10), Overload::INTERVAL_MAX);
+        match control {
+            Control::Deadline | Control::Off => interval.unwrap_or(from_target),
+            Control::Psd | Control::Ps | Control::Pid => batch_interval.min(from_target),
+        }
     };
     let shadow = section.read("shadow", |setting| match setting.boolean()? {
         true if !control.sheds() => {
@@ -46,7 +48,8 @@ pub fn read(section: &Section<'_>, topics: &[String]) -> Read<Overload> {
     Ok(Overload {
         latency_target,
         control,
-        commit_interval,
+        commit_interval: commit_every(20),
+        calm_commit_interval: commit_every(10),
         batch_interval,
         backfill: section.read("backfill", Setting::boolean)?.unwrap_or(true),
         max_debt: section.read("max_debt", Setting::millis)?.unwrap_or(3_600_000),

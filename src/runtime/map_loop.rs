@@ -1,14 +1,13 @@
 //! Drives the map stage: carries events to it and performs its actions.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
 use super::committer::Committer;
 use super::pool::{Done, Pool};
-use super::scout::{self, Sighting};
+use super::scout::{self, Sighting, Wishes};
 use super::setup::Deployment;
 use super::status::Part;
 use super::{Error, Shared, clock};
@@ -47,7 +46,7 @@ struct Driver<'a> {
     batches: Sender<(Batch, Option<Membership>)>,
     lookups: Sender<Vec<SchemaId>>,
     shared: &'a Shared,
-    peers_wanted: Arc<AtomicBool>,
+    wishes: Arc<Wishes>,
     polled_at: Seconds,
     joined: bool,
     /// Whether the last transaction failed.
@@ -75,10 +74,11 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     let (readers, debts) = ([reader()?, reader()?], Table::new(settings.clone(), plan.debts_topic())?);
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
-    let peers_wanted = Arc::new(AtomicBool::new(false));
+    let wishes = Arc::new(Wishes::default());
+    wishes.set_interval(interval.as_secs_f64());
     super::spawn("scout", shared, {
-        let (job, group, peers_wanted) = (Arc::clone(job), Arc::clone(group), Arc::clone(&peers_wanted));
-        move |shared| scout::run(&group, &job.plan, &peers_wanted, shared, |seen| sighted(Input::Sighting(seen)))
+        let (job, group, wishes) = (Arc::clone(job), Arc::clone(group), Arc::clone(&wishes));
+        move |shared| scout::run(&group, &job.plan, &wishes, shared, |seen| sighted(Input::Sighting(seen)))
     })?;
     let (lookups, questions) = crossbeam_channel::bounded::<Vec<SchemaId>>(1);
     if let Some(client) = plan.input.registry.as_ref().map(registry::Client::new).transpose()? {
@@ -116,7 +116,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
         batches,
         lookups,
         shared,
-        peers_wanted,
+        wishes,
         polled_at,
         joined: false,
         failing: false,
@@ -194,7 +194,7 @@ impl Driver<'_> {
                     Change::Revoked(sources) => self.stage.handle_revoked(&sources),
                 }
             }
-            self.peers_wanted.store(self.stage.needs_peers(), Ordering::Relaxed);
+            self.wishes.set_peers(self.stage.needs_peers());
             let is_forbidden = self.readers.iter().any(Reader::is_forbidden);
             if self.joined && !self.failing && !is_forbidden && self.stage.is_working(now) {
                 self.shared.status.clear(Part::Map);
@@ -231,6 +231,7 @@ impl Driver<'_> {
     fn act(&mut self) -> Result<(), Error> {
         let now = clock::now();
         self.stage.handle_tick(now);
+        self.wishes.set_interval(self.stage.sample_interval(now));
         while let Some(action) = self.stage.poll_action() {
             match action {
                 Action::Steer(lane, steer) => {

@@ -2,7 +2,7 @@
 //! how far other instances have got. These calls can block, so they have a thread of their own.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::status::Part;
@@ -27,13 +27,25 @@ pub enum Sighting {
     Peers(Seconds, BTreeMap<Source, Committed>),
 }
 
-pub fn run(
-    group: &Group,
-    plan: &Plan,
-    peers_wanted: &AtomicBool,
-    shared: &Shared,
-    tell: impl Fn(Sighting),
-) -> Result<(), Error> {
+/// What the stage wants of the scout.
+#[derive(Debug, Default)]
+pub struct Wishes {
+    peers: AtomicBool,
+    /// The bits of the seconds between samples.
+    interval: AtomicU64,
+}
+
+impl Wishes {
+    pub fn set_peers(&self, wanted: bool) {
+        self.peers.store(wanted, Ordering::Relaxed);
+    }
+
+    pub fn set_interval(&self, interval: Seconds) {
+        self.interval.store(interval.to_bits(), Ordering::Relaxed);
+    }
+}
+
+pub fn run(group: &Group, plan: &Plan, wishes: &Wishes, shared: &Shared, tell: impl Fn(Sighting)) -> Result<(), Error> {
     let mut partitions = Vec::new();
     let (mut partitions_at, mut peers_at) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
     while !shared.is_stopping() {
@@ -48,7 +60,7 @@ pub fn run(
                 }
             }
             tell(Sighting::Ends(asked_at, group.ends(&partitions)?));
-            if peers_wanted.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
+            if wishes.peers.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
                 peers_at = asked_at;
                 tell(Sighting::Peers(asked_at, group.peers(&partitions)?));
             }
@@ -56,7 +68,7 @@ pub fn run(
         };
         if shared.tolerate(Part::Input, look())?.is_some() {
             shared.status.clear(Part::Input);
-            shared.sleep(clock::until(asked_at + plan.overload.sample_interval().as_secs_f64()));
+            shared.sleep(clock::until(asked_at + f64::from_bits(wishes.interval.load(Ordering::Relaxed))));
         } else {
             shared.sleep(Duration::from_millis(200));
         }

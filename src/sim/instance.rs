@@ -170,7 +170,7 @@ impl Instance {
             let debts = if self.map.debtors(&recovery)?.is_empty() { [].into() } else { world.cluster.debts.clone() };
             self.map.handle_recovered(now, &Recovery { debts, ..recovery })?;
         }
-        if world.answers() && now.steady - self.sampled_at >= self.job.plan.overload.sample_interval().as_secs_f64() {
+        if world.answers() && now.steady - self.sampled_at >= self.map.sample_interval(now) {
             self.sampled_at = now.steady;
             for (source, log) in world.cluster.input.sources() {
                 self.map.handle_end(now.steady, source, log.offsets.end, false);

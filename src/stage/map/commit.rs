@@ -36,7 +36,7 @@ pub struct Batches {
     /// The end of the last window that the sealed batches let close.
     closed: Millis,
     count: u64,
-    interval: Seconds,
+    pub interval: Seconds,
 }
 
 impl Batches {

@@ -18,6 +18,7 @@ mod idle;
 mod lead;
 mod limit;
 mod lookup;
+mod pace;
 mod peers;
 mod reading;
 mod recover;
@@ -55,6 +56,7 @@ use idle::{IdleClock, Quiet};
 use lead::Lead;
 use limit::BatchLimit;
 use lookup::Lookup;
+use pace::Pace;
 use peers::Peers;
 use reading::Reading;
 
@@ -98,6 +100,7 @@ pub struct MapStage<R> {
     unprotected_at: Seconds,
     batches: Batches,
     batch_limit: BatchLimit,
+    pace: Pace,
     idle_clock: IdleClock,
     lead: Option<Lead>,
     /// Where every source of the job was last seen to end.
@@ -112,6 +115,7 @@ impl<R: Record> MapStage<R> {
             admission: Admission::new(&job.plan, drain.is_some(), seed),
             batches: Batches::new(job.plan.overload.commit_interval.as_secs_f64()),
             batch_limit: BatchLimit::new(&job.plan, drain.is_some()),
+            pace: Pace::new(&job.plan.overload),
             lead: Lead::new(&job.plan, drain.is_some()),
             spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
             job,
@@ -248,11 +252,18 @@ impl<R: Record> MapStage<R> {
         self.sources.values().map(|reading| reading.cursor.state.promise).min()
     }
 
+    /// How long after one request for [`Self::handle_end`] the next is due.
+    pub fn sample_interval(&self, now: Now) -> Seconds {
+        self.pace.sample_interval(now.steady)
+    }
+
     /// A request sent at `asked_at` found the readable log of `source` to end at `end`. `uncommitted` says that
     /// more lies behind a producer's open transaction.
     pub fn handle_end(&mut self, asked_at: Seconds, source: Source, end: Offset, uncommitted: bool) {
         self.admission.handle_end(asked_at, source, end);
-        self.ends.insert(source, end);
+        if self.ends.insert(source, end) != Some(end) {
+            self.pace.handle_growth(asked_at);
+        }
         if let Some(reading) = self.sources.get_mut(&source) {
             reading.quiet.handle_end(asked_at, end, uncommitted);
         }

@@ -31,6 +31,7 @@ impl<R: Record> MapStage<R> {
                 self.admit(now, &positions);
                 self.plan_backfill(now, &positions);
             }
+            self.set_pace(now, &positions);
             self.report(now, &positions);
             self.promise_for_idle(now);
             self.limit_lead(now);
@@ -84,6 +85,15 @@ impl<R: Record> MapStage<R> {
         } else {
             Repaying::No
         };
+    }
+
+    fn set_pace(&mut self, now: Now, positions: &[Position]) {
+        let running = self.running.offsets(Class::Protected) + self.running.offsets(Class::Controlled);
+        let is_owed = self.sources.values().any(|reading| reading.cursor.debts.offsets() > 0);
+        if is_owed || self.admission.is_pressed(positions, running) {
+            self.pace.handle_pressure(now.steady);
+        }
+        self.batches.interval = self.pace.commit_interval(now.steady);
     }
 
     fn report(&mut self, now: Now, positions: &[Position]) {

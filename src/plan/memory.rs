@@ -1,0 +1,52 @@
+//! The shares of `runtime.memory`. `docs/architecture.md` adds them up.
+
+/// The budget for buffers in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory(pub usize);
+
+impl Memory {
+    /// One fetch response as sent. Decompressed and split into records, it can be 100 times that.
+    pub fn fetch(self) -> usize {
+        (self.0 / 512).clamp(64 << 10, 8 << 20)
+    }
+
+    /// What a client holds ready before it stops fetching.
+    pub fn prefetch(self) -> usize {
+        self.0 / 32
+    }
+
+    /// Records that are fetched but delayed.
+    pub fn delayed(self) -> usize {
+        self.0 / 8
+    }
+
+    /// Records that are fetched to repay debts.
+    pub fn backfill(self) -> usize {
+        self.0 / 32
+    }
+
+    /// The samples that a merge stage keeps apart, before it joins the older ones.
+    pub fn samples(self) -> usize {
+        self.0 / 8
+    }
+
+    /// The rows that an instance makes for windows beyond the slowest source's, before it pauses those ahead.
+    pub fn lead(self) -> usize {
+        self.0 / 4
+    }
+
+    /// Records that the workers hold.
+    pub fn mapping(self) -> usize {
+        self.0 / 16
+    }
+
+    /// The results and dead letters of one batch.
+    pub fn batch(self) -> usize {
+        self.0 / 32
+    }
+
+    /// The copies and dead letters of one batch, in a job that repartitions.
+    pub fn copies(self) -> usize {
+        self.0 / 8
+    }
+}
