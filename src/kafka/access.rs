@@ -28,14 +28,19 @@ pub enum Resource<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Acl<'a>(pub Operation, pub Resource<'a>);
 
+impl fmt::Display for Resource<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Resource::Topic(name) => write!(f, "topic `{name}`"),
+            Resource::Group(name) => write!(f, "group `{name}`"),
+            Resource::TransactionalId(name) => write!(f, "transactional id `{name}`"),
+        }
+    }
+}
+
 impl fmt::Display for Acl<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, name) = match self.1 {
-            Resource::Topic(name) => ("topic", name),
-            Resource::Group(name) => ("group", name),
-            Resource::TransactionalId(name) => ("transactional id", name),
-        };
-        write!(f, "not authorized: this user needs the ACL {:?} on {kind} `{name}`", self.0)
+        write!(f, "not authorized: this user needs the ACL {:?} on {}", self.0, self.1)
     }
 }
 
@@ -57,6 +62,11 @@ pub fn code(error: &KafkaError) -> Option<RDKafkaErrorCode> {
         KafkaError::Transaction(error) => Some(error.code()),
         other => other.rdkafka_error_code(),
     }
+}
+
+/// Whether a broker gave the error. librdkafka's own codes are negative.
+pub fn is_answer(error: &KafkaError) -> bool {
+    code(error).is_some_and(|code| code as i32 > 0)
 }
 
 /// What librdkafka, OpenSSL or the broker says when a connection fails for a cause that no retry cures, and our words.

@@ -73,7 +73,7 @@ impl Admin {
             match result {
                 Ok(_) => tracing::info!(partitions = spec.partitions, "created topic `{}`", spec.name),
                 Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((_, error)) => return Err(failed(Operation::Create, spec.name, "create", error)),
+                Err((_, error)) => return Err(failed(Operation::Create, Resource::Topic(spec.name), "create", error)),
             }
         }
         self.await_topic(spec.name, true).map(Option::unwrap_or_default)
@@ -96,7 +96,7 @@ impl Admin {
         let results = block_on(self.admin.delete_topics(&[topic], &options()));
         match results.map_err(transient(format_args!("delete topic `{topic}`")))?.pop() {
             None | Some(Ok(_) | Err((_, RDKafkaErrorCode::UnknownTopicOrPartition))) => {}
-            Some(Err((_, error))) => return Err(failed(Operation::Delete, topic, "delete", error)),
+            Some(Err((_, error))) => return Err(failed(Operation::Delete, Resource::Topic(topic), "delete", error)),
         }
         self.await_topic(topic, false).map(drop)
     }
@@ -104,7 +104,7 @@ impl Admin {
     pub fn members(&self, group: &str) -> Result<usize> {
         match native::group_members(self.probe.client(), group, 3 * CALL_TIMEOUT) {
             Err(RDKafkaErrorCode::GroupIdNotFound) => Ok(0),
-            members => members.map_err(|error| group_failed(Operation::Describe, group, "describe", error)),
+            members => members.map_err(|error| failed(Operation::Describe, Resource::Group(group), "describe", error)),
         }
     }
 
@@ -114,14 +114,16 @@ impl Admin {
         match results.map_err(transient(format_args!("delete group `{group}`")))?.pop() {
             Some(Ok(_)) => Ok(true),
             None | Some(Err((_, RDKafkaErrorCode::GroupIdNotFound))) => Ok(false),
-            Some(Err((_, error))) => Err(group_failed(Operation::Delete, group, "delete", error)),
+            Some(Err((_, error))) => Err(failed(Operation::Delete, Resource::Group(group), "delete", error)),
         }
     }
 
     /// A number that is new each time a topic of this name is created.
     pub fn topic_id(&self, topic: &str) -> Result<u64> {
         let facts = native::describe_topic(self.probe.client(), topic, CALL_TIMEOUT);
-        facts.map(|facts| facts.id).map_err(|error| failed(Operation::Describe, topic, "describe", error))
+        facts
+            .map(|facts| facts.id)
+            .map_err(|error| failed(Operation::Describe, Resource::Topic(topic), "describe", error))
     }
 
     /// Whether the broker says that this user may not do this to a topic that exists.
@@ -160,14 +162,9 @@ impl Admin {
     }
 }
 
-fn failed(operation: Operation, topic: &str, doing: &str, error: RDKafkaErrorCode) -> Error {
-    let refused = Acl(operation, Resource::Topic(topic)).refused(Some(error));
-    refused.unwrap_or_else(|| Error::Transient(format!("cannot {doing} topic `{topic}`: {error}")))
-}
-
-fn group_failed(operation: Operation, group: &str, doing: &str, error: RDKafkaErrorCode) -> Error {
-    let refused = Acl(operation, Resource::Group(group)).refused(Some(error));
-    refused.unwrap_or_else(|| Error::Transient(format!("cannot {doing} group `{group}`: {error}")))
+fn failed(operation: Operation, resource: Resource<'_>, doing: &str, error: RDKafkaErrorCode) -> Error {
+    let refused = Acl(operation, resource).refused(Some(error));
+    refused.unwrap_or_else(|| Error::Transient(format!("cannot {doing} {resource}: {error}")))
 }
 
 pub(super) fn partition_count<C: ClientContext>(client: &Client<C>, topic: &str) -> Result<Option<i32>> {
@@ -177,6 +174,6 @@ pub(super) fn partition_count<C: ClientContext>(client: &Client<C>, topic: &str)
     match found.error() {
         None => Ok(i32::try_from(found.partitions().len()).ok().filter(|&count| count > 0)),
         Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => Ok(None),
-        Some(error) => Err(failed(Operation::Describe, topic, "look up", error.into())),
+        Some(error) => Err(failed(Operation::Describe, Resource::Topic(topic), "look up", error.into())),
     }
 }

@@ -65,7 +65,8 @@ impl Settings {
     pub fn fetching(self, memory: Memory, wait: Duration) -> Self {
         self.prefer("fetch.max.bytes", memory.fetch())
             .prefer("max.partition.fetch.bytes", memory.fetch().min(256 << 10))
-            .prefer("queued.max.messages.kbytes", (memory.prefetch() >> 10).min(1 << 20))
+            // Half, because this counts only the values and not what comes with them.
+            .prefer("queued.max.messages.kbytes", (memory.prefetch() / 2 / 1_024).min(1 << 20))
             .prefer("queued.min.messages", (memory.prefetch() / RECORD_OVERHEAD).min(10_000))
             .prefer("fetch.wait.max.ms", wait.as_millis())
             .prefer("fetch.queue.backoff.ms", 1)

@@ -10,7 +10,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::access::{Acl, Operation, Resource, code};
+use super::access::{Acl, Operation, Resource, code, is_answer};
 use super::client::{Complaints, Settings, serve};
 use super::offsets::source;
 use super::tenure::{Change, Tenure};
@@ -168,7 +168,7 @@ impl Group {
         }
         let changes = self.consumer().context().tenure().take_changes();
         // Lost connections are reported by the calls that they make fail. What a broker refuses shows only here.
-        let refusal = errors.iter().find(|error| code(error).is_some_and(|code| code as i32 > 0));
+        let refusal = errors.iter().find(|error| is_answer(error));
         match refusal {
             // A change has been answered already, so no error may keep it from the caller.
             Some(error) if changes.is_empty() => {

@@ -14,11 +14,14 @@ use super::access::code;
 use super::client::{CALL_TIMEOUT, Complaints};
 use super::{Membership, native};
 
-/// After a crash, readers of the output wait this long at most for the open transaction to be aborted.
+/// The broker aborts a crashed instance's transaction at its first look after this long. Readers of the output wait for that.
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long the offsets may take once all messages are delivered.
 const OFFSETS_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Any longer, and [`connect`] would save nothing.
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(400);
 
 const POLL_STEP: Duration = Duration::from_micros(500);
 
@@ -53,6 +56,12 @@ impl ProducerContext for Context {
             refused.get_or_insert_with(|| format!("cannot write to `{}`: {error}", message.topic()));
         }
     }
+}
+
+/// With no broker connected, librdkafka looks for the transaction coordinator only half a second later. The first
+/// request goes to a bootstrap broker, which the client then drops; the second opens a connection that it keeps.
+pub fn connect(producer: &BaseProducer<Context>, topic: &str) {
+    _ = (0..2).try_for_each(|_| producer.client().fetch_metadata(Some(topic), CONNECT_TIMEOUT).map(drop));
 }
 
 pub fn abort(producer: &BaseProducer<Context>) -> bool {

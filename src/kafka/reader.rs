@@ -17,8 +17,8 @@ use super::offsets::list;
 use crate::block::{Offset, Records, Source};
 use crate::stage::Steer;
 
-/// The most records in one pull: few enough to be still in the cache when a worker reads them.
-const PULL: usize = 2_048;
+/// About the memory of one pull's records: little enough to be still in the cache when a worker reads them.
+const PULL_BYTES: usize = 768 << 10;
 
 impl ConsumerContext for Complaints {}
 
@@ -41,6 +41,8 @@ pub struct Reader {
     assigned: BTreeMap<Source, bool>,
     /// The sources that this user may not read. The client says so once, and goes on trying.
     forbidden: BTreeSet<Source>,
+    /// The memory that a record took, on average, in the last run.
+    record_bytes: usize,
 }
 
 impl Reader {
@@ -49,7 +51,14 @@ impl Reader {
         let consumer: BaseConsumer<_> = settings.require("enable.partition.eof", true).create(Complaints::default())?;
         let consumer = &*Box::leak(Box::new(consumer));
         let queue = Queue::new(consumer.client(), Box::new(wake));
-        Ok(Self { consumer, queue, topics, assigned: BTreeMap::new(), forbidden: BTreeSet::new() })
+        Ok(Self {
+            consumer,
+            queue,
+            topics,
+            assigned: BTreeMap::new(),
+            forbidden: BTreeSet::new(),
+            record_bytes: PULL_BYTES,
+        })
     }
 
     /// After an error the source's position is unknown, and the stage must take it up again.
@@ -107,7 +116,7 @@ impl Reader {
 
     /// Delivers what is ready, without waiting. Returns how many records and events that was.
     pub fn pull(&mut self, mut deliver: impl FnMut(Delivery)) -> usize {
-        let mut batch = self.queue.take(PULL).peekable();
+        let mut batch = self.queue.take(PULL_BYTES.div_ceil(self.record_bytes)).peekable();
         let count = batch.len();
         while let Some(first) = batch.peek() {
             let id = first.partition_id();
@@ -124,7 +133,8 @@ impl Reader {
             }
             let Some(source) = topic.map(|topic| Source { topic, partition: id.1 }) else { continue };
             self.forbidden.remove(&source);
-            if records.offsets().is_some() {
+            if let Some(record_bytes) = records.bytes().checked_div(records.as_slice().len()) {
+                self.record_bytes = record_bytes;
                 deliver(Delivery::Records(source, records));
             }
             match event {

@@ -10,10 +10,10 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::access::{Acl, Operation, Resource, code};
+use super::access::{Acl, Operation, Resource, code, is_answer};
 use super::client::{CALL_TIMEOUT, Settings, transient};
 use super::native::{self, Outlet};
-use super::producer::{Context, TRANSACTION_TIMEOUT, abort, end, queue, send_offsets, serve, wait};
+use super::producer::{Context, TRANSACTION_TIMEOUT, abort, connect, end, queue, send_offsets, serve, wait};
 use super::{Error, Membership, Result};
 use crate::output::{Destination, Message};
 use crate::repartition::{HOME_HEADER, Routed};
@@ -53,6 +53,7 @@ impl Writer {
     pub fn prepare(&mut self) -> Result<()> {
         if self.producer.is_none() {
             let producer: BaseProducer<Context> = self.settings.create(Context::default())?;
+            connect(&producer, &self.topics.sources[0]);
             if let Err(error) = producer.init_transactions(CALL_TIMEOUT) {
                 Acl(Operation::Write, Resource::TransactionalId(&self.id)).refused(code(&error)).map_or(Ok(()), Err)?;
                 serve(&producer);
@@ -92,7 +93,7 @@ impl Writer {
             _ => format!("cannot commit: {error}"),
         });
         // A request that was not answered may yet arrive, and only a new epoch keeps it out of the next transaction.
-        let was_answered = code(&error).is_some_and(|code| code as i32 > 0);
+        let was_answered = is_answer(&error);
         if !(aborted && was_answered) {
             self.producer = None;
         }

@@ -35,9 +35,9 @@ impl Memory {
         self.0 / 4
     }
 
-    /// Records that the workers hold.
-    pub fn mapping(self) -> usize {
-        self.0 / 16
+    /// Records that the workers hold. More than a few blocks for each would only wait, and leave the cache.
+    pub fn mapping(self, workers: usize) -> usize {
+        (self.0 / 16).min(workers * (2 << 20))
     }
 
     /// The results and dead letters of one batch.

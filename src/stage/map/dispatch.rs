@@ -107,7 +107,8 @@ impl<R: Record> MapStage<R> {
         let (tasks, offsets) = self.running.ahead_of(class);
         let short = self.admission.costs.time_for(offsets) < TIME_AHEAD * self.admission.task_time();
         (tasks <= runtime.workers || (tasks < TASKS_AHEAD * runtime.workers && short))
-            && self.sources.values().map(Reading::mapping_bytes).sum::<usize>() < runtime.memory.mapping()
+            && self.sources.values().map(Reading::mapping_bytes).sum::<usize>()
+                < runtime.memory.mapping(runtime.workers)
             && self.batches.open.bytes() < self.batch_limit.bytes()
     }
 
