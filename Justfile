@@ -29,6 +29,7 @@ lint: venv
     npm ci --silent && npm run --silent lint
     target/venv/bin/ruff format --check && target/venv/bin/ruff check
     target/venv/bin/mypy --strict examples
+    cd benches/peers/jvm && mvn -q -B checkstyle:check compile
 
 # Check the dashboard in Chromium, the compose files and the example consumer; needs chromium, docker compose and prometheus
 test-stack: venv
@@ -69,6 +70,18 @@ bench-scale *measures:
 # Drain ten million records beside a loop that only consumes them
 bench:
     cargo bench --bench throughput
+
+# Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `steady`, `burst`, or all; needs a JDK
+bench-peers *experiments:
+    cargo bench --bench peers -- {{ experiments }}
+
+# Measure what a latency target, idling and size cost in CPU: `overload`, `idle`, `growth`, or all
+bench-costs *experiments:
+    cargo bench --bench costs -- {{ experiments }}
+
+# Time the loops that run for each record or row, with no broker
+bench-loops *filter:
+    cargo bench --bench loops -- {{ filter }}
 
 # Measure the memory of one window with ten million keys
 bench-groups:

@@ -63,7 +63,12 @@ impl Settings {
     /// Bounds what a client prefetches. Small fetches also make a seek quick, and cost no throughput.
     /// `wait` is how long the broker may park a fetch, and so how long a seek may wait behind one.
     pub fn fetching(self, memory: Memory, wait: Duration) -> Self {
-        self.prefer("fetch.max.bytes", memory.fetch())
+        let settings = self.prefer("fetch.max.bytes", memory.fetch());
+        // librdkafka's first guess at a batch's size after lz4 is no more than this, and each time that it is too
+        // small the batch is copied to a larger buffer.
+        let largest = settings.config.get("fetch.max.bytes").and_then(|bytes| bytes.parse::<usize>().ok());
+        settings
+            .require("message.max.bytes", largest.unwrap_or(0).clamp(1_000, MESSAGE_BYTES_MAX))
             .prefer("max.partition.fetch.bytes", memory.fetch().min(256 << 10))
             // Half, because this counts only the values and not what comes with them.
             .prefer("queued.max.messages.kbytes", (memory.prefetch() / 2 / 1_024).min(1 << 20))

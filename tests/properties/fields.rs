@@ -14,9 +14,14 @@ pub fn decoder(syntax: Syntax, paths: &[&str]) -> Decoder {
 
 /// A number too large for serde_json, or a value too deep, is null.
 pub fn read_with(decoder: &Decoder, bytes: &[u8]) -> Result<Vec<Value>, Rejection> {
+    read_next(&mut RecordReader::new(decoder), decoder, bytes)
+}
+
+/// With a reader that may have learnt from earlier records.
+pub fn read_next(reader: &mut RecordReader, decoder: &Decoder, bytes: &[u8]) -> Result<Vec<Value>, Rejection> {
     let mut encoded = Vec::new();
     let encode = |slots: &[dslash::format::Value<'_>]| key::encode(slots.iter().copied(), &mut encoded);
-    RecordReader::new(decoder).read(decoder, ("", 0), &Line::from(bytes), bytes, encode)?;
+    reader.read(decoder, ("", 0), &Line::from(bytes), bytes, encode)?;
     let parts =
         key::parts(&encoded).inspect(|part| assert!(serde_json::from_slice::<serde::de::IgnoredAny>(part).is_ok()));
     Ok(parts.map(|part| serde_json::from_slice(part).unwrap_or_default()).collect())
