@@ -189,7 +189,7 @@ fn logical_types_are_plain_values() {
     assert_eq!(field(r#""double""#, &f64::NAN.to_le_bytes()), Ok(json!("NaN")));
     // A small one would pass for seconds, if its size had to tell.
     assert_eq!(
-        [1_000_000, 1_000, 1].map(|unit| TimeFormat::Auto.read(Value::Time(-2_000, unit))),
+        [1_000_000, 1_000, 1].map(|unit| TimeFormat::Auto.read(&Value::Time(-2_000, unit))),
         [-2_000, -2, -1].map(Some)
     );
 }
