@@ -5,7 +5,7 @@
 pub struct Memory(pub usize);
 
 impl Memory {
-    /// One fetch response as sent. Decompressed and split into records, it can be 100 times that.
+    /// One fetch response as sent. Decompressed and split into records, it can be 200 times that.
     pub fn fetch(self) -> usize {
         (self.0 / 512).clamp(64 << 10, 8 << 20)
     }
