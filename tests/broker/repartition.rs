@@ -230,7 +230,9 @@ fn partitions_that_are_added_on_either_side_are_used_with_no_restart() {
     wait_for("the news", || run.log().contains("now has 5 partitions").then_some(()));
     produce(&topic, steady(2, 1..11));
     wait_for("the rest", || (run.counted() == 1_100.0).then_some(()));
-    assert!(run.metric("dslash_grouping_imbalance_ratio") < 1.05 && !run.log().contains("WARN"));
+    assert!(run.metric("dslash_grouping_imbalance_ratio") < 1.05);
+    // The new input partition makes the group rebalance, which may overtake a commit.
+    assert!(run.log().lines().all(|line| !line.contains("WARN") || line.contains("the group has rebalanced")));
     assert_eq!(BTreeSet::from_iter(read(&job.name).iter().map(|found| found.partition)).len(), 5);
 }
 
