@@ -44,7 +44,7 @@ fn capacity() -> f64 {
 
 /// Each window's delay after a warm-up at the first of `rates`.
 fn delays(engine: Engine, cost: Duration, rates: &[(f64, Seconds)]) -> Vec<Delay> {
-    let setup = Setup { workload: Workload::Paper, cost, commit: 100, skew: 30_000, heap_gib: 1 };
+    let setup = Setup { workload: Workload::Paper, cost, commit: 100, skew: 120_000, heap_gib: 1 };
     engine.run(setup, &mut Feed::new(setup.workload, 4, WINDOW), |live, feed| {
         // An engine's start must not leave it a backlog.
         live.follow(feed, &[(100.0, 1.0)]);
