@@ -127,6 +127,11 @@ impl Admission {
         self.logs[&source].births.end()
     }
 
+    /// The offsets from a position to the end of its log.
+    pub fn waiting(&self, at: &Position) -> u64 {
+        (self.end(at.source) - at.next).max(0).unsigned_abs()
+    }
+
     /// How much a source's log has grown since the last call.
     pub fn take_growth(&mut self, source: Source) -> u64 {
         let log = self.logs.get_mut(&source).expect("a source that is read has a log");
@@ -159,7 +164,7 @@ impl Admission {
 
     /// Whether work is piling up. `running` is the offsets that workers hold.
     pub fn is_pressed(&self, positions: &[Position], running: u64) -> bool {
-        let waiting: u64 = positions.iter().map(|at| (self.end(at.source) - at.next).max(0).unsigned_abs()).sum();
+        let waiting: u64 = positions.iter().map(|at| self.waiting(at)).sum();
         self.costs.time_for(waiting + running) > self.slice_time() / 2.0
     }
 

@@ -13,7 +13,7 @@ use crate::format::{Slot, Value};
 const MEASURES_MAX: usize = 1_000;
 const SKETCHES_MAX: usize = 16;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Column {
     pub name: String,
     /// Fingerprints hash this spelling, so it never changes.
@@ -23,7 +23,7 @@ pub struct Column {
     pub(super) cell: Option<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Measure {
     kind: Kind,
     /// `None` counts records.
@@ -32,7 +32,7 @@ struct Measure {
     condition: Option<(String, Filter)>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Values {
     pub columns: Vec<Column>,
     /// In the order of their first use, which is therefore part of what is stored.

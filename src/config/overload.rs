@@ -33,10 +33,7 @@ pub fn read(section: &Section<'_>, topics: &[String]) -> Read<Overload> {
     let commit_every = |share: u32| {
         let from_target = latency_target.map_or(Duration::MAX, |target| target / share);
         let from_target = from_target.clamp(Duration::from_millis(10), Overload::INTERVAL_MAX);
-        match control {
-            Control::Deadline | Control::Off => interval.unwrap_or(from_target),
-            Control::Psd | Control::Ps | Control::Pid => batch_interval.min(from_target),
-        }
+        if control.has_tick() { batch_interval.min(from_target) } else { interval.unwrap_or(from_target) }
     };
     let shadow = section.read("shadow", |setting| match setting.boolean()? {
         true if !control.sheds() => {

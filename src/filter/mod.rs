@@ -11,7 +11,7 @@ pub use parse::{Parser, Slots, SyntaxError, parse, regex_error};
 
 use crate::format::{Number, Slot, Value};
 
-/// Threads that share a regex queue for its scratch space, so each takes a clone.
+/// Each worker has its own clone, because threads that share a regex contend for its scratch space.
 #[derive(Clone, Debug)]
 pub enum Filter {
     Test(Slot, Test),

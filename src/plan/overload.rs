@@ -34,6 +34,11 @@ impl Overload {
         let from_target = self.deadline().map_or(Duration::MAX, |target| target / 50);
         from_target.clamp(Duration::from_millis(5), Self::INTERVAL_MAX)
     }
+
+    /// How long the broker may park a fetch, and so a seek behind it. Below the floor, empty fetches keep an idle job busy.
+    pub fn fetch_wait(&self) -> Duration {
+        self.sample_interval().max(Duration::from_millis(10))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,5 +59,10 @@ impl Control {
 
     pub fn sheds(self) -> bool {
         !matches!(self, Self::Off | Self::Pid)
+    }
+
+    /// Whether it admits once in each `batch_interval`, as the controllers that are there for comparison do.
+    pub fn has_tick(self) -> bool {
+        matches!(self, Self::Psd | Self::Ps | Self::Pid)
     }
 }

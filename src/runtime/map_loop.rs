@@ -62,9 +62,9 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     // Nothing is left to tell once the driver has gone.
     let tell = move |input| drop(inputs.send(input));
 
-    let interval = plan.overload.sample_interval();
-    let settings = deployment.settings.clone().consumer(&plan.name).fetching(plan.runtime.memory, interval);
-    // With a target, the wait is a fiftieth of it. Without, nothing says that any wait is harmless.
+    let settings = deployment.settings.clone().consumer(&plan.name);
+    let settings = settings.fetching(plan.runtime.memory, plan.overload.fetch_wait());
+    // With a target, the wait is a small part of it. Without, nothing says that any wait is harmless.
     let settings = if plan.overload.deadline().is_some() { settings.gathering() } else { settings };
     let (done, sighted) = (tell.clone(), tell.clone());
     let reader = || {
@@ -75,7 +75,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
     let wishes = Arc::new(Wishes::default());
-    wishes.set_interval(interval.as_secs_f64());
+    wishes.set_interval(plan.overload.sample_interval().as_secs_f64());
     super::spawn("scout", shared, {
         let (job, group, wishes) = (Arc::clone(job), Arc::clone(group), Arc::clone(&wishes));
         move |shared| scout::run(&group, &job.plan, &wishes, shared, |seen| sighted(Input::Sighting(seen)))

@@ -14,8 +14,12 @@ const ITEM_BYTES: usize = 24;
 pub const RANGE_BYTES: usize = 64;
 
 pub fn row(key: &[u8], state: &State) -> Row {
-    let key = str::from_utf8(key).expect("a key is JSON").into();
-    Row { key, seen: state.seen as i64, cells: state.encode_cells() }
+    Row { key: text(key), seen: state.seen as i64, cells: state.encode_cells() }
+}
+
+/// A key as parcels hold it.
+pub fn text(key: &[u8]) -> String {
+    str::from_utf8(key).expect("a key is JSON").into()
 }
 
 #[derive(Debug)]

@@ -2,7 +2,7 @@
 
 use super::shortcut::{Packed, Shortcut};
 use super::task::{Kept, MapTask, Mapped, Times};
-use crate::aggregate::{Rows, Table, key};
+use crate::aggregate::{Rows, Table, Values, key};
 use crate::block::Record;
 use crate::filter::Filter;
 use crate::format::{RecordReader, Value};
@@ -15,6 +15,8 @@ use crate::time::{Millis, NEVER, Rfc3339};
 #[derive(Debug)]
 pub struct Combiner {
     grouper: Box<dyn Grouper>,
+    /// A clone, for the sake of the [`Filter`]s in it.
+    values: Values,
     table: Table,
     shortcut: Shortcut,
     key: Vec<u8>,
@@ -32,8 +34,9 @@ struct Clock {
 
 impl Combiner {
     pub fn new(job: &Job) -> Self {
-        let grouper = job.plan.aggregation().scheme.grouper(job.plan.runtime.workers);
-        Self { grouper, table: Table::default(), shortcut: Shortcut::new(), key: Vec::new() }
+        let aggregation = job.plan.aggregation();
+        let (grouper, values) = (aggregation.scheme.grouper(job.plan.runtime.workers), aggregation.values.clone());
+        Self { grouper, values, table: Table::default(), shortcut: Shortcut::new(), key: Vec::new() }
     }
 
     pub fn map<R: Record>(
@@ -91,7 +94,7 @@ impl Combiner {
                 row
             }
         };
-        aggregation.values.add(self.table.state_at(row), slots, &mut self.key);
+        self.values.add(self.table.state_at(row), slots, &mut self.key);
         Ok(Kept::Counted)
     }
 }

@@ -3,7 +3,7 @@
 //! Shedding needs fine births and short batches. A job that keeps up would pay for both and gain nothing, so it takes
 //! them only while work is piling up, and for a moment after.
 
-use crate::plan::{Control, Overload};
+use crate::plan::Overload;
 use crate::time::Seconds;
 
 /// How long the pace stays quick after the last sign of pressure, and how long logs must not grow for it to be slowest.
@@ -14,21 +14,24 @@ const CALM_SAMPLES: f64 = 5.0;
 
 #[derive(Debug)]
 pub struct Pace {
-    /// The intervals of samples and of commits: under pressure, and without.
-    quick: (Seconds, Seconds),
-    calm: (Seconds, Seconds),
+    /// The intervals under pressure, without, and while no log grows.
+    samples: [Seconds; 3],
+    commits: [Seconds; 3],
     pressed_at: Seconds,
     grew_at: Seconds,
 }
 
 impl Pace {
     pub fn new(overload: &Overload) -> Self {
-        let quick = (overload.sample_interval().as_secs_f64(), overload.commit_interval.as_secs_f64());
-        let samples = (CALM_SAMPLES * quick.0).min(Overload::INTERVAL_MAX.as_secs_f64());
-        // The controllers that are there for comparison keep to their own tick.
-        let relaxes = matches!(overload.control, Control::Deadline | Control::Off);
-        let calm = if relaxes { (samples, overload.calm_commit_interval.as_secs_f64()) } else { quick };
-        Self { quick, calm, pressed_at: f64::NEG_INFINITY, grew_at: f64::NEG_INFINITY }
+        let (sample, commit) = (overload.sample_interval().as_secs_f64(), overload.commit_interval.as_secs_f64());
+        let (samples, commits) = if overload.control.has_tick() {
+            ([sample; 3], [commit; 3])
+        } else {
+            let calm_sample = (CALM_SAMPLES * sample).min(Overload::INTERVAL_MAX.as_secs_f64());
+            let calm_commit = overload.calm_commit_interval.as_secs_f64();
+            ([sample, calm_sample, 2.0 * calm_sample], [commit, calm_commit, calm_commit])
+        };
+        Self { samples, commits, pressed_at: f64::NEG_INFINITY, grew_at: f64::NEG_INFINITY }
     }
 
     pub fn handle_pressure(&mut self, now: Seconds) {
@@ -40,15 +43,19 @@ impl Pace {
     }
 
     pub fn sample_interval(&self, now: Seconds) -> Seconds {
-        match (now - self.pressed_at < LINGER, now - self.grew_at < LINGER) {
-            (true, _) => self.quick.0,
-            (false, true) => self.calm.0,
-            (false, false) => 2.0 * self.calm.0,
-        }
+        self.choose(now, self.samples)
     }
 
     pub fn commit_interval(&self, now: Seconds) -> Seconds {
-        if now - self.pressed_at < LINGER { self.quick.1 } else { self.calm.1 }
+        self.choose(now, self.commits)
+    }
+
+    fn choose(&self, now: Seconds, [pressed, calm, silent]: [Seconds; 3]) -> Seconds {
+        match (now - self.pressed_at < LINGER, now - self.grew_at < LINGER) {
+            (true, _) => pressed,
+            (false, true) => calm,
+            (false, false) => silent,
+        }
     }
 }
 
@@ -69,6 +76,12 @@ mod tests {
         pace.handle_growth(11.0);
         let paces = [11.0, 12.5, 13.5].map(|now| (pace.sample_interval(now), pace.commit_interval(now)));
         assert_eq!(paces, [(0.02, 0.05), (0.1, 0.1), (0.2, 0.1)]);
+    }
+
+    #[test]
+    fn a_controller_with_a_tick_never_slows() {
+        let pace = pace("latency_target = '1s', control = 'psd'");
+        assert_eq!((pace.sample_interval(60.0), pace.commit_interval(60.0)), (0.02, 0.05));
     }
 
     #[test]

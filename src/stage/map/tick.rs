@@ -101,11 +101,11 @@ impl<R: Record> MapStage<R> {
             return;
         }
         self.reported_at = now.steady;
-        let standing = |&Position { source, next, .. }| Standing {
-            source,
-            offered: self.admission.take_growth(source),
-            waiting: (self.admission.end(source) - next).max(0).unsigned_abs(),
-            owed: self.sources[&source].cursor.debts.offsets(),
+        let standing = |at: &Position| Standing {
+            source: at.source,
+            offered: self.admission.take_growth(at.source),
+            waiting: self.admission.waiting(at),
+            owed: self.sources[&at.source].cursor.debts.offsets(),
         };
         let sources: Vec<Standing> = positions.iter().map(standing).collect();
         let lag = Event::Lag {

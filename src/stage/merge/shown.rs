@@ -10,7 +10,7 @@ use crate::checkpoint::Mark;
 use crate::output::Message;
 use crate::parcel::{self, Parcel};
 use crate::plan::Job;
-use crate::stage::packer::Packer;
+use crate::stage::packer::{self, Packer};
 use crate::time::Millis;
 
 /// Adds the parcels of a step's keys, which are by the window's end.
@@ -28,7 +28,7 @@ pub fn send(job: &Job, shard: i32, windows: &[(Millis, Vec<&[u8]>)], read_to: Of
 fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
     let shown = &mut packer.room(key.len()).shown;
     let window = shown.pop_if(|last| last.end == end).unwrap_or(parcel::Shown { end, keys: Vec::new() });
-    shown.push_mut(window).keys.push(String::from_utf8_lossy(key).into_owned());
+    shown.push_mut(window).keys.push(packer::text(key));
 }
 
 #[derive(Debug, Default)]
