@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use dslash::study::table;
+use rustix::process::Signal;
 
 use crate::engine::{self, Engine, Setup};
 use crate::measure::feed::Feed;
@@ -17,58 +18,101 @@ const WINDOW: i64 = 10_000;
 const WARM_UP: usize = 3;
 const ROUNDS: usize = 5;
 
-struct Measured {
-    name: &'static str,
-    /// Millions, as the least, the median and the most.
-    per_second: [f64; 3],
-    per_cpu_second: [f64; 3],
-    peak_mib: [f64; 3],
-    /// The share of CPU that librdkafka's own threads took.
-    client: f64,
+/// One backlog of a workload.
+#[derive(Clone, Copy)]
+struct Round {
+    setup: Setup,
+    records: u64,
+    windows: i64,
 }
 
-fn measure(workload: Workload, (name, engine): (&'static str, Engine)) -> Measured {
-    // Checkpoints of a million keys every second would take most of Flink's time.
-    let (records, windows, commit, heap_gib) = match workload {
-        Workload::Paper | Workload::Avro => (5_000_000, 6, 1_000, 1),
-        Workload::Wide => (1_000_000, 6, 1_000, 1),
-        Workload::Keys => (4_000_000, 1, 5_000, 4),
-    };
-    let setup = Setup { workload, cost: Duration::ZERO, commit, skew: windows * WINDOW, heap_gib };
-    engine.run(setup, &mut Feed::new(workload, 4, WINDOW), |live, feed| {
-        let mut round = |live: &mut Live| {
-            let usage = live.drain(feed, records, windows);
-            println!("{name}, {} bytes a record: {usage:.2?}", feed.bytes as u64 / feed.records);
-            usage
+/// A peer's rounds, and the round of dslash's that came before each.
+struct Match {
+    name: &'static str,
+    own: Vec<Usage>,
+    peer: Vec<Usage>,
+}
+
+impl Round {
+    fn new(workload: Workload) -> Self {
+        // Checkpoints of a million keys every second would take most of Flink's time.
+        let (records, windows, commit, heap_gib) = match workload {
+            Workload::Paper | Workload::Avro => (5_000_000, 6, 1_000, 1),
+            Workload::Wide => (1_000_000, 6, 1_000, 1),
+            Workload::Keys => (4_000_000, 1, 5_000, 4),
         };
-        (0..WARM_UP).for_each(|_| _ = round(live));
-        let (cpu, client) = (live.cpu_seconds(), live.client_seconds());
-        let rounds: Vec<Usage> = (0..ROUNDS).map(|_| round(live)).collect();
-        let of = |figure: &dyn Fn(&Usage) -> f64| spread(rounds.iter().map(figure));
-        Measured {
-            name,
-            per_second: of(&|round| records as f64 / round.seconds / 1e6),
-            per_cpu_second: of(&|round| records as f64 / round.cpu_seconds / 1e6),
-            peak_mib: of(&|round| round.peak_mib),
-            client: (live.client_seconds() - client) / (live.cpu_seconds() - cpu),
-        }
-    })
+        let setup = Setup { workload, cost: Duration::ZERO, commit, skew: windows * WINDOW, heap_gib };
+        Self { setup, records, windows }
+    }
+
+    fn run(self, name: &str, live: &mut Live, feed: &mut Feed) -> Usage {
+        let usage = live.drain(feed, self.records, self.windows);
+        println!("{name}, {} bytes a record: {usage:.2?}", feed.bytes as u64 / feed.records);
+        usage
+    }
+
+    /// Starts an engine, and warms it up before `measure`.
+    fn warm<T>(self, (name, engine): (&str, Engine), measure: impl FnOnce(&mut Live, &mut Feed) -> T) -> T {
+        engine.run(self.setup, &mut Feed::new(self.setup.workload, 4, WINDOW), |live, feed| {
+            (0..WARM_UP).for_each(|_| _ = self.run(name, live, feed));
+            measure(live, feed)
+        })
+    }
+
+    /// The two take turns, so that the machine's drift slows both.
+    fn against(self, (name, engine): (&'static str, Engine), own: &mut Live, own_feed: &mut Feed) -> Match {
+        self.warm((name, engine), |live, feed| {
+            let turn = |_| {
+                // A JVM that has nothing to read still polls, compiles and collects.
+                live.process.signal(Signal::STOP);
+                let own = self.run("dslash", own, own_feed);
+                live.process.signal(Signal::CONT);
+                (own, self.run(name, live, feed))
+            };
+            let (own, peer) = (0..ROUNDS).map(turn).unzip();
+            Match { name, own, peer }
+        })
+    }
+
+    fn row(self, name: &str, rounds: &[Usage], lead: String) -> [String; 5] {
+        let rate = |time: fn(&Usage) -> f64| spread(rounds.iter().map(|it| self.records as f64 / time(it) / 1e6));
+        [name.into(), show(rate(|it| it.seconds), 2), show(rate(|it| it.cpu_seconds), 2), lead, show(peak(rounds), 0)]
+    }
+}
+
+impl Match {
+    /// dslash's records a CPU-second over the peer's, turn by turn.
+    fn lead(&self) -> [f64; 3] {
+        spread(self.own.iter().zip(&self.peer).map(|(own, peer)| peer.cpu_seconds / own.cpu_seconds))
+    }
+}
+
+fn peak(rounds: &[Usage]) -> [f64; 3] {
+    spread(rounds.iter().map(|it| it.peak_mib))
 }
 
 pub fn compare(page: &mut Page, name: &str, workload: Workload) {
-    let engines = engine::chosen(&[("dslash", Engine::Dslash(""))]);
-    let all: Vec<Measured> = engines.into_iter().map(|engine| measure(workload, engine)).collect();
-    let heads = ["engine", "million records a second", "million records a CPU-second", "peak MiB"];
-    let row =
-        |it: &Measured| [it.name.into(), show(it.per_second, 2), show(it.per_cpu_second, 2), show(it.peak_mib, 0)];
-    let rows = table(heads, all.iter().map(row));
-    let [own, peers @ ..] = &all[..] else { return };
-    let client = format!("librdkafka's threads take {:.0}% of dslash's CPU.", 100.0 * own.client);
-    if peers.len() < engine::PEERS.len() {
+    let round = Round::new(workload);
+    let (matches, client) = round.warm(("dslash", Engine::Dslash("")), |own, feed| {
+        let matches: Vec<_> = engine::chosen(&[]).into_iter().map(|peer| round.against(peer, own, feed)).collect();
+        // A round of its own, so that the time in which it stood idle is left out.
+        let (client, cpu) = (own.client_seconds(), own.cpu_seconds());
+        round.run("dslash", own, feed);
+        (matches, (own.client_seconds() - client) / (own.cpu_seconds() - cpu))
+    });
+    let client = format!("librdkafka's threads take {:.0}% of dslash's CPU.", 100.0 * client);
+    let own: Vec<Usage> = matches.iter().flat_map(|it| it.own.clone()).collect();
+    if own.is_empty() {
+        return println!("{client}");
+    }
+    let heads = ["engine", "million records a second", "million a CPU-second", "dslash over that", "peak MiB"];
+    let peers = matches.iter().map(|it| round.row(it.name, &it.peer, show(it.lead(), 1)));
+    let rows = table(heads, [round.row("dslash", &own, "-".into())].into_iter().chain(peers));
+    if matches.len() < engine::PEERS.len() {
         return println!("{rows}{client}");
     }
-    let speed = own.per_cpu_second[1] / peers.iter().map(|it| it.per_cpu_second[1]).fold(0.0, f64::max);
-    let memory = own.peak_mib[1] / peers.iter().map(|it| it.peak_mib[1]).fold(f64::MAX, f64::min);
+    let speed = matches.iter().map(|it| it.lead()[1]).fold(f64::MAX, f64::min);
+    let memory = peak(&own)[1] / matches.iter().map(|it| peak(&it.peer)[1]).fold(f64::MAX, f64::min);
     let least = if workload == Workload::Paper { 5.0 } else { 3.0 };
     let speed = format!(
         "**{speed:.1} times** the best peer's records a CPU-second (at least {least}: {})",
