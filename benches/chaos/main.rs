@@ -5,6 +5,7 @@ mod instances;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 
+use serde_json::Value;
 use support::audit::{Rules, audit, millis};
 use support::broker::{self, PATIENCE};
 use support::job::{self, Job, Process};
@@ -33,18 +34,26 @@ fn start(more: &str) -> (String, Job, Traffic) {
     (topic, job, traffic)
 }
 
+/// Whether each merge partition is done with every window up to `end`. The last can be final while older ones wait for backfill.
+fn is_settled(ledger: &[Value], end: i64) -> bool {
+    let windows = ledger.iter().filter(|row| row["type"] == "window");
+    let (finals, held): (Vec<_>, Vec<_>) = windows.partition(|row| row["final"] == true);
+    let ends = |row: &Value| millis(row, "window_start") + RULES.size..=millis(row, "window_end");
+    let is_released = |row: &Value| {
+        finals.iter().any(|it| it["shard"] == row["shard"] && ends(it).contains(&millis(row, "window_end")))
+    };
+    finals.iter().filter(|row| millis(row, "window_end") == end).count() == 4 && held.into_iter().all(is_released)
+}
+
 /// Lets the instances that are running finish the job, with no restart to help them, and recounts.
 fn finish(topic: &str, job: &Job, traffic: Traffic, running: Vec<Process>) {
     let finals = || job.read("").iter().filter(|row| row["final"] == true).count();
     let (records, early) = (traffic.stop(), finals());
     let end = broker::now() / RULES.every * RULES.every + RULES.size;
     traffic::close(topic, end);
-    broker::wait_long_for("the last window", 5 * PATIENCE, || {
+    broker::wait_long_for("every window to be final", 5 * PATIENCE, || {
         std::thread::sleep(std::time::Duration::from_secs(2));
-        let ledger = job.read("-ledger");
-        let is_final = |row: &&serde_json::Value| row["type"] == "window" && row["final"] == true;
-        let last = ledger.iter().filter(is_final).filter(|row| millis(row, "window_end") == end);
-        (last.count() == 4).then_some(())
+        is_settled(&job.read("-ledger"), end).then_some(())
     });
     running.into_iter().for_each(Process::stop);
     let (live, output) = (finals(), job.drain());
