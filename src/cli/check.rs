@@ -4,12 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use super::job_file;
-use crate::config::Purpose;
-use crate::format::survey::{Survey, printable};
-use crate::kafka::{self, Acl, Admin, Operation, Resource};
-use crate::plan::Plan;
-use crate::runtime::{self, clock};
-use crate::{failure, registry};
+use crate::job::config::Purpose;
+use crate::job::plan::Plan;
+use crate::kafka::{self, Acl, Admin, Operation, Resource, registry};
+use crate::model::failure;
+use crate::observe::clock;
+use crate::record::survey::{Survey, printable};
+use crate::runtime;
 
 /// About how many recent records of each topic are looked at.
 const SAMPLE_RECORDS: i64 = 2_000;

@@ -3,9 +3,10 @@
 use std::path::Path;
 
 use super::Usage;
-use super::job_file::ThisHost;
-use crate::plan::Connection;
-use crate::{config, kafka};
+use crate::job::config;
+use crate::job::plan::Connection;
+use crate::kafka;
+use crate::runtime::host::ThisHost;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

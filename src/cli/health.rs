@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::print;
-use crate::config;
-use crate::format::survey::printable;
-use crate::plan::Http;
+use crate::job::config;
+use crate::job::plan::Http;
+use crate::record::survey::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const ANSWER_BYTES_MAX: u64 = 64 << 10;

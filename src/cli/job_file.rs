@@ -1,54 +1,11 @@
-//! Loading a job file on this machine.
+//! Loading the job file that a command names.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use super::Usage;
-use crate::config::{self, Host, Purpose};
-use crate::kafka;
-use crate::plan::Plan;
-
-/// Of a job file or a schema. A path that leads to the data by mistake must not fill the memory.
-const FILE_BYTES_MAX: usize = 16 << 20;
-
-pub struct ThisHost<'a> {
-    pub folder: &'a Path,
-}
-
-impl Host for ThisHost<'_> {
-    fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok()
-    }
-
-    fn cores(&self) -> usize {
-        std::thread::available_parallelism().map_or(1, usize::from)
-    }
-
-    fn read_text(&self, path: &Path) -> Result<String, String> {
-        read_text(&self.folder.join(path))
-    }
-
-    fn check_property(&self, name: &str, value: &str) -> Result<(), String> {
-        kafka::check_property(name, value)
-    }
-}
-
-/// UTF-8, or UTF-16 after a byte order mark.
-fn read_text(path: &Path) -> Result<String, String> {
-    let (name, mut bytes) = (path.display(), Vec::new());
-    let read = File::open(path).and_then(|file| file.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| format!("cannot read {name}: {error}"))? > FILE_BYTES_MAX {
-        return Err(format!("{name} is longer than {FILE_BYTES_MAX} bytes"));
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.trim_start_matches('\u{feff}').into()),
-        (text, _, true) => {
-            let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
-            Err(format!("{name}:{line}: this is not UTF-8; save the file as UTF-8"))
-        }
-    }
-}
+use crate::job::config::{self, Purpose};
+use crate::job::plan::Plan;
+use crate::runtime::host::{ThisHost, read_text};
 
 pub fn load(path: &Path, purpose: Purpose) -> Result<Plan, Usage> {
     let text = read_text(path).map_err(Usage::new)?;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::{Usage, connection};
 use crate::kafka::{Admin, Loader, TopicSpec};
-use crate::load::{Logs, Schedule};
-use crate::runtime::clock;
+use crate::lab::load::{Logs, Schedule};
+use crate::observe::clock;
 
 /// Records that share one reading of the clock, when the producer is behind its schedule.
 const BURST: u64 = 1_000;

@@ -1,6 +1,6 @@
 //! The command line. Exit status: 0 done, 1 failed while running, 2 bad usage or job file.
 
-mod analyze;
+pub(crate) mod analyze;
 mod check;
 mod connection;
 mod demo;

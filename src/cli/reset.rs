@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 
 use super::{job_file, print};
-use crate::config::Purpose;
+use crate::job::config::Purpose;
 use crate::kafka::Admin;
 
 #[derive(Debug, clap::Args)]

@@ -7,8 +7,8 @@ use anyhow::Context;
 
 use super::job_file;
 use super::service::Service;
-use crate::config::Purpose;
-use crate::plan::Http;
+use crate::job::config::Purpose;
+use crate::job::plan::Http;
 use crate::runtime;
 
 #[derive(Debug, clap::Args)]

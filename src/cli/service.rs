@@ -9,10 +9,9 @@ use metrics_exporter_prometheus::PrometheusHandle;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::http::{self, Bursts, Site};
-use crate::plan::Plan;
-use crate::runtime::Shared;
-use crate::telemetry;
+use crate::job::plan::Plan;
+use crate::observe::http::{self, Bursts, Site};
+use crate::observe::{self, Shared};
 
 /// How long work that was told to stop may wait for the broker. An open transaction is safe to abandon.
 const STOP_TIMEOUT: Duration = Duration::from_secs(4);
@@ -30,7 +29,7 @@ impl Service {
         let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let _context = tokio.enter();
         let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        let metrics = telemetry::install()?;
+        let metrics = observe::install()?;
         Ok(Self { shared: Shared::new(plan), tokio, metrics, signals })
     }
 

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::{Usage, job_file};
-use crate::config::Purpose;
-use crate::format::{Format, Syntax};
-use crate::grouping;
-use crate::output::Destination;
-use crate::plan::Plan;
-use crate::repartition::Routed;
+use crate::control::grouping;
+use crate::engine::driver::Transaction;
+use crate::engine::output::Destination;
+use crate::engine::repartition::Routed;
+use crate::job::config::Purpose;
+use crate::job::plan::Plan;
+use crate::observe;
+use crate::record::{Format, Syntax};
 use crate::runtime::file::RecordFile;
 use crate::runtime::{self, Error};
-use crate::stage::Transaction;
-use crate::telemetry;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -93,7 +93,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         Ok(tally) => {
             let see =
                 args.dead_letters.as_ref().map_or("`--dead-letters FILE`".into(), |path| path.display().to_string());
-            telemetry::warn_of_bad_records(tally, &format!("{see} says why"));
+            observe::warn_of_bad_records(tally, &format!("{see} says why"));
             if let Some(ratio) = grouping::imbalance(&loads) {
                 let (copied, partitions) = (tally.counted, loads.len());
                 tracing::info!(copied, moved, partitions, "the busiest partition got {ratio:.2} times the mean");

@@ -14,8 +14,8 @@ use super::access::{self, Acl, Operation, Resource, code};
 use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
 use super::offsets::list;
 use super::{Error, Result, native};
-use crate::block::{Offset, Source};
-use crate::plan::Connection;
+use crate::job::plan::Connection;
+use crate::model::block::{Offset, Source};
 
 /// A topic to create if it is missing. It takes the cluster's default replication.
 #[derive(Debug)]

@@ -9,7 +9,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::{Error, Result, access, native};
-use crate::plan::{Connection, Memory};
+use crate::job::plan::{Connection, Memory};
 
 /// How long a call may block the thread that made it.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(3);

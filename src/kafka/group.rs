@@ -15,7 +15,7 @@ use super::client::{Complaints, Settings, serve};
 use super::offsets::source;
 use super::tenure::{Change, Tenure};
 use super::{Error, Result, native};
-use crate::block::Source;
+use crate::model::block::Source;
 
 /// A second fencing this soon after the first is the work of another instance.
 const RIVAL_WITHIN: Duration = Duration::from_secs(10);

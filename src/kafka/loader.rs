@@ -12,8 +12,8 @@ use rdkafka::types::RDKafkaErrorCode;
 
 use super::client::{Settings, transient};
 use super::{Error, Result};
-use crate::plan::Connection;
-use crate::time::Millis;
+use crate::job::plan::Connection;
+use crate::model::time::Millis;
 
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
 

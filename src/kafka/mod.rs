@@ -10,6 +10,7 @@ mod offsets;
 mod producer;
 mod reader;
 pub mod recent;
+pub(crate) mod registry;
 mod table;
 mod tenure;
 mod writer;
@@ -25,4 +26,4 @@ pub use table::Table;
 pub use tenure::Change;
 pub use writer::{Topics, Writer};
 
-pub use crate::failure::{Error, Result};
+pub use crate::model::failure::{Error, Result};

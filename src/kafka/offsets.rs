@@ -12,9 +12,9 @@ use super::access::{Acl, Operation, Resource, code};
 use super::admin::partition_count;
 use super::client::{CALL_TIMEOUT, transient};
 use super::{Error, Group, Result};
-use crate::block::{Offset, Source};
-use crate::stage::{Committed, Ends, Recovery};
-use crate::time::Millis;
+use crate::engine::driver::{Committed, Ends, Recovery};
+use crate::model::block::{Offset, Source};
+use crate::model::time::Millis;
 
 /// The times that Kafka takes to mean a log's end and its start, which every log has.
 const END: Millis = -1;

@@ -14,8 +14,8 @@ use super::access::{Acl, Operation, Resource};
 use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
 use super::native::{Message, Queue};
 use super::offsets::list;
-use crate::block::{Offset, Records, Source};
-use crate::stage::Steer;
+use crate::engine::driver::Steer;
+use crate::model::block::{Offset, Records, Source};
 
 /// About the memory of one pull's records: little enough to be still in the cache when a worker reads them.
 const PULL_BYTES: usize = 768 << 10;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::{Delivery, Error, Group, Message, Reader, Result, Settings};
-use crate::block::{Offset, Record, Source};
-use crate::plan::{Connection, Memory};
-use crate::stage::Steer;
-use crate::time::Millis;
+use crate::engine::driver::Steer;
+use crate::job::plan::{Connection, Memory};
+use crate::model::block::{Offset, Record, Source};
+use crate::model::time::Millis;
 
 /// The client needs a group's name even to read without one.
 const GROUP: &str = "dslash-analyze";

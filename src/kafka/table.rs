@@ -7,8 +7,8 @@ use crossbeam_channel::Receiver;
 
 use super::client::{CALL_TIMEOUT, Settings};
 use super::{Delivery, Error, Reader, Result};
-use crate::block::{Offset, Record, Source};
-use crate::stage::Steer;
+use crate::engine::driver::Steer;
+use crate::model::block::{Offset, Record, Source};
 
 const SOURCE: Source = Source { topic: 0, partition: 0 };
 

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::block::Source;
+use crate::model::block::Source;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Change {

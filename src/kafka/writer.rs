@@ -15,9 +15,9 @@ use super::client::{CALL_TIMEOUT, Settings, transient};
 use super::native::{self, Outlet};
 use super::producer::{Context, TRANSACTION_TIMEOUT, abort, connect, end, queue, send_offsets, serve, wait};
 use super::{Error, Membership, Result};
-use crate::output::{Destination, Message};
-use crate::repartition::{HOME_HEADER, Routed};
-use crate::stage::{Outcome, Transaction};
+use crate::engine::driver::{Outcome, Transaction};
+use crate::engine::output::{Destination, Message};
+use crate::engine::repartition::{HOME_HEADER, Routed};
 
 /// Where a stage's messages go, and the topics that its offsets are of.
 #[derive(Clone, Debug)]

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::status::Part;
-use super::{Error, Shared};
+use super::Error;
+use crate::engine::driver::{Outcome, Transaction};
 use crate::kafka::{Membership, Writer};
-use crate::stage::{Outcome, Transaction};
+use crate::observe::{Part, Shared};
 
 const BACKOFF_MIN: Duration = Duration::from_millis(10);
 const BACKOFF_MAX: Duration = Duration::from_secs(1);

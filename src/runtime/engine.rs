@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
+use super::Error;
 use super::pool::{Done, Pool};
-use super::{Error, clock};
-use crate::block::{Lane, Offset, Record, Source};
-use crate::event::Event;
-use crate::output::{Destination, Encoding};
-use crate::plan::{Job, Plan};
-use crate::registry;
-use crate::stage::map::{self, MapStage};
-use crate::stage::merge::{self, MergeStage};
-use crate::stage::{Ends, Outcome, Recovery, Steer, Transaction};
+use crate::engine::driver::{Ends, Outcome, Recovery, Steer, Transaction};
+use crate::engine::event::Event;
+use crate::engine::map::{self, MapStage};
+use crate::engine::merge::{self, MergeStage};
+use crate::engine::output::Destination;
+use crate::job::plan::{Encoding, Job, Plan};
+use crate::kafka::registry;
+use crate::model::block::{Lane, Offset, Record, Source};
+use crate::observe::clock;
 
 const SHARD: Source = Source { topic: 0, partition: 0 };
 

@@ -6,9 +6,9 @@ use base64::Engine;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use crate::format::avro::Container;
-use crate::format::{Format, RECORD_BYTES_MAX, Syntax};
-use crate::plan::MESSAGE_BYTES;
+use crate::job::plan::MESSAGE_BYTES;
+use crate::record::avro::Container;
+use crate::record::{Format, RECORD_BYTES_MAX, Syntax};
 
 const BUFFER_BYTES: usize = 256 << 10;
 

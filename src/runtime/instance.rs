@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
 use std::path::Path;
 
-use crate::plan::Plan;
+use crate::job::plan::Plan;
 
 const TAG_DIGITS: usize = 8;
 

@@ -4,17 +4,18 @@ use std::io;
 
 use crossbeam_channel::{Receiver, Sender, select};
 
+use super::Error;
 use super::engine::{Effect, Engine};
 use super::file::RecordFile;
-use super::{Error, clock};
-use crate::block::{Lane, Line, Offset, Records, Source};
-use crate::event::Event;
-use crate::format::Decoder;
-use crate::format::survey::Survey;
-use crate::ledger::Tally;
-use crate::plan::Plan;
-use crate::stage::merge::Ending;
-use crate::stage::{Ends, Steer, Transaction};
+use crate::engine::driver::{Ends, Steer, Transaction};
+use crate::engine::event::Event;
+use crate::engine::merge::Ending;
+use crate::job::plan::Plan;
+use crate::model::block::{Lane, Line, Offset, Records, Source};
+use crate::model::ledger::Tally;
+use crate::observe::clock;
+use crate::record::Decoder;
+use crate::record::survey::Survey;
 
 const SOURCE: Source = Source { topic: 0, partition: 0 };
 

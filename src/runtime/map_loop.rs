@@ -5,20 +5,20 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
 
+use super::Error;
 use super::committer::Committer;
 use super::pool::{Done, Pool};
 use super::scout::{self, Sighting, Wishes};
 use super::setup::Deployment;
-use super::status::Part;
-use super::{Error, Shared, clock};
-use crate::block::{Lane, Source};
-use crate::event::Event;
-use crate::format::catalog::SchemaId;
+use crate::engine::driver::{Outcome, Recovery};
+use crate::engine::event::Event;
+use crate::engine::map::{Action, Batch, MapStage};
+use crate::kafka::registry;
 use crate::kafka::{self, Change, Delivery, Group, Membership, Message, Reader, Table};
-use crate::registry;
-use crate::stage::map::{Action, Batch, MapStage};
-use crate::stage::{Outcome, Recovery};
-use crate::time::Seconds;
+use crate::model::block::{Lane, Source};
+use crate::model::time::Seconds;
+use crate::observe::{Part, Shared, clock};
+use crate::record::catalog::SchemaId;
 
 /// How often a stage looks at its group, and so the longest that it sleeps.
 pub const GROUP_POLL: Seconds = 0.05;

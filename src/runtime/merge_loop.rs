@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use crossbeam_channel::Sender;
 
+use super::Error;
 use super::committer::Committer;
 use super::map_loop::{GROUP_POLL, LEAVE_TIMEOUT};
 use super::setup::Deployment;
-use super::status::Part;
-use super::{Error, Shared, clock};
-use crate::block::{Offset, Record, Source};
+use crate::engine::driver::Outcome;
+use crate::engine::merge::{Action, Ending, MergeStage};
 use crate::kafka::{Admin, Change, Delivery, Group, Reader};
-use crate::stage::Outcome;
-use crate::stage::merge::{Action, Ending, MergeStage};
-use crate::time::Seconds;
+use crate::model::block::{Offset, Record, Source};
+use crate::model::time::Seconds;
+use crate::observe::{Part, Shared, clock};
 
 const TRIM_EVERY: Seconds = 30.0;
 

@@ -10,11 +10,10 @@
 //! | merge | owns the merge stage, and makes its transactions, in a job that aggregates |
 //! | main | serves HTTP and signals |
 
-pub mod clock;
 mod committer;
-pub mod embedded;
-mod engine;
+pub(crate) mod engine;
 pub mod file;
+pub(crate) mod host;
 mod instance;
 pub mod local;
 mod map_loop;
@@ -22,23 +21,21 @@ mod merge_loop;
 mod pool;
 mod scout;
 mod setup;
-mod status;
 pub mod target;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 pub use setup::input_partitions;
-pub use status::Status;
 
-use crate::failure;
-use crate::fault::Fault;
+pub use crate::released::in_runtime::*;
+
+use crate::job::plan::Plan;
 use crate::kafka::Admin;
-use crate::plan::Plan;
-use crate::telemetry::Telemetry;
-use status::Part;
+use crate::model::failure;
+use crate::model::fault::Fault;
+use crate::observe::Part;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -50,36 +47,7 @@ pub enum Error {
     Io(String, std::io::Error),
 }
 
-/// What all of a run's threads share.
-#[derive(Debug)]
-pub struct Shared {
-    pub telemetry: Telemetry,
-    pub status: Status,
-    stopping: AtomicBool,
-}
-
 impl Shared {
-    pub fn new(plan: &Plan) -> Arc<Self> {
-        Arc::new(Self { telemetry: Telemetry::new(plan), status: Status::default(), stopping: AtomicBool::new(false) })
-    }
-
-    /// Asks every thread to finish what it is committing, leave its group and return.
-    pub fn stop(&self) {
-        self.stopping.store(true, Ordering::Relaxed);
-    }
-
-    fn is_stopping(&self) -> bool {
-        self.stopping.load(Ordering::Relaxed)
-    }
-
-    /// Sleeps, but not past a request to stop.
-    fn sleep(&self, time: Duration) {
-        let until = clock::now().steady + time.as_secs_f64();
-        while !self.is_stopping() && clock::now().steady < until {
-            std::thread::sleep(clock::until(until).min(Duration::from_millis(100)));
-        }
-    }
-
     /// Logs a failure that waiting may cure, and turns it into `None`.
     fn tolerate<T>(&self, part: Part, result: failure::Result<T>) -> Result<Option<T>, Error> {
         match result {

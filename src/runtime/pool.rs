@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-use super::{Error, clock};
-use crate::block::Record;
-use crate::event::Event;
-use crate::placement::{Placement, Scheduled};
-use crate::plan::Job;
-use crate::stage::map::{MapStage, MapTask, Mapped, Mapper, ReduceTask, Reduced};
-use crate::time::Seconds;
+use super::Error;
+use crate::control::placement::{Placement, Scheduled};
+use crate::engine::event::Event;
+use crate::engine::map::{MapStage, MapTask, Mapped, Mapper, ReduceTask, Reduced};
+use crate::job::plan::Job;
+use crate::model::block::Record;
+use crate::model::time::Seconds;
+use crate::observe::clock;
 
 /// A finished task.
 #[derive(Debug)]

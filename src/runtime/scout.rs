@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::status::Part;
-use super::{Error, Shared, clock};
-use crate::block::Source;
+use super::Error;
+use crate::engine::driver::{Committed, Ends};
+use crate::job::plan::Plan;
 use crate::kafka::Group;
-use crate::plan::Plan;
-use crate::stage::{Committed, Ends};
-use crate::time::Seconds;
+use crate::model::block::Source;
+use crate::model::time::Seconds;
+use crate::observe::{Part, Shared, clock};
 
 /// Windows go on closing without a new partition until it is seen, and its first records may be late by that much.
 const PARTITIONS_EVERY: Seconds = 1.0;

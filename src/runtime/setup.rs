@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::instance::Instance;
-use super::status::Part;
-use super::{Error, Shared, target};
+use super::{Error, target};
+use crate::engine::driver::Ends;
+use crate::engine::output::{LEDGER_SCHEMA, ROW_SCHEMA};
+use crate::job::plan::{Job, MESSAGE_BYTES, Plan, SchemaIds};
+use crate::kafka::registry;
 use crate::kafka::{self, Admin, Group, Settings, TopicSpec, Topics, Writer};
-use crate::output::{LEDGER_SCHEMA, ROW_SCHEMA, SchemaIds};
-use crate::plan::{Job, MESSAGE_BYTES, Plan};
-use crate::registry;
-use crate::stage::Ends;
+use crate::observe::{Part, Shared};
 
 /// Every batch writes to each merge partition, so more than the instances can use only slows commits.
 const SHARDS_DEFAULT_MAX: i32 = 4;

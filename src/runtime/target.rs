@@ -1,8 +1,7 @@
 //! The output topic of a job that repartitions: creating it, and learning what it takes.
 
+use crate::job::plan::{MESSAGE_BYTES, Plan, Target};
 use crate::kafka::{self, Admin, TopicSettings, TopicSpec};
-use crate::plan::{MESSAGE_BYTES, Plan};
-use crate::repartition::Target;
 
 const MESSAGE_LIMIT: &str = "max.message.bytes";
 const AHEAD: &str = "message.timestamp.after.max.ms";

@@ -11,15 +11,15 @@ use std::time::Duration;
 use anyhow::Context;
 use crossbeam_channel::RecvTimeoutError;
 
-use super::job_file::ThisHost;
 use super::print;
 use super::service::Service;
-use crate::config::{self, Purpose};
-use crate::demo::{Audit, JOB, Log};
-use crate::http::Bursts;
-use crate::plan::{Http, Plan};
-use crate::runtime::{Shared, clock, embedded};
-use crate::time::Millis;
+use crate::job::config::{self, Purpose};
+use crate::job::plan::{Http, Plan};
+use crate::lab::demo::{Audit, JOB, Log, embedded};
+use crate::model::time::Millis;
+use crate::observe::http::Bursts;
+use crate::observe::{Shared, clock};
+use crate::runtime::host::ThisHost;
 use narrator::{Narrator, compact};
 use summary::Summary;
 

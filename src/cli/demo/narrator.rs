@@ -6,9 +6,9 @@ use std::ops::Range;
 use indicatif::HumanCount;
 
 use crate::cli::print;
-use crate::demo::{Audit, News};
-use crate::telemetry::board::Sample;
-use crate::time::Millis;
+use crate::lab::demo::{Audit, News};
+use crate::model::time::Millis;
+use crate::observe::board::Sample;
 
 const HEADER: &str = "    time  offered/s     read/s     shed/s  backfill/s       debt    latency\n";
 

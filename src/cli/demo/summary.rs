@@ -6,8 +6,8 @@ use std::time::Duration;
 use indicatif::HumanCount;
 
 use super::narrator::compact;
-use crate::demo::Audit;
-use crate::latencies::Latencies;
+use crate::lab::demo::Audit;
+use crate::observe::latencies::Latencies;
 
 pub struct Summary {
     /// These two in records a second.

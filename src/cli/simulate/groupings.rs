@@ -6,8 +6,8 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Parser, value_parser};
 
 use super::{print, save_plot};
-use crate::study::change;
-use crate::study::skew::{Grid, SKEWS, Setup, WORKERS};
+use crate::lab::study::change;
+use crate::lab::study::skew::{Grid, SKEWS, Setup, WORKERS};
 
 #[derive(Debug, Parser)]
 pub struct Groupings {

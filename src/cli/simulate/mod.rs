@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::print;
-use crate::study::estimates::Study;
+use crate::lab::study::estimates::Study;
 use groupings::Groupings;
 use overload::Overload;
 

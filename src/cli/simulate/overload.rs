@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use super::{print, save_plot};
 use crate::cli::Usage;
-use crate::plan::Control;
-use crate::study::control::{Comparison, Setup};
-use crate::study::loads::{Load, Shape};
-use crate::study::plot::Plot;
-use crate::study::table;
-use crate::time::Seconds;
+use crate::control::admission::Control;
+use crate::lab::study::control::{Comparison, Setup};
+use crate::lab::study::loads::{Load, Shape};
+use crate::lab::study::plot::Plot;
+use crate::model::time::Seconds;
+use crate::observe::text::table;
 
 /// The simulator keeps its input and its output in memory.
 const RECORDS_MAX: u64 = 20_000_000;

@@ -8,7 +8,7 @@ use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 
 use super::Fetched;
-use crate::block::Offset;
+use crate::model::block::Offset;
 
 type Wake = Box<dyn Fn() + Send + Sync>;
 

@@ -6,9 +6,9 @@ use std::ptr::{self, NonNull};
 use rdkafka::bindings as sys;
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-use crate::block::{Header, Offset, Record};
 use crate::kafka::client::RECORD_OVERHEAD;
-use crate::time::Millis;
+use crate::model::block::{Header, Offset, Record};
+use crate::model::time::Millis;
 
 /// A record, or an event of a partition such as its end.
 #[derive(Debug)]

@@ -11,8 +11,8 @@ use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-use crate::block::Header;
-use crate::repartition::Copy;
+use crate::engine::repartition::Copy;
+use crate::model::block::Header;
 
 /// A topic of a producer whose messages carry no opaque value.
 pub struct Outlet<'a> {

@@ -1,0 +1,241 @@
+//! Admission control: which offsets are read now, which wait in Kafka, and which are shed.
+//!
+//! It plans on offsets that are not fetched yet, so what it sheds is never transferred. It ages them by samples
+//! of each log's end, and never by a record's timestamp, which only the producer's clock vouches for.
+
+mod births;
+mod controller;
+mod costs;
+mod deadline;
+mod jobs;
+mod order;
+mod overload;
+mod paper;
+mod pid;
+mod shadow;
+
+use std::collections::BTreeMap;
+
+use crate::model::block::{Offset, Source};
+use crate::model::time::Seconds;
+use births::Births;
+use controller::{Controller, InHand};
+pub use costs::Costs;
+use deadline::Deadline;
+use order::Waiting;
+pub use order::{Order, Route, Sample, Step};
+pub use overload::{Control, Overload};
+use shadow::Shadow;
+
+/// A backlog is read in order if that takes no more than this share of the target. What arrives meanwhile waits.
+const BACKLOG_FITS: f64 = 0.5;
+
+/// The end of a backlog is always read, to tell which windows the rest can touch. One record could be a straggler.
+const BACKLOG_TAIL: Offset = 16;
+
+/// How far a source has got.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    pub source: Source,
+    /// The first offset that is neither handed to a worker nor shed.
+    pub next: Offset,
+    /// The end of its steps.
+    pub planned_to: Offset,
+    /// How many offsets its steps still read.
+    pub planned_reads: u64,
+}
+
+/// A source that gets no new order goes on with its last.
+pub type Orders = Vec<(Source, Order)>;
+
+/// A decision that the ledger will not show, and that an operator should hear of.
+#[derive(Clone, Copy, Debug)]
+pub enum Notice {
+    /// A backlog that was found at assignment does not fit the target.
+    BacklogDeferred { offsets: u64 },
+    /// What the controller would have shed, were it not in shadow.
+    ShadowShed { offsets: u64 },
+}
+
+#[derive(Debug)]
+struct Log {
+    births: Births,
+    /// Where it ended at assignment. What lay waiting then is no overload, and no controller sees it.
+    backlog_end: Offset,
+    /// Where it ended when its growth was last taken.
+    reported_end: Offset,
+}
+
+#[derive(Debug)]
+pub struct Admission {
+    controller: Option<Controller>,
+    /// The target, if the controller is one that sheds.
+    target: Option<Seconds>,
+    shadow: Option<Shadow>,
+    protect: Vec<usize>,
+    pub costs: Costs,
+    logs: BTreeMap<Source, Log>,
+}
+
+impl Admission {
+    /// A run that `drains` has no control, whatever `overload` says.
+    pub(crate) fn with_costs(overload: &Overload, costs: Costs, drains: bool, seed: u64) -> Self {
+        let target = overload.deadline().filter(|_| !drains).map(|target| target.as_secs_f64());
+        Self {
+            controller: Controller::new(overload, seed).filter(|_| !drains),
+            target,
+            shadow: overload.shadow.then(Shadow::default),
+            protect: target.map_or(Vec::new(), |_| overload.protect.clone()),
+            costs,
+            logs: BTreeMap::new(),
+        }
+    }
+
+    /// Takes on a source whose log ends at `end`, unless it is known.
+    pub fn add(&mut self, now: Seconds, source: Source, end: Offset) {
+        let backlog_end = if self.target.is_some() { end } else { 0 };
+        self.logs.entry(source).or_insert_with(|| Log {
+            births: Births::new(now, end),
+            backlog_end,
+            reported_end: end,
+        });
+    }
+
+    /// Makes all that a source now holds a backlog, and returns its end.
+    pub fn excuse(&mut self, source: Source) -> Offset {
+        let log = self.logs.get_mut(&source).expect("a source that is read has a log");
+        log.backlog_end = if self.target.is_some() { log.births.end() } else { 0 };
+        log.backlog_end
+    }
+
+    pub fn remove(&mut self, source: Source) {
+        self.logs.remove(&source);
+        self.shadow.iter_mut().for_each(|shadow| shadow.remove(source));
+    }
+
+    /// A request sent at `asked_at` found the log of `source` to end at `end`.
+    pub fn handle_end(&mut self, asked_at: Seconds, source: Source, end: Offset) {
+        if let Some(log) = self.logs.get_mut(&source) {
+            log.births.observe(asked_at, end);
+        }
+    }
+
+    pub fn handle_committed(&mut self, source: Source, offset: Offset) {
+        if let Some(log) = self.logs.get_mut(&source) {
+            log.births.forget_before(offset);
+        }
+    }
+
+    /// The latest known end of a source's log.
+    pub fn end(&self, source: Source) -> Offset {
+        self.logs[&source].births.end()
+    }
+
+    /// The offsets from a position to the end of its log.
+    pub fn waiting(&self, at: &Position) -> u64 {
+        (self.end(at.source) - at.next).max(0).unsigned_abs()
+    }
+
+    /// How much a source's log has grown since the last call.
+    pub fn take_growth(&mut self, source: Source) -> u64 {
+        let log = self.logs.get_mut(&source).expect("a source that is read has a log");
+        std::mem::replace(&mut log.reported_end, log.births.end()).abs_diff(log.reported_end)
+    }
+
+    pub fn backlog_end(&self, source: Source) -> Offset {
+        self.logs[&source].backlog_end
+    }
+
+    pub fn birth(&self, source: Source, offset: Offset) -> Seconds {
+        self.logs[&source].births.of(offset)
+    }
+
+    /// Whether the source is read whole and first, while others may be shed.
+    pub fn is_protected(&self, source: Source) -> bool {
+        self.protect.contains(&source.topic)
+    }
+
+    /// The age of the oldest offset that is waiting.
+    pub fn lag<'a>(&self, now: Seconds, positions: impl IntoIterator<Item = &'a Position>) -> Seconds {
+        let waiting = positions.into_iter().filter(|at| at.next < self.end(at.source));
+        waiting.map(|at| now - self.birth(at.source, at.next)).fold(0.0, f64::max)
+    }
+
+    /// Whether live input is keeping up, so that time which it leaves unused is really spare.
+    pub fn keeps_up(&self, now: Seconds, positions: &[Position]) -> bool {
+        self.lag(now, positions) < self.slice_time() + self.controller.as_ref().map_or(0.0, Controller::interval)
+    }
+
+    /// Whether work is piling up. `running` is the offsets that workers hold.
+    pub fn is_pressed(&self, positions: &[Position], running: u64) -> bool {
+        let waiting: u64 = positions.iter().map(|at| self.waiting(at)).sum();
+        self.costs.time_for(waiting + running) > self.slice_time() / 2.0
+    }
+
+    /// How long one map task should take.
+    pub fn task_time(&self) -> Seconds {
+        self.slice_time() / 10.0
+    }
+
+    pub fn slice_time(&self) -> Seconds {
+        self.target.map_or(0.1, |target| Deadline::new(target).slice_time(&self.costs))
+    }
+
+    /// The end of the head of a source that would miss the target even if a worker took it next.
+    pub fn overdue_to(&self, now: Seconds, at: &Position, running: u64) -> Option<Offset> {
+        let Some(Controller::Deadline(deadline, _)) = &self.controller else { return None };
+        let log = &self.logs[&at.source];
+        (self.shadow.is_none() && !self.is_protected(at.source) && at.next >= log.backlog_end)
+            .then(|| deadline.overdue_to(now, &self.costs, running, &log.births))
+    }
+
+    /// Decides what to read and shed next. `running` is the live offsets that workers hold, protected ones aside.
+    pub(crate) fn admit(&mut self, now: Seconds, positions: &[Position], running: u64) -> (Orders, Option<Notice>) {
+        let (protected, others): (Vec<&Position>, Vec<_>) =
+            positions.iter().partition(|at| self.is_protected(at.source));
+        self.costs.handle_tick(now, self.slice_time(), self.lag(now, others.iter().copied()));
+        let read_all = |at: &Position| (at.source, Order::read_up_to(Offset::MAX));
+        let Some(controller) = &mut self.controller else {
+            return (positions.iter().map(read_all).collect(), None);
+        };
+        let queue = |at: &Position| {
+            let log = &self.logs[&at.source];
+            Waiting { births: &log.births, from: at.planned_to.max(log.backlog_end) }
+        };
+        if let Some(shadow) = &mut self.shadow {
+            let sources: Vec<_> = others.iter().map(|at| (at.source, queue(at))).collect();
+            let offsets = shadow.step(now, &self.costs, controller, &sources);
+            let notice = (offsets > 0).then_some(Notice::ShadowShed { offsets });
+            return (positions.iter().map(read_all).collect(), notice);
+        }
+        let (behind, live): (Vec<&Position>, Vec<_>) =
+            others.into_iter().partition(|at| at.planned_to < self.logs[&at.source].backlog_end);
+        let in_hand = InHand { planned: live.iter().map(|at| at.planned_reads).sum(), running };
+        let decided =
+            controller.decide(now, &self.costs, in_hand, &live.iter().map(|at| queue(at)).collect::<Vec<_>>());
+        let (mut orders, notice) = self.decide_backlog(now, &behind);
+        orders.extend(live.iter().map(|at| at.source).zip(decided.into_iter().flatten()));
+        orders.extend(protected.into_iter().map(read_all));
+        (orders, notice)
+    }
+
+    /// Reads backlogs in order while that fits the target, and otherwise skips to their ends. No sample is taken:
+    /// a run from a week of input would stand for no window at all.
+    fn decide_backlog(&self, now: Seconds, behind: &[&Position]) -> (Orders, Option<Notice>) {
+        let left = |at: &&Position| self.backlog_end(at.source).abs_diff(at.planned_to);
+        let offsets: u64 = behind.iter().map(left).sum();
+        let fresh: Vec<_> = behind.iter().map(|&&at| Position { next: self.backlog_end(at.source), ..at }).collect();
+        let done_in = self.lag(now, &fresh) + self.costs.time_for(offsets);
+        let defers = self.costs.is_measured() && self.target.is_some_and(|target| done_in > BACKLOG_FITS * target);
+        let order = |at: &&Position| {
+            let (mut route, end) = (Route::new(at.planned_to), self.backlog_end(at.source));
+            if defers {
+                route.push(end - BACKLOG_TAIL, false);
+                route.push(end, true);
+            }
+            (at.source, route.then(Some(end)))
+        };
+        let notice = (defers && offsets > 0).then_some(Notice::BacklogDeferred { offsets });
+        (behind.iter().map(order).collect(), notice)
+    }
+}

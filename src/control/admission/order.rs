@@ -1,0 +1,154 @@
+//! What a controller is shown of a source, and what it answers.
+
+use std::ops::Range;
+
+use super::births::Births;
+use crate::model::block::Offset;
+use crate::model::time::Seconds;
+
+/// A source's offsets that no step covers yet.
+#[derive(Clone, Copy)]
+pub struct Waiting<'a> {
+    pub births: &'a Births,
+    pub from: Offset,
+}
+
+impl Waiting<'_> {
+    /// The end of those born before `time`.
+    pub fn before(&self, time: Seconds) -> Offset {
+        self.births.before(time).max(self.from)
+    }
+}
+
+/// Where the oldest `count` offsets of all the sources end in each.
+pub fn oldest(queues: &[Waiting<'_>], count: f64, now: Seconds) -> Vec<Offset> {
+    let born_before = |time| queues.iter().map(|queue| (queue.before(time) - queue.from) as f64).sum::<f64>();
+    let mut early = queues.iter().map(|queue| queue.births.of(queue.from)).fold(now, f64::min);
+    let mut late = now + 1.0;
+    while late - early > 1e-3 {
+        let middle = early.midpoint(late);
+        *(if born_before(middle) < count { &mut early } else { &mut late }) = middle;
+    }
+    // The offsets of one sample are all of one age, and each source gives the same share of its own.
+    let share = ((count - born_before(early)) / (born_before(late) - born_before(early)).max(1.0)).min(1.0);
+    let end = |queue: &Waiting<'_>| {
+        queue.before(early) + ((queue.before(late) - queue.before(early)) as f64 * share).ceil() as Offset
+    };
+    queues.iter().map(end).collect()
+}
+
+/// Reads or sheds a source's offsets from the end of the step before up to `to`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub to: Offset,
+    pub read: bool,
+}
+
+impl Step {
+    /// Each step's offsets and whether it reads them, for a source at `from`.
+    pub fn ranges<'a>(
+        steps: impl IntoIterator<Item = &'a Step>,
+        from: Offset,
+    ) -> impl Iterator<Item = (Range<Offset>, bool)> {
+        steps.into_iter().scan(from, |at, step| Some((std::mem::replace(at, step.to)..step.to, step.read)))
+    }
+}
+
+/// Offsets that are to be estimated from the `read` of them that the steps take.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub offsets: Range<Offset>,
+    pub read: Offset,
+}
+
+/// What to do with one source, from the end of the steps that it was given earlier.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Order {
+    pub steps: Vec<Step>,
+    /// After the steps, read on in order up to here; the rest is delayed. `None` if the next order may shed it.
+    pub then_up_to: Option<Offset>,
+    pub sample: Option<Sample>,
+}
+
+impl Order {
+    pub fn read_up_to(offset: Offset) -> Self {
+        Self { then_up_to: Some(offset), ..Self::default() }
+    }
+
+    pub fn ranges(&self, from: Offset) -> impl Iterator<Item = (Range<Offset>, bool)> {
+        Step::ranges(&self.steps, from)
+    }
+}
+
+/// An order in the making.
+pub struct Route {
+    at: Offset,
+    order: Order,
+}
+
+impl Route {
+    pub fn new(at: Offset) -> Self {
+        Self { at, order: Order::default() }
+    }
+
+    pub fn push(&mut self, to: Offset, read: bool) {
+        if to > self.at {
+            self.order.steps.push(Step { to, read });
+            self.at = to;
+        }
+    }
+
+    /// Of the offsets up to `to`, reads only `run`, which may wrap round, and lets it stand for them all.
+    pub fn sample_run(&mut self, to: Offset, run: Range<Offset>) {
+        let (offsets, read) = (self.at..to, run.end - run.start);
+        if read >= to - self.at {
+            return self.push(to, true);
+        }
+        self.push(self.at + run.end - to, true);
+        self.push(run.start, false);
+        self.push(run.end.min(to), true);
+        self.push(to, false);
+        self.order.sample = (read > 0).then_some(Sample { offsets, read });
+    }
+
+    /// Samples the share `kept` of the offsets up to `to`, in one run that begins at the share `place`.
+    pub fn sample(&mut self, to: Offset, kept: f64, place: f64) {
+        let width = (to - self.at).max(0) as f64;
+        let start = self.at + (width * place) as Offset;
+        self.sample_run(to, start..start + (width * kept).ceil() as Offset);
+    }
+
+    pub fn then(self, then_up_to: Option<Offset>) -> Order {
+        Order { then_up_to, ..self.order }
+    }
+
+    /// Reads nothing past the steps, but lets the client fetch on from there.
+    pub fn then_wait(self) -> Order {
+        Order { then_up_to: Some(self.at), ..self.order }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_wraps_round_its_slice() {
+        let mut route = Route::new(100);
+        route.sample(200, 0.3, 0.9);
+        let order = route.then(None);
+        assert_eq!(order.ranges(100).collect::<Vec<_>>(), [(100..120, true), (120..190, false), (190..200, true)]);
+        assert_eq!(order.sample, Some(Sample { offsets: 100..200, read: 30 }));
+    }
+
+    #[test]
+    fn the_oldest_offsets_are_taken_across_sources() {
+        let (mut steady, mut late) = (Births::new(0.0, 0), Births::new(0.0, 0));
+        for (time, ends) in [(1.0, (10, 0)), (2.0, (20, 90))] {
+            steady.observe(time, ends.0);
+            late.observe(time, ends.1);
+        }
+        let queues = [&steady, &late].map(|births| Waiting { births, from: 0 });
+        assert_eq!([5.0, 60.0, 1e9].map(|count| oldest(&queues, count, 2.0)), [[5, 0], [15, 45], [20, 90]]);
+    }
+}

@@ -1,0 +1,52 @@
+//! A controller whose orders nobody follows. The real job reads everything and falls behind, so the controller is
+//! shown an imagined one, which has followed them and works at the measured cost.
+
+use std::collections::BTreeMap;
+
+use super::Costs;
+use super::controller::{Controller, InHand};
+use super::order::Waiting;
+use crate::model::block::{Offset, Source};
+use crate::model::time::Seconds;
+
+#[derive(Debug, Default)]
+pub struct Shadow {
+    planned_to: BTreeMap<Source, Offset>,
+    /// The offsets that the imagined pool had still to read at `at`.
+    in_hand: f64,
+    at: Seconds,
+}
+
+impl Shadow {
+    /// Returns how many more offsets would have been shed. Each source comes with the first offset under control.
+    pub fn step(
+        &mut self,
+        now: Seconds,
+        costs: &Costs,
+        controller: &mut Controller,
+        sources: &[(Source, Waiting<'_>)],
+    ) -> u64 {
+        self.in_hand = (self.in_hand - (now - self.at) / costs.time_for(1).max(1e-12)).max(0.0);
+        self.at = now;
+        let from = |source, first: Offset| self.planned_to.get(&source).map_or(first, |&to| to.max(first));
+        let queues: Vec<_> =
+            sources.iter().map(|&(source, queue)| Waiting { from: from(source, queue.from), ..queue }).collect();
+        let in_hand = InHand { planned: self.in_hand as u64, running: 0 };
+        let orders = controller.decide(now, costs, in_hand, &queues).unwrap_or_default();
+        let mut shed = 0;
+        for ((order, queue), &(source, _)) in orders.iter().zip(&queues).zip(sources) {
+            let skipped = order.ranges(queue.from).filter(|(_, read)| !read);
+            let skipped: Offset = skipped.map(|(offsets, _)| offsets.end - offsets.start).sum();
+            let stepped_to = order.steps.last().map_or(queue.from, |step| step.to);
+            let to = order.then_up_to.map_or(stepped_to, |to| to.min(queue.births.end()).max(stepped_to));
+            self.in_hand += (to - queue.from - skipped) as f64;
+            self.planned_to.insert(source, to);
+            shed += skipped.unsigned_abs();
+        }
+        shed
+    }
+
+    pub fn remove(&mut self, source: Source) {
+        self.planned_to.remove(&source);
+    }
+}

@@ -1,0 +1,144 @@
+//! What the stages store beside their committed offsets, as JSON, so that Kafka's own tools can show it.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::engine::debt::Owing;
+use crate::job::plan::{Fingerprint, Job};
+use crate::model::block::Offset;
+use crate::model::fault::Fault;
+use crate::model::time::{Millis, NEVER};
+
+/// Older versions lack fields that have a default.
+const VERSION: u32 = 4;
+
+/// The state of a source, which its next owner inherits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    /// The source adds nothing more to windows that end at or before this.
+    pub promise: Millis,
+    /// The end of the last window that this source has data in.
+    pub last_window_end: Millis,
+    pub idle: bool,
+    /// Shed or lost offsets that no record has followed yet.
+    pub gap: Option<Gap>,
+    /// How many partitions the topic had when the job first saw it.
+    pub first_partitions: i32,
+    #[serde(default)]
+    pub owing: Option<Owing>,
+}
+
+impl Checkpoint {
+    pub fn new(promise: Millis, first_partitions: i32) -> Self {
+        Self { promise, last_window_end: NEVER, idle: false, gap: None, first_partitions, owing: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    #[serde(default)]
+    pub from: Offset,
+    /// Those that will never be read. The rest are debts.
+    pub offsets: u64,
+    /// A record of the gap dated after this would have been rejected as future.
+    pub newest_possible: Millis,
+}
+
+/// The state of a merge partition: how much of what a replay finds is written already.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    /// Windows that end at or before this have their rows, which are final unless the window is held.
+    pub frontier: Millis,
+    /// Runs of closed windows that wait for debts: those that end after the first time, and up to the second.
+    #[serde(default)]
+    pub held: Vec<(Millis, Millis)>,
+    /// The revision of the newest rows of windows that were still open.
+    pub revision: u64,
+    /// Parcels before this offset have been folded before.
+    pub read_to: i64,
+    /// The input topics' partition counts. A replay may begin after the parcel that raised one.
+    pub partitions: Vec<i32>,
+    /// Whether this mark's transaction sent the keys of its provisional rows, which lie somewhere past `read_to`.
+    #[serde(default)]
+    pub awaits_echo: bool,
+    /// The committed offset again, if what lies before it is needed and is in the snapshot of that offset.
+    #[serde(default)]
+    pub snapshot: Option<Offset>,
+    /// There while the window after the frontier is written in part.
+    #[serde(default)]
+    pub closing: Option<Closing>,
+    /// The groups of the first held window with a key hash below this have their final rows.
+    #[serde(default)]
+    pub releasing: Option<u64>,
+    /// The sum of the input's ends, as of the last drain that this partition finished.
+    #[serde(default)]
+    pub drained: Option<Offset>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Closing {
+    /// The groups with a key hash below this have their rows.
+    pub hash: u64,
+    pub is_final: bool,
+}
+
+impl Default for Mark {
+    fn default() -> Self {
+        let (held, partitions, snapshot, closing, releasing, drained) = Default::default();
+        Self {
+            frontier: NEVER,
+            held,
+            revision: 0,
+            read_to: 0,
+            partitions,
+            awaits_echo: false,
+            snapshot,
+            closing,
+            releasing,
+            drained,
+        }
+    }
+}
+
+impl Mark {
+    /// Whether all windows that end after `after` and no later than `last` have their final rows.
+    pub fn is_final(&self, after: Millis, last: Millis) -> bool {
+        last <= self.frontier && !self.held.iter().any(|&(from, to)| after < to && from < last)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    fingerprint: Fingerprint,
+    epoch: String,
+    shards: i32,
+    #[serde(flatten)]
+    state: T,
+}
+
+pub fn encode(job: &Job, state: &impl Serialize) -> String {
+    let (fingerprint, epoch) = (job.fingerprint.clone(), job.epoch.clone());
+    let stored = Stored { version: VERSION, fingerprint, epoch, shards: job.shards, state };
+    serde_json::to_string(&stored).expect("plain data can be written to memory")
+}
+
+/// Reads the metadata of an offset that `group` committed, if it belongs to this very job.
+pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Result<T, Fault> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u32,
+    }
+    let foreign = |_| Fault::ForeignOffsets { group: group.into() };
+    let Header { version } = serde_json::from_str(metadata).map_err(foreign)?;
+    if !(1..=VERSION).contains(&version) {
+        return Err(Fault::UnknownVersion { what: format!("the committed offsets of group `{group}`"), version });
+    }
+    let stored: Stored<T> = serde_json::from_str(metadata).map_err(foreign)?;
+    job.check_fingerprint(&stored.fingerprint)?;
+    // A job that repartitions has no open windows to lose. Whether its debts are all there is checked by their sum.
+    if job.plan.repartition().is_none() && (stored.epoch != job.epoch || stored.shards != job.shards) {
+        return Err(Fault::PartialsReplaced { topic: job.plan.partials_topic(), name: job.plan.name.clone() });
+    }
+    Ok(stored.state)
+}

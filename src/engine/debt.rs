@@ -1,0 +1,95 @@
+//! Debts: shed ranges that are still in Kafka, and are to be read later.
+//!
+//! A long burst makes more of them than offset metadata can hold, so each is a JSON message in the compacted topic
+//! `<name>-debts`. They are repaid in offset order, so a checkpoint needs only to say how far that has got.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::engine::driver::Recovery;
+use crate::engine::output::{Destination, Message};
+use crate::job::plan::Job;
+use crate::model::block::{Offset, Source};
+use crate::model::fault::Fault;
+use crate::model::time::Millis;
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Debt {
+    pub from: Offset,
+    pub to: Offset,
+    /// It is owed to the windows that end after this,
+    pub after: Millis,
+    /// and start before this, which is known once a record has been read after it.
+    pub before: Option<Millis>,
+    /// When it was shed, by the wall clock.
+    pub since: Millis,
+    /// It was found waiting at assignment, and only retention can expire it.
+    pub backlog: bool,
+}
+
+/// The sum of a source's debts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owing {
+    /// The first offset that is owed.
+    pub from: Offset,
+    pub offsets: i64,
+    /// Neither the source nor its debts add any more to windows that end at or before this.
+    pub promise: Millis,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    #[serde(flatten)]
+    debt: T,
+}
+
+/// The epoch keeps out the debts of an earlier life of the job.
+fn key_prefix(job: &Job, source: Source) -> String {
+    format!("{}/{}/{}/", job.epoch, job.plan.input.topics[source.topic], source.partition)
+}
+
+impl Debt {
+    pub fn offsets(&self) -> Range<Offset> {
+        self.from..self.to
+    }
+
+    /// The message that stores this debt, or deletes it once it is `cleared`.
+    pub fn message(&self, job: &Job, source: Source, cleared: bool) -> Message {
+        let stored = Stored { version: VERSION, debt: self };
+        let encode = || serde_json::to_vec(&stored).expect("plain data can be written to memory");
+        let key = format!("{}{}", key_prefix(job, source), self.from).into_bytes();
+        Message { to: Destination::Debts, key, value: if cleared { Vec::new() } else { encode() } }
+    }
+}
+
+/// The debts that add up to `owing`, in offset order.
+pub fn recover(job: &Job, source: Source, owing: Owing, recovery: &Recovery) -> Result<Vec<Debt>, Fault> {
+    let lost = |cause: String| {
+        let (name, topic) = (job.plan.name.clone(), job.plan.input.topics[source.topic].clone());
+        Fault::DebtsLost { name, topic, partition: source.partition, cause }
+    };
+    let decode = |value: &[u8]| {
+        let stored: Stored<serde_json::Value> =
+            serde_json::from_slice(value).map_err(|error| lost(error.to_string()))?;
+        if stored.version != VERSION {
+            let what = format!("the debts in `{}`", job.plan.debts_topic());
+            return Err(Fault::UnknownVersion { what, version: stored.version });
+        }
+        Debt::deserialize(stored.debt).map_err(|error| lost(error.to_string()))
+    };
+    let prefix = key_prefix(job, source).into_bytes();
+    let own = recovery.debts.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
+    let mut debts: Vec<Debt> = own.map(|(_, value)| decode(value)).collect::<Result<_, _>>()?;
+    // Compaction may take a tombstone away between our reading the debt and our getting there.
+    debts.retain(|debt| debt.to > owing.from);
+    debts.sort_by_key(|debt| debt.from);
+    let found: i64 = debts.iter().map(|debt| debt.to - debt.from.max(owing.from)).sum();
+    if found != owing.offsets {
+        return Err(lost(format!("{} offsets are owed, and it has {found}", owing.offsets)));
+    }
+    Ok(debts)
+}

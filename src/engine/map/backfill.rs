@@ -1,0 +1,105 @@
+//! One source's backfill lane. It walks the log a second time, reading the debts and skipping what lies between.
+
+use super::batch::Batch;
+use super::cursor::Cursor;
+use super::debts::Debts;
+use super::feed::Feed;
+use super::task::MapTask;
+use super::unsettled::{Ready, Unsettled};
+use crate::control::admission::Route;
+use crate::engine::debt::Debt;
+use crate::job::plan::Plan;
+use crate::model::block::{Lane, Offset, Record, Source, Ticket};
+use crate::model::ledger::{Entry, Fate};
+use crate::model::time::Millis;
+
+/// The feed is given steps this far ahead, so that its seeks overlap work.
+const STEPS_AHEAD: usize = 32;
+
+const EXPIRED_AT_ONCE: usize = 16;
+
+#[derive(Debug)]
+pub struct Backfill<R> {
+    source: Source,
+    pub feed: Feed<R>,
+    pub unsettled: Unsettled<R>,
+}
+
+impl<R: Record> Backfill<R> {
+    /// `from` is the first offset that is owed.
+    pub fn new(source: Source, from: Offset) -> Self {
+        Self { source, feed: Feed::new(source, from), unsettled: Unsettled::new() }
+    }
+
+    /// Gives up what the log, which begins at `log_start`, has lost, and what was shed before `shed_since`.
+    /// Returns whether that was all of it.
+    pub fn expire(&mut self, debts: &Debts, log_start: Offset, shed_since: Millis) -> bool {
+        let (mut to, mut whole) = (self.feed.next(), 0);
+        for debt in debts.bounded_after(to).take(EXPIRED_AT_ONCE) {
+            let kept_from = if debt.since < shed_since && !debt.backlog { debt.to } else { log_start.min(debt.to) };
+            to = if kept_from > debt.from { to.max(kept_from) } else { to };
+            if kept_from < debt.to {
+                break;
+            }
+            whole += 1;
+        }
+        self.feed.shed_to(to);
+        whole < EXPIRED_AT_ONCE
+    }
+
+    pub fn plan(&mut self, debts: &Debts) {
+        let from = self.feed.planned_to();
+        let mut route = Route::new(from);
+        for debt in debts.bounded_after(from).take(STEPS_AHEAD.saturating_sub(self.feed.steps()) / 2) {
+            route.push(debt.from, false);
+            route.push(debt.to, true);
+        }
+        self.feed.follow(route.then(None));
+    }
+
+    /// The debt that the next block belongs to.
+    pub fn next_debt<'a>(&self, debts: &'a Debts) -> Option<&'a Debt> {
+        debts.bounded_after(self.feed.next()).next()
+    }
+
+    /// The next block, of at most `span` offsets. A record outside its debt's limits becomes a dead letter.
+    pub fn take_task(&mut self, debts: &Debts, lease: u64, span: Offset, wall: Millis) -> Option<MapTask<R>> {
+        let debt = self.next_debt(debts)?;
+        let (promise, before) = (debts.promise.max(debt.after), debt.before?);
+        let (offsets, records) = self.feed.take_records(span)?;
+        let ticket = Ticket { source: self.source, lane: Lane::Backfill, lease, offsets };
+        let task = MapTask { ticket, records, promise, before, wall };
+        self.unsettled.push_running(&task);
+        self.pass_bare(debts);
+        Some(task)
+    }
+
+    /// Passes on the ranges that need no worker. A debt that the feed has skipped has expired.
+    fn pass_bare(&mut self, debts: &Debts) {
+        while let Some((offsets, fate)) = self.feed.take_bare() {
+            let fate = if fate == Fate::Read { Fate::Backfilled } else { Fate::Expired };
+            for debt in debts.bounded_after(offsets.start).take_while(|debt| debt.from < offsets.end) {
+                let owed = debt.from.max(offsets.start)..debt.to.min(offsets.end);
+                self.unsettled.push_bare(Entry::bare(self.source, owed, fate));
+            }
+        }
+    }
+
+    /// Settles the blocks at the head that are ready. Returns one that must be mapped again.
+    pub fn settle(&mut self, plan: &Plan, cursor: &mut Cursor<R>, batch: &mut Batch) -> Option<MapTask<R>> {
+        self.pass_bare(&cursor.debts);
+        loop {
+            match self.unsettled.pop(plan.windows, cursor.debts.promise)? {
+                Ready::Bare(entry) => cursor.debts.clear(entry, batch),
+                Ready::Mapped(mapped) => {
+                    cursor.debts.clear(mapped.entry(Fate::Backfilled), batch);
+                    if let Some(times) = mapped.times {
+                        cursor.debts.promise = cursor.debts.promise.max(times.newest - plan.windows.lateness);
+                    }
+                    cursor.add_rows(plan, *mapped, None, batch);
+                }
+                Ready::Again(task) => return Some(task),
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! One source's debts. The live lane adds them at the back, and the backfill lane clears them from the front.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use super::batch::Batch;
+use crate::engine::debt::{Debt, Owing};
+use crate::engine::partials::{Span, Unread};
+use crate::model::block::{Offset, Source};
+use crate::model::ledger::{Entry, Fate};
+use crate::model::time::{Millis, NEVER};
+
+#[derive(Debug)]
+pub struct Debts {
+    source: Source,
+    list: VecDeque<Debt>,
+    /// What lies before this is backfilled or has expired.
+    cleared_to: Offset,
+    offsets: i64,
+    /// The backfill lane's own promise. It lets the windows of a long backlog go final as they are read.
+    pub promise: Millis,
+    /// The debts that start at or after this have changed since the last batch.
+    changed_from: Offset,
+    /// The ledger of the backfill lane since the last batch.
+    entries: Vec<Entry>,
+}
+
+impl Debts {
+    pub fn new(source: Source, owing: Option<Owing>, list: Vec<Debt>) -> Self {
+        let Owing { from, offsets, promise } = owing.unwrap_or(Owing { from: 0, offsets: 0, promise: NEVER });
+        Self {
+            source,
+            list: list.into(),
+            cleared_to: from,
+            offsets,
+            promise,
+            changed_from: Offset::MAX,
+            entries: vec![],
+        }
+    }
+
+    pub fn oldest(&self) -> Option<&Debt> {
+        self.list.front()
+    }
+
+    pub fn newest(&self) -> Option<&Debt> {
+        self.list.back()
+    }
+
+    pub fn offsets(&self) -> u64 {
+        self.offsets.unsigned_abs()
+    }
+
+    pub fn has_entries(&self) -> bool {
+        !self.entries.is_empty()
+    }
+
+    /// The debts that end after `offset`, as far as their windows are known.
+    pub fn bounded_after(&self, offset: Offset) -> impl Iterator<Item = &Debt> {
+        let first = self.list.partition_point(|debt| debt.to <= offset);
+        self.list.range(first..).take_while(|debt| debt.before.is_some())
+    }
+
+    /// The debts that no record has followed yet.
+    pub fn open(&self) -> impl Iterator<Item = &Debt> {
+        self.list.range(self.first_open()..)
+    }
+
+    fn first_open(&self) -> usize {
+        self.list.partition_point(|debt| debt.before.is_some())
+    }
+
+    /// The sum of the debts, for a source whose live lane has made `promise`.
+    pub fn owing(&self, promise: Millis) -> Option<Owing> {
+        let oldest = self.oldest()?;
+        let promise = promise.min(self.promise.max(oldest.after));
+        Some(Owing { from: self.cleared_to.max(oldest.from), offsets: self.offsets, promise })
+    }
+
+    pub fn incur(&mut self, offsets: Range<Offset>, after: Millis, since: Millis, backlog: bool) {
+        self.offsets += offsets.end - offsets.start;
+        let joins = |last: &&mut Debt| last.before.is_none() && last.to == offsets.start && last.backlog == backlog;
+        let debt = match self.list.back_mut().filter(joins) {
+            Some(last) => last,
+            None => self.list.push_back_mut(Debt { from: offsets.start, to: 0, after, before: None, since, backlog }),
+        };
+        debt.to = offsets.end;
+        self.changed_from = self.changed_from.min(debt.from);
+    }
+
+    /// Limits the open debts to the windows that start before `before`, and tells the merge stage of them.
+    pub fn bound(&mut self, before: Millis, batch: &mut Batch) {
+        for debt in self.list.range_mut(self.first_open()..) {
+            debt.before = Some(before);
+            self.changed_from = self.changed_from.min(debt.from);
+            let span = Span::new(self.source, debt.offsets());
+            batch.unread.push(Unread { offsets: debt.to - debt.from, after: debt.after, before, span, owed: true });
+        }
+    }
+
+    /// Takes a range that is backfilled or has expired off the oldest debt.
+    pub fn clear(&mut self, entry: Entry, batch: &mut Batch) {
+        let debt = *self.oldest().expect("only what is owed is cleared");
+        assert_eq!(entry.offsets.start, self.cleared_to.max(debt.from), "gap in the debts of {:?}", self.source);
+        let (offsets, span) = (entry.width() as i64, Span::new(self.source, entry.offsets.clone()));
+        self.promise = self.promise.max(debt.after);
+        if entry.fate == Fate::Expired {
+            let before = debt.before.expect("only a bounded debt is cleared");
+            batch.unread.push(Unread { offsets, after: self.promise, before, span, owed: false });
+        }
+        (self.cleared_to, self.offsets) = (entry.offsets.end, self.offsets - offsets);
+        batch.debts.extend(self.list.pop_front_if(|debt| debt.to == span.to).map(|debt| (self.source, debt, true)));
+        entry.append_to(&mut self.entries);
+    }
+
+    pub fn seal(&mut self, batch: &mut Batch) {
+        let changed_from = std::mem::replace(&mut self.changed_from, Offset::MAX);
+        let changed = self.list.range(self.list.partition_point(|debt| debt.from < changed_from)..);
+        batch.debts.extend(changed.map(|&debt| (self.source, debt, false)));
+        batch.entries.append(&mut self.entries);
+    }
+}

@@ -1,0 +1,30 @@
+//! Where a run that drains stops, and which sources have yet to get there.
+
+use crate::engine::checkpoint::Checkpoint;
+use crate::engine::driver::Ends;
+use crate::model::block::{Offset, Source};
+
+#[derive(Debug)]
+pub struct Drain {
+    ends: Ends,
+    /// Those whose commits have not reached their end, or leave a debt before it.
+    pub left: Ends,
+}
+
+impl Drain {
+    pub fn new(ends: Ends) -> Self {
+        Self { left: ends.clone(), ends }
+    }
+
+    /// A partition that was added since the start is not read.
+    pub fn end(&self, source: Source) -> Offset {
+        self.ends.get(&source).copied().unwrap_or(0)
+    }
+
+    /// This instance or another has committed `offset`.
+    pub fn handle_committed(&mut self, source: Source, offset: Offset, state: &Checkpoint) {
+        if state.owing.map_or(offset, |owing| owing.from) >= self.end(source) {
+            self.left.remove(&source);
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! How often the stage samples the logs' ends, and commits.
+//!
+//! Shedding needs fine births and short batches. A job that keeps up would pay for both and gain nothing, so it takes
+//! them only while work is piling up, and for a moment after.
+
+use crate::control::admission::Overload;
+use crate::model::time::Seconds;
+
+/// How long the pace stays quick after the last sign of pressure, and how long logs must not grow for it to be slowest.
+const LINGER: Seconds = 2.0;
+
+/// With no pressure, a sample of the ends stands for this many, up to the longest interval of any job.
+const CALM_SAMPLES: f64 = 5.0;
+
+#[derive(Debug)]
+pub struct Pace {
+    /// The intervals under pressure, without, and while no log grows.
+    samples: [Seconds; 3],
+    commits: [Seconds; 3],
+    pressed_at: Seconds,
+    grew_at: Seconds,
+}
+
+impl Pace {
+    pub fn new(overload: &Overload) -> Self {
+        let (sample, commit) = (overload.sample_interval().as_secs_f64(), overload.commit_interval.as_secs_f64());
+        let (samples, commits) = if overload.control.has_tick() {
+            ([sample; 3], [commit; 3])
+        } else {
+            let calm_sample = (CALM_SAMPLES * sample).min(Overload::INTERVAL_MAX.as_secs_f64());
+            let calm_commit = overload.calm_commit_interval.as_secs_f64();
+            ([sample, calm_sample, 2.0 * calm_sample], [commit, calm_commit, calm_commit])
+        };
+        Self { samples, commits, pressed_at: f64::NEG_INFINITY, grew_at: f64::NEG_INFINITY }
+    }
+
+    pub fn handle_pressure(&mut self, now: Seconds) {
+        self.pressed_at = now;
+    }
+
+    pub fn handle_growth(&mut self, now: Seconds) {
+        self.grew_at = now;
+    }
+
+    pub fn sample_interval(&self, now: Seconds) -> Seconds {
+        self.choose(now, self.samples)
+    }
+
+    pub fn commit_interval(&self, now: Seconds) -> Seconds {
+        self.choose(now, self.commits)
+    }
+
+    fn choose(&self, now: Seconds, [pressed, calm, silent]: [Seconds; 3]) -> Seconds {
+        match (now - self.pressed_at < LINGER, now - self.grew_at < LINGER) {
+            (true, _) => pressed,
+            (false, true) => calm,
+            (false, false) => silent,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::config::{self, Isolated, Purpose};
+
+    fn pace(overload: &str) -> Pace {
+        let text = format!("window.size = '1s'\naggregate = {{}}\noverload = {{ {overload} }}");
+        Pace::new(&config::parse(&text, Purpose::Local, &Isolated).unwrap().overload)
+    }
+
+    #[test]
+    fn the_pace_is_quick_under_pressure_and_slowest_in_silence() {
+        let mut pace = pace("latency_target = '1s'");
+        pace.handle_pressure(10.0);
+        pace.handle_growth(11.0);
+        let paces = [11.0, 12.5, 13.5].map(|now| (pace.sample_interval(now), pace.commit_interval(now)));
+        assert_eq!(paces, [(0.02, 0.05), (0.1, 0.1), (0.2, 0.1)]);
+    }
+
+    #[test]
+    fn a_controller_with_a_tick_never_slows() {
+        let pace = pace("latency_target = '1s', control = 'psd'");
+        assert_eq!((pace.sample_interval(60.0), pace.commit_interval(60.0)), (0.02, 0.05));
+    }
+
+    #[test]
+    fn a_batch_interval_that_is_set_always_holds() {
+        assert_eq!(pace("latency_target = '1s', batch_interval = '30ms'").commit_interval(0.0), 0.03);
+    }
+}

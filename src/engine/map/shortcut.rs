@@ -1,0 +1,139 @@
+//! From short fields straight to their group's row, with no key to build, hash and compare.
+//!
+//! Most jobs group by a few short fields, such as a status and a method. This is a cache in front of a block's table: a
+//! miss costs one store, and two spellings of one key only take two places.
+
+use crate::model::time::Millis;
+use crate::record::Value;
+
+const PARTS_MAX: usize = 4;
+const PLACES: usize = 1 << 10;
+
+/// A pane and the fields of a key, in whole words. Equal ones have equal keys.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Packed {
+    pane: Millis,
+    /// A byte for each field: a text's length, or another type.
+    kinds: u64,
+    parts: [[u64; 2]; PARTS_MAX],
+}
+
+impl Packed {
+    /// `None` if there are too many fields, or one is too long.
+    #[inline(always)]
+    pub fn new<'a>(pane: Millis, mut fields: impl ExactSizeIterator<Item = &'a Value<'a>>) -> Option<Self> {
+        let mut packed = Self { pane, ..Self::default() };
+        for part in &mut packed.parts {
+            let Some(field) = fields.next() else { break };
+            let kind;
+            (kind, *part) = match *field {
+                Value::Text(text) => (text.len() as u64, words(text)?),
+                Value::Integer(integer) => (32, [integer as u64, 0]),
+                Value::Bool(truth) => (33, [truth.into(), 0]),
+                Value::Null => (34, [0, 0]),
+                _ => return None,
+            };
+            packed.kinds = packed.kinds << 8 | kind;
+        }
+        (fields.len() == 0).then_some(packed)
+    }
+
+    #[inline(always)]
+    fn place(&self) -> usize {
+        let mix =
+            |hash: u64, part: &[u64; 2]| (hash ^ part[0] ^ part[1].rotate_left(29)).wrapping_mul(ODD).rotate_left(23);
+        const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+        (self.parts.iter().fold(self.pane as u64, mix).wrapping_mul(ODD) >> (64 - PLACES.ilog2())) as usize
+    }
+
+    /// With no branch, and no call to memcmp.
+    #[inline(always)]
+    fn is(&self, other: &Self) -> bool {
+        let words = self.parts.as_flattened().iter().zip(other.parts.as_flattened());
+        words.fold((self.pane ^ other.pane) as u64 | (self.kinds ^ other.kinds), |differ, (a, b)| differ | (a ^ b)) == 0
+    }
+}
+
+/// The start and the end of a text, which between them hold all of it.
+#[inline(always)]
+fn words(text: &[u8]) -> Option<[u64; 2]> {
+    Some(match text.len() {
+        0 => [0, 0],
+        1..4 => [u64::from(text[0]) << 8 | u64::from(text[text.len() / 2]), text[text.len() - 1].into()],
+        4..8 => [text.first_chunk()?, text.last_chunk()?].map(|half| u32::from_le_bytes(*half).into()),
+        8..=16 => [text.first_chunk()?, text.last_chunk()?].map(|half| u64::from_le_bytes(*half)),
+        _ => return None,
+    })
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Place {
+    packed: Packed,
+    block: u64,
+    row: usize,
+}
+
+#[derive(Debug)]
+pub struct Shortcut {
+    places: Box<[Place]>,
+    block: u64,
+}
+
+impl Shortcut {
+    pub fn new() -> Self {
+        Self { places: vec![Place::default(); PLACES].into(), block: 1 }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, packed: &Packed) -> Option<usize> {
+        let place = &self.places[packed.place()];
+        (place.block == self.block && place.packed.is(packed)).then_some(place.row)
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, packed: Packed, row: usize) {
+        self.places[packed.place()] = Place { packed, block: self.block, row };
+    }
+
+    /// Forgets every row.
+    pub fn clear(&mut self) {
+        self.block += 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn packed(pane: Millis, fields: &[Value<'_>]) -> Option<Packed> {
+        Packed::new(pane, fields.iter())
+    }
+
+    #[test]
+    fn fields_that_differ_anywhere_are_told_apart() {
+        let changed = |length: usize, at: usize| (0..length).map(|index| u8::from(index == at)).collect::<Vec<u8>>();
+        let texts: Vec<_> = (0..=16).flat_map(|length| (0..=length).map(move |at| changed(length, at))).collect();
+        let others = [Value::Null, Value::Bool(false), Value::Bool(true), Value::Integer(0), Value::Integer(1)];
+        let values: Vec<_> = texts.iter().map(|text| Value::Text(text)).chain(others).collect();
+        let keys =
+            values.iter().flat_map(|&it| [(0, [it, Value::Integer(7)]), (0, [Value::Integer(7), it]), (1, [it, it])]);
+        let all: Vec<_> = keys.map(|(pane, fields)| packed(pane, &fields).unwrap()).collect();
+        assert!(all.iter().all(|one| all.iter().filter(|other| one.is(other)).count() == 1));
+    }
+
+    #[test]
+    fn what_does_not_fit_has_no_shortcut() {
+        assert!(packed(0, &[Value::Text(&[0; 17])]).is_none() && packed(0, &[Value::Escaped(b"a")]).is_none());
+        assert!(packed(0, &[Value::Null; PARTS_MAX]).is_some() && packed(0, &[Value::Null; PARTS_MAX + 1]).is_none());
+    }
+
+    #[test]
+    fn a_row_lasts_for_its_block() {
+        let (mut shortcut, key) = (Shortcut::new(), packed(0, &[]).unwrap());
+        assert_eq!(shortcut.get(&key), None);
+        shortcut.set(key, 3);
+        assert_eq!(shortcut.get(&key), Some(3));
+        shortcut.clear();
+        assert_eq!(shortcut.get(&key), None);
+    }
+}

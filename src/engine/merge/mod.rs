@@ -1,0 +1,251 @@
+//! The merge stage: parcels to result rows, in the second transaction. It never sheds.
+//!
+//! Its state is the partials topic itself. It commits the first offset that an unfinished window needs, and a
+//! mark of what it has written; a new owner replays from there and writes only what lies past the mark. Where
+//! that replay would be long, it writes a snapshot of its state to the topic, and moves the offset up to that.
+
+mod draft;
+mod lacks;
+mod page;
+mod panes;
+mod replay;
+mod rows;
+mod shard;
+mod shown;
+mod snapshot;
+mod store;
+mod strata;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use super::driver::{Committed, Ends, Outcome, Recovery, Steer, Transaction};
+use crate::engine::checkpoint::{self, Mark};
+use crate::engine::event::Event;
+use crate::engine::output::Destination;
+use crate::engine::partials::{DecodeError, Parcel};
+use crate::job::plan::Job;
+use crate::model::block::{Offset, Source};
+use crate::model::fault::Fault;
+use crate::model::time::{Now, Seconds};
+use shard::{Folded, Shard, Step};
+
+/// With no rows to write, offsets are still committed this often, so that the partials topic can be trimmed.
+const CHECKPOINT_EVERY: Seconds = 5.0;
+
+#[derive(Debug)]
+pub enum Action {
+    Steer(Steer),
+    /// Commit this under the group membership of this very moment, then call [`MergeStage::handle_outcome`].
+    Commit(Transaction),
+    Report(Event),
+}
+
+/// Where a run's input ends, and what becomes of the windows that are open there.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub ends: Ends,
+    /// Whether they close, because no more can ever come. Otherwise they get provisional rows.
+    pub for_good: bool,
+}
+
+impl Ending {
+    /// Logs only grow, so instances that agree on this have seen the same ends.
+    fn sum(&self) -> Offset {
+        self.ends.values().sum()
+    }
+}
+
+#[derive(Debug)]
+struct Pending {
+    /// Each with its low-water offset.
+    steps: Vec<(Source, Step, Offset)>,
+    rows: u64,
+}
+
+#[derive(Debug)]
+pub struct MergeStage {
+    job: Arc<Job>,
+    ending: Option<Ending>,
+    /// Whether other instances have committed all that the ending asks for.
+    is_done_by_peers: bool,
+    owned: BTreeSet<Source>,
+    /// The owned partitions that have been taken up.
+    shards: BTreeMap<Source, Shard>,
+    pending: Option<Pending>,
+    committed_at: Seconds,
+    actions: VecDeque<Action>,
+}
+
+impl MergeStage {
+    pub fn new(job: Arc<Job>) -> Self {
+        let (owned, shards, actions) = Default::default();
+        let committed_at = f64::NEG_INFINITY;
+        Self { job, ending: None, is_done_by_peers: false, owned, shards, pending: None, committed_at, actions }
+    }
+
+    /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
+    pub fn poll_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    pub fn end_at(&mut self, ending: Ending) {
+        self.ending = Some(ending);
+    }
+
+    /// Whether all that the ending asks for is committed.
+    pub fn is_finished(&self) -> bool {
+        // A member's first assignment may be empty, while the others have yet to give up its share.
+        (self.is_done_by_peers || !self.owned.is_empty())
+            && self.owned.iter().all(|source| self.shards.get(source).is_some_and(Shard::is_finished))
+    }
+
+    /// Whether only [`Self::handle_peers`] can tell that the run has ended.
+    pub fn needs_peers(&self) -> bool {
+        self.ending.is_some() && self.owned.is_empty()
+    }
+
+    pub fn handle_peers(&mut self, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {
+        let marks = committed.values().map(|committed| self.mark_of(committed)).collect::<Result<Vec<_>, _>>()?;
+        let is_done = |mark: &&Mark| self.ending.as_ref().is_some_and(|ending| mark.drained == Some(ending.sum()));
+        self.is_done_by_peers = marks.iter().filter(is_done).count() == self.job.shards as usize;
+        Ok(())
+    }
+
+    fn mark_of(&self, committed: &Committed) -> Result<Mark, Fault> {
+        checkpoint::decode(&self.job, &self.job.plan.merge_group(), &committed.metadata)
+    }
+
+    /// Whether every owned partition is back where its last owner was.
+    pub fn is_working(&self) -> bool {
+        self.shards.len() == self.owned.len() && !self.shards.values().any(Shard::is_replaying)
+    }
+
+    pub fn handle_assigned(&mut self, sources: &[Source]) {
+        self.owned.extend(sources);
+    }
+
+    pub fn handle_revoked(&mut self, sources: &[Source]) {
+        for source in sources {
+            self.owned.remove(source);
+            self.release(*source);
+        }
+    }
+
+    /// The client cannot go on from where it was: a log was truncated, or a seek failed.
+    pub fn handle_position_lost(&mut self) {
+        self.owned.clone().into_iter().for_each(|source| self.release(source));
+    }
+
+    fn release(&mut self, source: Source) {
+        if self.shards.remove(&source).is_some() {
+            self.actions.push_back(Action::Steer(Steer::Release(source)));
+            self.actions.push_back(Action::Report(Event::ShardReleased { shard: source.partition }));
+        }
+    }
+
+    /// Whether the stage is waiting for [`Self::handle_recovered`].
+    pub fn needs_recovery(&self) -> bool {
+        self.shards.len() < self.owned.len() && self.pending.is_none()
+    }
+
+    pub fn handle_recovered(&mut self, recovery: &Recovery) -> Result<(), Fault> {
+        for &source in &self.owned {
+            let Some(log) = recovery.logs.get(&source).filter(|_| !self.shards.contains_key(&source)) else { continue };
+            let (offset, mark) = match recovery.committed.get(&source) {
+                Some(committed) => (committed.offset, self.mark_of(committed)?),
+                None => (0, Mark::default()),
+            };
+            if offset < log.start {
+                return Err(Fault::ParcelsLost {
+                    topic: self.job.plan.partials_topic(),
+                    shard: source.partition,
+                    offset,
+                });
+            }
+            self.shards.insert(source, Shard::new(source.partition, offset, mark));
+            self.actions.push_back(Action::Steer(Steer::Fetch(source, offset)));
+        }
+        Ok(())
+    }
+
+    pub fn handle_parcel(&mut self, source: Source, offset: Offset, bytes: &[u8]) -> Result<(), Fault> {
+        let Some(shard) = self.shards.get_mut(&source) else { return Ok(()) };
+        let topic = || self.job.plan.partials_topic();
+        let parcel = Parcel::decode(bytes).map_err(|error| match error {
+            DecodeError::Version(version) => {
+                Fault::UnknownVersion { what: format!("the parcels in `{}`", topic()), version: version.into() }
+            }
+            _ => Fault::BadParcel { topic: topic(), shard: source.partition, offset, cause: error.to_string() },
+        })?;
+        self.job.check_fingerprint(&parcel.fingerprint)?;
+        match shard.fold(&self.job, offset, &parcel, bytes.len())? {
+            Folded::Report(events) => self.actions.extend(events.into_iter().map(Action::Report)),
+            Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(source, shard.low_water()))),
+        }
+        Ok(())
+    }
+
+    /// Writes the windows that the parcels so far have closed.
+    pub fn handle_tick(&mut self, now: Now) {
+        if self.pending.is_some() {
+            return;
+        }
+        let mut transaction = Transaction::default();
+        let mut steps = Vec::new();
+        for (&source, shard) in &mut self.shards {
+            if let Some(mut step) = shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages) {
+                shard.snapshot(&self.job, &mut step, &mut transaction.messages);
+                steps.push((source, step));
+            }
+        }
+        let checkpoint_due = now.steady - self.committed_at >= CHECKPOINT_EVERY;
+        let worthwhile = |(source, step): &(Source, Step)| {
+            step.finishes || (checkpoint_due && self.shards[source].is_moved_by(&self.job, step))
+        };
+        if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
+            return;
+        }
+        let committed = |(source, mut step): (Source, Step)| {
+            let offset = self.shards[&source].seal(&self.job, &mut step);
+            transaction
+                .offsets
+                .push((source, Committed { offset, metadata: checkpoint::encode(&self.job, &step.mark) }));
+            (source, step, offset)
+        };
+        let steps = steps.into_iter().map(committed).collect();
+        let rows = transaction.messages.iter().filter(|message| message.to == Destination::Rows).count() as u64;
+        self.pending = Some(Pending { steps, rows });
+        self.actions.push_back(Action::Commit(transaction));
+    }
+
+    pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+        let Pending { steps, rows } = self.pending.take().expect("only a transaction that was sent has an outcome");
+        match outcome {
+            Outcome::Committed => {
+                self.committed_at = now.steady;
+                let mut excerpts = Vec::new();
+                for (source, mut step, low_water) in steps {
+                    if let Some(shard) = self.shards.get_mut(&source) {
+                        excerpts.append(&mut step.excerpts);
+                        shard.apply(&self.job, step, low_water);
+                    }
+                }
+                self.actions.push_back(Action::Report(Event::RowsWritten { rows, excerpts }));
+            }
+            // The panes are still there, so the next tick writes the same rows again.
+            Outcome::Aborted => {}
+            Outcome::Unknown => steps.into_iter().for_each(|(source, ..)| self.release(source)),
+        }
+    }
+
+    /// How far backfill has narrowed the estimates that it is working on. Nothing is written.
+    pub fn preview(&self) -> Event {
+        Event::Previewed(self.shards.values().flat_map(|shard| shard.preview(&self.job)).collect())
+    }
+
+    /// For each partition, the committed offset before which no parcel is needed any more.
+    pub fn low_waters(&self) -> impl Iterator<Item = (Source, Offset)> {
+        self.shards.iter().map(|(&source, shard)| (source, shard.low_water()))
+    }
+}

@@ -1,0 +1,48 @@
+//! How much a new owner of a merge partition would have to replay, and when to spare it that with a snapshot.
+
+use std::collections::VecDeque;
+
+use crate::model::block::Offset;
+
+/// What reading any parcel costs, in bytes of a large one.
+const PARCEL_COST: usize = 256;
+
+/// This many times a snapshot's size is folded before the next. So snapshots add a quarter at most to the work, and
+/// one that is too large to commit is not tried again at once.
+const SPACING: usize = 4;
+
+#[derive(Debug, Default)]
+pub struct Replay {
+    /// Each parcel from the low-water offset on, with the bytes folded before it.
+    parcels: VecDeque<(Offset, usize)>,
+    folded: usize,
+    /// No snapshot is taken before this much is folded.
+    not_before: usize,
+}
+
+impl Replay {
+    pub fn handle_parcel(&mut self, offset: Offset, bytes: usize) {
+        self.parcels.push_back((offset, self.folded));
+        self.folded += bytes + PARCEL_COST;
+    }
+
+    /// A part of a snapshot was sent, or restored.
+    pub fn handle_snapshot(&mut self, bytes: usize) {
+        self.not_before = self.not_before.max(self.folded) + SPACING * bytes;
+    }
+
+    pub fn handle_committed(&mut self, low_water: Offset) {
+        self.parcels.drain(..self.first_from(low_water));
+    }
+
+    /// Whether to take a snapshot, if a replay would begin at `low_water` and may have `allowed` bytes.
+    pub fn is_too_long(&self, low_water: impl FnOnce() -> Offset, allowed: usize) -> bool {
+        let is_over =
+            |first: usize| self.parcels.get(first).is_some_and(|&(_, before)| self.folded - before >= allowed);
+        self.folded >= self.not_before && is_over(0) && is_over(self.first_from(low_water()))
+    }
+
+    fn first_from(&self, low_water: Offset) -> usize {
+        self.parcels.partition_point(|&(offset, _)| offset < low_water)
+    }
+}

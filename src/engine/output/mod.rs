@@ -1,0 +1,65 @@
+//! What users read: result rows, ledger rows and dead letters.
+
+mod avro;
+mod dead_letter;
+mod excerpt;
+mod ledger;
+mod row;
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+pub use avro::{LEDGER_SCHEMA, ROW_SCHEMA};
+pub use dead_letter::dead_letter;
+pub use excerpt::{Excerpt, ExcerptRow};
+pub use ledger::{range_row, window_row};
+pub use row::{Row, RowWriter};
+
+use crate::job::plan::Job;
+use crate::model::time::Millis;
+use crate::record::canonical::write_json;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination {
+    Rows,
+    Ledger,
+    DeadLetters,
+    /// The compacted topic of debts. An empty value is a tombstone.
+    Debts,
+    /// This partition of the partials topic.
+    Partials(i32),
+}
+
+#[derive(Clone, Debug)]
+pub struct Message {
+    pub to: Destination,
+    /// Never the same for two things that must both survive compaction.
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+/// What is said of one window, or of a run of windows with no rows.
+#[derive(Clone, Debug)]
+pub struct Verdict {
+    pub span: Range<Millis>,
+    pub shard: i32,
+    pub unread: u64,
+    pub is_final: bool,
+    pub revision: u64,
+}
+
+/// Every message ends with the job's name and epoch.
+#[derive(Serialize)]
+struct Signed<'a, T> {
+    #[serde(flatten)]
+    body: T,
+    job: &'a str,
+    epoch: &'a str,
+}
+
+fn signed(job: &Job, body: impl Serialize) -> Vec<u8> {
+    let mut value = Vec::new();
+    write_json(&Signed { body, job: &job.plan.name, epoch: &job.epoch }, &mut value);
+    value
+}

@@ -1,0 +1,194 @@
+//! Parcels: what the map stage tells the merge stage. One version byte, then Avro by `schemas/parcel.avsc`.
+
+mod datum;
+mod older;
+pub mod packer;
+
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use crate::engine::debt::Owing;
+use crate::job::plan::Fingerprint;
+use crate::model::block::{Offset, Source};
+use crate::model::time::Millis;
+use crate::record::wire::Cursor;
+use datum::Datum;
+
+pub const VERSION: u8 = 4;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Parcel {
+    pub fingerprint: Fingerprint,
+    pub partitions: Vec<i32>,
+    pub strata: Vec<Stratum>,
+    pub panes: Vec<Pane>,
+    pub unread: Vec<Unread>,
+    pub repaid: Vec<Span>,
+    pub progress: Vec<Progress>,
+    /// These three come from the merge stage itself. `echo` ends the keys of the step with that `read_to`.
+    pub shown: Vec<Shown>,
+    pub echo: Option<Offset>,
+    pub snapshot: Option<Snapshot>,
+}
+
+/// With its parcel's panes, shown keys and progress, one part of all that was folded before the offset `of`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Snapshot {
+    pub of: Offset,
+    pub is_last: bool,
+    pub samples: Vec<Sample>,
+    pub lacks: Vec<Lack>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Sample {
+    pub stratum: Stratum,
+    /// Its offsets that have been backfilled.
+    pub repaid: i64,
+    pub panes: Vec<Pane>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Lack {
+    pub unread: Unread,
+    /// The offsets for which no sample stands.
+    pub unsampled: i64,
+}
+
+/// Groups that have had a provisional row in the window that ends at `end`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Shown {
+    pub end: Millis,
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Pane {
+    pub start: Millis,
+    /// An index into the parcel's strata, if these rows are the sample of one.
+    pub stratum: Option<i32>,
+    /// A key that was split among reducers comes once from each.
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Row {
+    pub key: String,
+    pub seen: i64,
+    #[serde(with = "apache_avro::serde::bytes")]
+    pub cells: Vec<u8>,
+}
+
+impl Row {
+    pub fn bytes(&self) -> usize {
+        self.key.len() + self.cells.len()
+    }
+}
+
+/// The offsets `from..to` of a source.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Span {
+    pub topic: i32,
+    pub partition: i32,
+    pub from: Offset,
+    pub to: Offset,
+}
+
+impl Span {
+    pub fn new(source: Source, offsets: Range<Offset>) -> Self {
+        Self { topic: source.topic as i32, partition: source.partition, from: offsets.start, to: offsets.end }
+    }
+
+    pub fn source(&self) -> Source {
+        Source { topic: self.topic as usize, partition: self.partition }
+    }
+
+    pub fn offsets(&self) -> Range<Offset> {
+        self.from..self.to
+    }
+}
+
+/// One slice of one source, of which only a sample is read. It is sent again each time that it grows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Stratum {
+    /// The part that is settled, and how many of its offsets were read.
+    pub span: Span,
+    pub read: i64,
+    /// The same for the whole, as planned. A window may close while the slice is still being read.
+    pub planned_to: Offset,
+    pub planned_read: i64,
+    /// The event times of what was read.
+    pub oldest: Millis,
+    pub newest: Millis,
+}
+
+/// Offsets that are missing from the windows that end after `after` and start before `before`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Unread {
+    pub offsets: i64,
+    pub after: Millis,
+    pub before: Millis,
+    /// Where they lie. A debt is the whole of its span.
+    pub span: Span,
+    /// Whether they are a debt, and may yet be read.
+    pub owed: bool,
+}
+
+/// A source has settled `from..to`, and now makes `promise`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+pub struct Progress {
+    pub topic: i32,
+    pub partition: i32,
+    pub from: Offset,
+    pub to: Offset,
+    pub promise: Millis,
+    pub owing: Option<Owing>,
+}
+
+impl Progress {
+    /// The promise that waits for the source's debts.
+    pub fn settled_promise(&self) -> Millis {
+        self.owing.map_or(self.promise, |owing| owing.promise)
+    }
+
+    pub fn source(&self) -> Source {
+        Source { topic: self.topic as usize, partition: self.partition }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("format version {0}")]
+    Version(u8),
+    #[error("it is empty")]
+    Empty,
+    #[error("{0}")]
+    Malformed(String),
+    /// In an older version.
+    #[error(transparent)]
+    Avro(#[from] apache_avro::Error),
+}
+
+impl Parcel {
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = vec![VERSION];
+        self.put(&mut bytes);
+        bytes
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        match bytes.split_first() {
+            Some((&VERSION, rest)) => {
+                let mut cursor = Cursor { rest };
+                let parcel = Self::take(&mut cursor);
+                parcel.map_err(|flaw| {
+                    DecodeError::Malformed(flaw.rejection("Avro", bytes.len() - cursor.rest.len()).detail)
+                })
+            }
+            Some((&version @ 1..VERSION, avro)) => Ok(older::decode(version, avro)?),
+            Some((&version, _)) => Err(DecodeError::Version(version)),
+            None => Err(DecodeError::Empty),
+        }
+    }
+}

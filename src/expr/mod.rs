@@ -1,0 +1,3 @@
+//! Values to values.
+
+pub mod filter;

@@ -1,0 +1,225 @@
+//! The client of a schema registry that speaks Confluent's API.
+//!
+//! Only the registry's own word that it has no such schema condemns a record. All else is a reason to wait: a wrong
+//! password or a proxy's 404 must not turn a topic into dead letters.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use ureq::tls::{ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
+use ureq::{Agent, http};
+
+use crate::job::plan::Registry;
+use crate::model::failure::{Error, Result};
+use crate::record::Decoder;
+use crate::record::catalog::{Registered, SchemaId};
+use crate::record::survey::printable;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A producer can use an id a moment before the registry's other nodes have heard of it.
+const REPLICATION_TIME: Duration = Duration::from_millis(100);
+
+const ANSWER_BYTES_MAX: u64 = 16 << 20;
+const REFERENCES_MAX: usize = 500;
+
+const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
+const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Deserialize)]
+struct Schema {
+    schema: String,
+    #[serde(rename = "schemaType")]
+    kind: Option<String>,
+    references: Option<Vec<Reference>>,
+}
+
+#[derive(Deserialize)]
+struct Reference {
+    name: String,
+    subject: String,
+    version: i64,
+}
+
+#[derive(Default, Deserialize)]
+struct Complaint {
+    error_code: u32,
+    message: Option<String>,
+}
+
+/// The registry's answer, or the status and complaint with which it refused.
+type Answer<T> = std::result::Result<T, (u16, Complaint)>;
+
+/// A schema, or why the registry cannot give it.
+type Found<T> = std::result::Result<T, String>;
+
+pub struct Client {
+    agent: Agent,
+    url: String,
+    authorization: Option<String>,
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of aws-lc's time")]
+fn tls(registry: &Registry) -> std::result::Result<TlsConfig, ureq::Error> {
+    let certificates = |pem: &[u8]| {
+        let items: Vec<_> = ureq::tls::parse_pem(pem).collect::<std::result::Result<_, _>>()?;
+        let found: Vec<_> = items
+            .into_iter()
+            .filter_map(|it| if let PemItem::Certificate(it) = it { Some(it) } else { None })
+            .collect();
+        if found.is_empty() { Err(ureq::Error::Tls("a file has no certificate")) } else { Ok(found) }
+    };
+    let roots = registry.authorities.as_deref().map(certificates).transpose()?;
+    let identity = |(chain, key): &(Vec<u8>, Vec<u8>)| {
+        Ok::<_, ureq::Error>(ClientCert::new_with_certs(&certificates(chain)?, PrivateKey::from_pem(key)?))
+    };
+    Ok(TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots)))
+        .client_cert(registry.identity.as_ref().map(identity).transpose()?)
+        .build())
+}
+
+impl Client {
+    pub fn new(registry: &Registry) -> Result<Self> {
+        let tls = tls(registry).map_err(|error| Error::Fatal(format!("the schema registry's TLS files: {error}")))?;
+        let config = Agent::config_builder().tls_config(tls).timeout_global(Some(TIMEOUT)).http_status_as_error(false);
+        let basic = |(name, password): &(String, String)| {
+            format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{name}:{password}")))
+        };
+        let agent = config.max_redirects(0).user_agent("dslash").build().into();
+        Ok(Self { agent, url: registry.url.clone(), authorization: registry.login.as_ref().map(basic) })
+    }
+
+    fn trouble(&self, cause: impl std::fmt::Display) -> String {
+        format!("schema registry at {}: {}", self.url, printable(&cause.to_string()))
+    }
+
+    fn refusal(&self, path: &str, (status, complaint): (u16, Complaint)) -> String {
+        let advice = match status {
+            401 | 403 => "; check `username` and `password`",
+            300..=399 | 404 | 405 => "; check `url`",
+            _ => "",
+        };
+        let message = complaint.message.map(|text| format!(" ({})", &text[..text.floor_char_boundary(300)]));
+        self.trouble(format_args!("status {status} for /{path}{}{advice}", message.unwrap_or_default()))
+    }
+
+    fn call<T: DeserializeOwned>(&self, path: &str, post: Option<String>) -> Result<Answer<T>> {
+        let failed = |cause: &dyn std::fmt::Display| Error::Transient(self.trouble(cause));
+        let mut request = http::Request::builder().uri(format!("{}/{path}", self.url));
+        request = request.header("accept", format!("{MEDIA_TYPE}, application/json"));
+        request = self.authorization.iter().fold(request, |request, login| request.header("authorization", login));
+        let response = match post {
+            Some(body) => {
+                request.method("POST").header("content-type", MEDIA_TYPE).body(body).map(|it| self.agent.run(it))
+            }
+            None => request.body(()).map(|request| self.agent.run(request)),
+        };
+        let mut response = response.map_err(|error| failed(&error))?.map_err(|error| failed(&error))?;
+        let body = response.body_mut().with_config().limit(ANSWER_BYTES_MAX).read_to_vec().map_err(|it| failed(&it))?;
+        if !response.status().is_success() {
+            return Ok(Err((response.status().as_u16(), serde_json::from_slice(&body).unwrap_or_default())));
+        }
+        let foreign = |error| failed(&format_args!("the answer to /{path} is not a registry's: {error}"));
+        serde_json::from_slice(&body).map(Ok).map_err(foreign)
+    }
+
+    /// Checks that a registry is at the address, and takes the login.
+    pub fn probe(&self) -> Result<()> {
+        match self.call::<Vec<serde::de::IgnoredAny>>("subjects", None)? {
+            // Only a registry has these codes, and a login that may not list subjects may still read schemas.
+            Ok(_) | Err((_, Complaint { error_code: 40300..40500, .. })) => Ok(()),
+            Err(refusal) => Err(Error::Transient(self.refusal("subjects", refusal))),
+        }
+    }
+
+    fn get(&self, path: &str) -> Result<Option<Schema>> {
+        match self.call(path, None)? {
+            Ok(schema) => Ok(Some(schema)),
+            Err((404, Complaint { error_code: 40400..40500, .. })) => Ok(None),
+            Err((404, _)) if self.probe().is_ok() => Ok(None),
+            Err(refusal) => Err(Error::Transient(self.refusal(path, refusal))),
+        }
+    }
+
+    fn fetch(&self, id: SchemaId) -> Result<Found<Registered>> {
+        let Some(Schema { schema: text, kind, references }) = self.get(&format!("schemas/ids/{id}"))? else {
+            return Ok(Err(format!("the registry has no schema with the id {id}")));
+        };
+        let mut found = Registered { kind: kind.unwrap_or("AVRO".into()), text, references: Vec::new() };
+        let followed = self.follow(references, &mut Vec::new(), &mut found.references)?;
+        Ok(followed.map(|()| found).map_err(|cause| format!("schema {id} {cause}")))
+    }
+
+    /// Adds each reference to `texts`, after those that it has itself.
+    fn follow(
+        &self,
+        references: Option<Vec<Reference>>,
+        met: &mut Vec<String>,
+        texts: &mut Vec<(String, String)>,
+    ) -> Result<Found<()>> {
+        for Reference { name, subject, version } in references.into_iter().flatten() {
+            if met.contains(&name) {
+                continue;
+            } else if met.len() == REFERENCES_MAX {
+                return Ok(Err(format!("refers to more than {REFERENCES_MAX} others")));
+            }
+            met.push(name.clone());
+            // A version that was deleted softly has still written records.
+            let path = format!("subjects/{}/versions/{version}", utf8_percent_encode(&subject, IN_PATH));
+            let found =
+                self.get(&path)?.map_or_else(|| self.get(&format!("{path}?deleted=true")), |it| Ok(Some(it)))?;
+            let Some(schema) = found else {
+                return Ok(Err(format!("refers to version {version} of `{subject}`, which the registry lacks")));
+            };
+            if let Err(cause) = self.follow(schema.references, met, texts)? {
+                return Ok(Err(cause));
+            }
+            texts.push((name, schema.schema));
+        }
+        Ok(Ok(()))
+    }
+
+    /// Adds the registry's answers for `ids` to the decoder's catalog.
+    pub fn look_up(&self, decoder: &Decoder, ids: &[SchemaId]) -> Result<()> {
+        let mut answers: Vec<_> = ids.iter().map(|&id| Ok((id, self.fetch(id)?))).collect::<Result<_>>()?;
+        if answers.iter().any(|(_, answer)| answer.is_err()) {
+            std::thread::sleep(REPLICATION_TIME);
+        }
+        for (id, answer) in answers.iter_mut().filter(|(_, answer)| answer.is_err()) {
+            *answer = self.fetch(*id)?;
+        }
+        decoder.catalog.learn(decoder.syntax.format(), answers, jiff::Timestamp::now().as_millisecond());
+        Ok(())
+    }
+
+    /// Registers the Avro schema of a topic's values, unless the registry has it, and returns its id.
+    pub fn register(&self, topic: &str, schema: &str) -> Result<SchemaId> {
+        #[derive(Deserialize)]
+        struct Registration {
+            id: SchemaId,
+        }
+        let (subject, body) = (format!("subjects/{topic}-value"), serde_json::json!({ "schema": schema }).to_string());
+        let path = format!("{subject}/versions");
+        let refusal = match self.call(&path, Some(body.clone()))? {
+            Ok(Registration { id }) => return Ok(id),
+            Err(refusal) => refusal,
+        };
+        // Where only a pipeline may register, a job may still ask for the id.
+        if let Ok(Ok(Registration { id })) = self.call(&subject, Some(body)) {
+            return Ok(id);
+        }
+        Err(match refusal.0 {
+            409 | 422 => Error::Fatal(format!(
+                "{}. The subject `{topic}-value` does not take dslash's schema: write to another topic",
+                self.refusal(&path, refusal)
+            )),
+            _ => Error::Transient(self.refusal(&path, refusal)),
+        })
+    }
+}

@@ -1,0 +1,190 @@
+//! A model of Kafka: logs, groups with generations, atomic transactions, and a client that fetches.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::engine::driver::{Committed, Recovery, Steer, Transaction};
+use crate::engine::output::{Destination, Message};
+use crate::engine::repartition::{Placed, Routed};
+use crate::model::block::{Line, Offset, Records, Source};
+use crate::model::time::{Millis, Seconds};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Map,
+    Merge,
+}
+
+#[derive(Debug, Default)]
+pub struct Log {
+    pub offsets: Range<Offset>,
+    /// Deleted records stay here, for the checker.
+    pub records: Vec<Line>,
+}
+
+impl Log {
+    pub fn append(&mut self, timestamp: Millis, value: Vec<u8>) {
+        self.records.push(Line { offset: self.offsets.end, timestamp, value, dropped: 0 });
+        self.offsets.end += 1;
+    }
+
+    /// The timestamp of the last record before `offset`.
+    pub fn time_before(&self, offset: Offset) -> Option<Millis> {
+        self.records[..self.records.partition_point(|record| record.offset < offset)].last().map(|last| last.timestamp)
+    }
+}
+
+/// Topics of one size, and the offsets of the one group that reads them.
+#[derive(Debug)]
+pub struct Topics {
+    /// The partitions of each.
+    size: usize,
+    pub logs: Vec<Log>,
+    pub committed: BTreeMap<Source, Committed>,
+}
+
+impl Topics {
+    fn new(topics: usize, partitions: usize) -> Self {
+        Self {
+            size: partitions / topics,
+            logs: (0..partitions).map(|_| Log::default()).collect(),
+            committed: BTreeMap::new(),
+        }
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = (Source, &Log)> {
+        (0..).map(|index| Source { topic: index / self.size, partition: (index % self.size) as i32 }).zip(&self.logs)
+    }
+
+    pub fn log(&self, source: Source) -> &Log {
+        &self.logs[source.topic * self.size + source.partition as usize]
+    }
+
+    pub fn recovery(&self) -> Recovery {
+        let logs = self.sources().map(|(source, log)| (source, log.offsets.clone())).collect();
+        Recovery {
+            partitions: vec![self.size as i32; self.logs.len() / self.size],
+            committed: self.committed.clone(),
+            logs,
+            ..Recovery::default()
+        }
+    }
+}
+
+/// A record that a job has repartitioned.
+#[derive(Debug)]
+pub struct Copied {
+    pub partition: usize,
+    /// Its home header.
+    pub home: Option<usize>,
+    pub value: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub struct Cluster {
+    pub input: Topics,
+    pub partials: Topics,
+    pub debts: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub output: Vec<(Millis, Message)>,
+    pub copies: Vec<Copied>,
+    /// Both groups have the same members, and rebalance together.
+    pub generation: u64,
+    members: Vec<u64>,
+}
+
+impl Cluster {
+    pub fn new(topics: usize, partitions: usize, shards: usize) -> Self {
+        let (input, partials) = (Topics::new(topics, partitions), Topics::new(1, shards));
+        Self {
+            input,
+            partials,
+            debts: BTreeMap::new(),
+            output: Vec::new(),
+            copies: Vec::new(),
+            generation: 0,
+            members: Vec::new(),
+        }
+    }
+
+    pub fn join(&mut self, member: u64) {
+        if !self.members.contains(&member) {
+            self.members.push(member);
+            self.generation += 1;
+        }
+    }
+
+    pub fn leave(&mut self, member: u64) {
+        self.members.retain(|&other| other != member);
+        self.generation += 1;
+    }
+
+    pub fn assignment(&self, topics: &Topics, member: u64) -> Vec<Source> {
+        let owners = topics.sources().zip(self.members.iter().cycle());
+        owners.filter(|&(_, &owner)| owner == member).map(|((source, _), _)| source).collect()
+    }
+
+    /// Lands a transaction whole, unless the group has moved on from `generation`.
+    pub fn commit(&mut self, wall: Millis, stage: Stage, generation: u64, transaction: Transaction) -> bool {
+        if generation != self.generation {
+            return false;
+        }
+        for Placed { copy, partition, home } in transaction.copies.iter().flat_map(Routed::by_partition) {
+            self.copies.push(Copied { partition, home, value: copy.value.unwrap_or_default().to_vec() });
+        }
+        for message in transaction.messages {
+            match message.to {
+                Destination::Partials(shard) => self.partials.logs[shard as usize].append(wall, message.value),
+                Destination::Debts if message.value.is_empty() => drop(self.debts.remove(&message.key)),
+                Destination::Debts => drop(self.debts.insert(message.key, message.value)),
+                _ => self.output.push((wall, message)),
+            }
+        }
+        for (source, committed) in transaction.offsets {
+            if stage == Stage::Merge {
+                // Trimming at once is the harshest test of the low-water offset.
+                self.partials.logs[source.partition as usize].offsets.start = committed.offset;
+            }
+            if stage == Stage::Map { &mut self.input } else { &mut self.partials }.committed.insert(source, committed);
+        }
+        true
+    }
+}
+
+pub enum Fetch {
+    Records(Records<Line>),
+    CaughtUp(Offset),
+    Truncated,
+}
+
+/// The partitions that are being fetched: each one's position, and when its last seek is answered.
+#[derive(Debug, Default)]
+pub struct Client(BTreeMap<Source, (Offset, Seconds)>);
+
+impl Client {
+    pub fn steer(&mut self, steer: Steer, answered_at: Seconds) {
+        match steer {
+            Steer::Fetch(source, offset) => self.0.insert(source, (offset, answered_at)),
+            Steer::Pause(source) | Steer::Release(source) => self.0.remove(&source),
+        };
+    }
+
+    pub fn position(&self, source: Source) -> Option<Offset> {
+        self.0.get(&source).map(|&(position, _)| position)
+    }
+
+    /// Up to `limit` records of each partition.
+    pub fn fetch(&mut self, now: Seconds, topics: &Topics, limit: usize) -> Vec<(Source, Fetch)> {
+        let ready = self.0.iter_mut().filter(|(_, (_, answered_at))| *answered_at <= now);
+        let fetch = |(&source, (position, _)): (&Source, &mut (Offset, Seconds))| {
+            let log = topics.log(source);
+            if *position < log.offsets.start {
+                return (source, Fetch::Truncated);
+            }
+            let first = log.records.partition_point(|record| record.offset < *position);
+            let records: Records<Line> = log.records[first..].iter().take(limit).cloned().collect();
+            *position = records.offsets().map_or(log.offsets.end, |offsets| offsets.end);
+            (source, if records.offsets().is_some() { Fetch::Records(records) } else { Fetch::CaughtUp(*position) })
+        };
+        ready.map(fetch).collect()
+    }
+}

@@ -1,0 +1,290 @@
+//! One simulated process. It does for the stages what `runtime` does, with delays in place of threads.
+
+use std::sync::Arc;
+
+use rand::RngExt;
+
+use super::World;
+use super::cluster::{Client, Fetch, Stage};
+use crate::control::placement::Placement;
+use crate::engine::driver::{Outcome, Recovery, Transaction};
+use crate::engine::map::{self, MapStage, MapTask, Mapped, Mapper, Reduced};
+use crate::engine::merge::{self, MergeStage};
+use crate::job::plan::Job;
+use crate::model::block::{Lane, Line, Source};
+use crate::model::fault::Fault;
+use crate::model::time::Seconds;
+use crate::record::Format;
+use crate::record::catalog::{Registered, SchemaId};
+
+struct Worker {
+    mapper: Mapper,
+    free_at: Seconds,
+    /// The result that it hands over at `free_at`, and how long that took.
+    result: Option<(Mapped<Line>, Seconds)>,
+}
+
+struct Sent {
+    transaction: Transaction,
+    generation: u64,
+    arrives_at: Seconds,
+}
+
+/// One stage's dealings with the cluster.
+#[derive(Default)]
+struct Link {
+    owned: Vec<Source>,
+    client: Client,
+    sent: Option<Sent>,
+}
+
+pub struct Instance {
+    id: u64,
+    job: Arc<Job>,
+    map: MapStage<Line>,
+    merge: MergeStage,
+    input: Link,
+    backfill: Client,
+    partials: Link,
+    placement: Placement<MapTask<Line>>,
+    workers: Vec<Worker>,
+    reduced: Vec<Reduced>,
+    /// The schemas that the registry has yet to answer for.
+    asked: Option<Vec<SchemaId>>,
+    generation: u64,
+    sampled_at: Seconds,
+    previewed_at: Seconds,
+    frozen_until: Seconds,
+}
+
+impl World {
+    fn vary(&mut self, mean: Seconds) -> Seconds {
+        mean * self.random.random_range(0.5..1.5)
+    }
+
+    fn answers(&self) -> bool {
+        self.now.steady >= self.cut_off_until
+    }
+}
+
+impl Link {
+    /// Takes on a new assignment, and returns what is revoked.
+    fn reassign(&mut self, owned: Vec<Source>, lost: bool) -> Vec<Source> {
+        let before = std::mem::replace(&mut self.owned, owned);
+        before.into_iter().filter(|source| lost || !self.owned.contains(source)).collect()
+    }
+
+    fn send(&mut self, world: &mut World, job: &Job, stage: Stage, generation: u64, mut transaction: Transaction) {
+        if let Some(saboteur) = &mut world.saboteur {
+            saboteur.spoil(job, stage, &mut transaction, &self.client, &world.cluster.input);
+        }
+        let arrives_at = world.now.steady + world.vary(world.physics.commit);
+        self.sent = Some(Sent { transaction, generation, arrives_at });
+    }
+
+    fn outcome(&mut self, world: &mut World, stage: Stage) -> Option<Outcome> {
+        let sent = self.sent.take_if(|sent| sent.arrives_at <= world.now.steady && world.answers())?;
+        let fails = world.random.random_bool(world.physics.commit_failures);
+        let tried = !fails || world.random.random_bool(0.5);
+        let landed = tried && world.cluster.commit(world.now.wall, stage, sent.generation, sent.transaction);
+        Some(match (landed, fails) {
+            (true, false) => Outcome::Committed,
+            (true, true) => Outcome::Unknown,
+            (false, true) if world.random.random_bool(0.5) => Outcome::Unknown,
+            (false, _) => Outcome::Aborted,
+        })
+    }
+}
+
+impl Instance {
+    pub fn new(job: &Arc<Job>, id: u64) -> Self {
+        let runtime = &job.plan.runtime;
+        let worker = |_| Worker { mapper: Mapper::new(Arc::clone(job)), free_at: 0.0, result: None };
+        Self {
+            id,
+            job: Arc::clone(job),
+            map: MapStage::new(Arc::clone(job), None, id),
+            merge: MergeStage::new(Arc::clone(job)),
+            previewed_at: 0.0,
+            input: Link::default(),
+            backfill: Client::default(),
+            partials: Link::default(),
+            placement: Placement::new(runtime.workers, runtime.placement, runtime.locality_wait.as_secs_f64()),
+            workers: (0..runtime.workers).map(worker).collect(),
+            reduced: Vec::new(),
+            asked: None,
+            generation: 0,
+            sampled_at: 0.0,
+            frozen_until: 0.0,
+        }
+    }
+
+    pub(super) fn crash(self, world: &mut World) {
+        for (stage, sent) in [(Stage::Map, self.input.sent), (Stage::Merge, self.partials.sent)] {
+            if let Some(sent) = sent.filter(|_| world.random.random_bool(0.5)) {
+                world.cluster.commit(world.now.wall, stage, sent.generation, sent.transaction);
+            }
+        }
+        world.cluster.leave(self.id);
+    }
+
+    pub(super) fn stall(&mut self, until: Seconds) {
+        self.frozen_until = until;
+    }
+
+    pub(super) fn expel(&self, world: &mut World) {
+        world.cluster.leave(self.id);
+    }
+
+    pub(super) fn step(&mut self, world: &mut World) -> Result<(), Fault> {
+        if world.now.steady < self.frozen_until {
+            return Ok(());
+        }
+        // News of a rebalance takes a while, and the instance goes on under its old generation until then.
+        if self.generation != world.cluster.generation && world.answers() && world.random.random_bool(0.02) {
+            self.follow_group(world);
+        }
+        self.step_map(world)?;
+        if self.job.plan.repartition().is_some() { Ok(()) } else { self.step_merge(world) }
+    }
+
+    fn follow_group(&mut self, world: &mut World) {
+        let cluster = &mut world.cluster;
+        cluster.join(self.id);
+        // Whoever has missed a generation may have had a successor in it.
+        let lost = cluster.generation > self.generation + 1;
+        self.generation = cluster.generation;
+        self.map.handle_revoked(&self.input.reassign(cluster.assignment(&cluster.input, self.id), lost));
+        self.map.handle_assigned(&self.input.owned);
+        self.merge.handle_revoked(&self.partials.reassign(cluster.assignment(&cluster.partials, self.id), lost));
+        self.merge.handle_assigned(&self.partials.owned);
+    }
+
+    fn step_map(&mut self, world: &mut World) -> Result<(), Fault> {
+        let now = world.now;
+        if let Some(outcome) = self.input.outcome(world, Stage::Map) {
+            self.map.handle_outcome(now, outcome);
+        }
+        if self.map.needs_recovery() && world.answers() {
+            let recovery = world.cluster.input.recovery();
+            let debts = if self.map.debtors(&recovery)?.is_empty() { [].into() } else { world.cluster.debts.clone() };
+            self.map.handle_recovered(now, &Recovery { debts, ..recovery })?;
+        }
+        if world.answers() && now.steady - self.sampled_at >= self.map.sample_interval(now) {
+            self.sampled_at = now.steady;
+            for (source, log) in world.cluster.input.sources() {
+                self.map.handle_end(now.steady, source, log.offsets.end, false);
+            }
+            if self.map.needs_peers() {
+                self.map.handle_peers(now.steady, &world.cluster.input.committed)?;
+            }
+        }
+        self.reduced.drain(..).for_each(|reduced| self.map.handle_reduced(reduced));
+        self.step_workers(world);
+        self.act(world);
+        for lane in [Lane::Live, Lane::Backfill] {
+            if !self.map.is_hungry(lane) || !world.answers() {
+                continue;
+            }
+            let limit = world.random.random_range(1..400);
+            for (source, fetch) in self.client(lane).fetch(now.steady, &world.cluster.input, limit) {
+                match fetch {
+                    Fetch::Records(records) => self.map.handle_records(now, lane, source, records),
+                    Fetch::CaughtUp(end) => self.map.handle_caught_up(lane, source, end),
+                    Fetch::Truncated => self.map.handle_position_lost(),
+                }
+            }
+            self.act(world);
+        }
+        Ok(())
+    }
+
+    fn client(&mut self, lane: Lane) -> &mut Client {
+        if lane == Lane::Live { &mut self.input.client } else { &mut self.backfill }
+    }
+
+    fn step_workers(&mut self, world: &mut World) {
+        let now = world.now.steady;
+        for (index, worker) in self.workers.iter_mut().enumerate() {
+            while worker.free_at <= now {
+                if let Some((mapped, took)) = worker.result.take() {
+                    self.map.handle_mapped(mapped, took);
+                }
+                let Some((task, _)) = self.placement.take(now, index) else { break };
+                let took = world.vary(world.physics.record) * task.records.as_slice().len() as f64;
+                // A task may begin within the last step, or rounding to steps would waste capacity.
+                worker.free_at = worker.free_at.max(now - 1e-3) + took;
+                worker.result = Some((worker.mapper.map(task), took));
+            }
+        }
+    }
+
+    fn act(&mut self, world: &mut World) {
+        let now = world.now;
+        if let Some(text) = &world.registry
+            && let Some(ids) = self.asked.take()
+        {
+            let schema = || Ok(Registered { kind: "AVRO".into(), text: text.clone(), references: Vec::new() });
+            let answers = ids.into_iter().map(|id| (id, schema())).collect();
+            self.job.plan.input.decoder.catalog.learn(Format::Avro, answers, now.wall);
+            self.map.handle_looked_up(now);
+        }
+        self.map.handle_tick(now);
+        while let Some(action) = self.map.poll_action() {
+            match action {
+                map::Action::Steer(lane, steer) => {
+                    self.client(lane).steer(steer, now.steady + world.vary(world.physics.seek))
+                }
+                map::Action::Map(task) => _ = self.placement.place(now.steady, task),
+                map::Action::Reduce(task) => self.reduced.push(task.run()),
+                map::Action::Commit(batch) => {
+                    let transaction = batch.into_transaction(&self.job, now.wall);
+                    self.input.send(world, &self.job, Stage::Map, self.generation, transaction)
+                }
+                map::Action::Rejoin => world.cluster.leave(self.id),
+                map::Action::LookUp(ids) => self.asked = Some(ids),
+                map::Action::Report(event) => world.reports.note(&event),
+            }
+        }
+    }
+
+    fn step_merge(&mut self, world: &mut World) -> Result<(), Fault> {
+        let now = world.now;
+        if !world.answers() {
+            return Ok(());
+        }
+        if let Some(outcome) = self.partials.outcome(world, Stage::Merge) {
+            self.merge.handle_outcome(now, outcome);
+        }
+        if self.merge.needs_recovery() {
+            self.merge.handle_recovered(&world.cluster.partials.recovery())?;
+        }
+        self.merge.handle_tick(now);
+        while let Some(action) = self.merge.poll_action() {
+            match action {
+                merge::Action::Steer(steer) => self.partials.client.steer(steer, now.steady),
+                merge::Action::Commit(transaction) => {
+                    self.partials.send(world, &self.job, Stage::Merge, self.generation, transaction)
+                }
+                merge::Action::Report(event) => world.reports.note(&event),
+            }
+        }
+        // Someone may open the dashboard in any state that a fault has left.
+        if now.steady - self.previewed_at >= 0.5 {
+            self.previewed_at = now.steady;
+            world.reports.note(&self.merge.preview());
+        }
+        let limit = world.random.random_range(1..4);
+        for (source, fetch) in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {
+            match fetch {
+                Fetch::Records(parcels) => {
+                    let mut parcels = parcels.as_slice().iter();
+                    parcels.try_for_each(|parcel| self.merge.handle_parcel(source, parcel.offset, &parcel.value))?;
+                }
+                Fetch::CaughtUp(_) => {}
+                Fetch::Truncated => self.merge.handle_position_lost(),
+            }
+        }
+        Ok(())
+    }
+}

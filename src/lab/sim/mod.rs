@@ -1,0 +1,212 @@
+//! The real stages under virtual time, on a model of Kafka. A seed decides every delay and every fault.
+
+mod cluster;
+mod flaw;
+mod instance;
+
+use std::sync::Arc;
+
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use crate::engine::event::Event;
+use crate::engine::output::Message;
+use crate::job::plan::{Job, Plan};
+use crate::model::block::Line;
+use crate::model::fault::Fault;
+use crate::model::time::{Millis, Now, Seconds};
+use cluster::Cluster;
+pub use cluster::Copied;
+pub use flaw::Flaw;
+use flaw::Saboteur;
+use instance::Instance;
+
+/// Where the wall clock starts: 2024-03-01.
+const EPOCH: Millis = 1_709_251_200_000;
+
+/// How the simulated world behaves. Times are means; each one varies by half either way.
+#[derive(Clone, Copy, Debug)]
+pub struct Physics {
+    /// One worker's time for one record.
+    pub record: Seconds,
+    pub seek: Seconds,
+    pub commit: Seconds,
+    /// The chance that a transaction is aborted, or ends without telling how.
+    pub commit_failures: f64,
+}
+
+impl Default for Physics {
+    fn default() -> Self {
+        Self { record: 1e-3, seek: 0.005, commit: 0.015, commit_failures: 0.0 }
+    }
+}
+
+/// What the instances have reported that their output does not show.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reports {
+    pub shadow_shed: u64,
+    pub protected_lag_max: Seconds,
+    /// Records that came for a window after its final rows.
+    pub missed: u64,
+    pub previews: usize,
+}
+
+impl Reports {
+    fn note(&mut self, event: &Event) {
+        match *event {
+            Event::ShadowShed { offsets } => self.shadow_shed += offsets,
+            Event::ProtectedLag { seconds } => self.protected_lag_max = self.protected_lag_max.max(seconds),
+            Event::MissedWindow { records, .. } => self.missed += records,
+            Event::Previewed(ref excerpts) => self.previews += excerpts.len(),
+            _ => {}
+        }
+    }
+}
+
+/// What an instance can reach.
+struct World {
+    now: Now,
+    physics: Physics,
+    cluster: Cluster,
+    /// The Avro schema that the registry gives for every id. `None` while it is down.
+    registry: Option<String>,
+    random: Xoshiro256PlusPlus,
+    reports: Reports,
+    /// No instance reaches the cluster before this.
+    cut_off_until: Seconds,
+    saboteur: Option<Saboteur>,
+}
+
+pub struct Sim {
+    job: Arc<Job>,
+    world: World,
+    instances: Vec<Instance>,
+    started: u64,
+}
+
+impl Sim {
+    /// A cluster with no instance yet. The input topics share the partitions evenly, and number them through.
+    pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
+        let shards = plan.runtime.merge_partitions.unwrap_or(2);
+        let cluster = Cluster::new(plan.input.topics.len(), partitions, shards as usize);
+        let job = Arc::new(Job::offline(plan, shards));
+        let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
+        let (registry, reports, cut_off_until, saboteur) = Default::default();
+        let world = World { now, physics, cluster, registry, random, reports, cut_off_until, saboteur };
+        Self { job, world, instances: Vec::new(), started: 0 }
+    }
+
+    pub fn now(&self) -> Now {
+        self.world.now
+    }
+
+    pub fn physics(&mut self) -> &mut Physics {
+        &mut self.world.physics
+    }
+
+    /// Brings the registry up with this Avro schema under every id, or takes it down.
+    pub fn set_registry(&mut self, schema: Option<&str>) {
+        self.world.registry = schema.map(String::from);
+    }
+
+    /// Lets one millisecond pass.
+    pub fn step(&mut self) -> Result<(), Fault> {
+        let wall = self.world.now.wall + 1;
+        self.world.now = Now { steady: (wall - EPOCH) as Seconds / 1e3, wall };
+        self.instances.iter_mut().try_for_each(|instance| instance.step(&mut self.world))
+    }
+
+    pub fn produce(&mut self, partition: usize, value: Vec<u8>) {
+        self.world.cluster.input.logs[partition].append(self.world.now.wall, value);
+    }
+
+    /// Takes up offsets with no record, as transaction markers and compaction do.
+    pub fn skip(&mut self, partition: usize, offsets: i64) {
+        self.world.cluster.input.logs[partition].offsets.end += offsets;
+    }
+
+    /// Retention deletes all that a partition holds.
+    pub fn expire(&mut self, partition: usize) {
+        let offsets = &mut self.world.cluster.input.logs[partition].offsets;
+        offsets.start = offsets.end;
+    }
+
+    pub fn partitions(&self) -> usize {
+        self.world.cluster.input.logs.len()
+    }
+
+    /// Whether all input is read or shed, and no debt is left.
+    pub fn is_settled(&self) -> bool {
+        let Cluster { input, debts, .. } = &self.world.cluster;
+        let offset = |source| input.committed.get(&source).map_or(0, |committed| committed.offset);
+        debts.is_empty() && input.sources().all(|(source, log)| offset(source) >= log.offsets.end)
+    }
+
+    pub fn instances(&self) -> usize {
+        self.instances.len()
+    }
+
+    pub fn start_instance(&mut self) {
+        self.started += 1;
+        self.instances.push(Instance::new(&self.job, self.started));
+        self.world.cluster.join(self.started);
+    }
+
+    /// Ends an instance at once. A transaction that it has sent may or may not land.
+    pub fn crash(&mut self, index: usize) {
+        self.instances.remove(index).crash(&mut self.world);
+    }
+
+    /// Stops an instance past its session timeout. It wakes believing that it still owns its partitions.
+    pub fn freeze(&mut self, index: usize, time: Seconds) {
+        self.stall(index, time);
+        self.instances[index].expel(&mut self.world);
+    }
+
+    /// Stops an instance for less than its session timeout.
+    pub fn stall(&mut self, index: usize, time: Seconds) {
+        self.instances[index].stall(self.world.now.steady + time);
+    }
+
+    /// The instances run on for this long, but get no answer from the cluster.
+    pub fn cut_off(&mut self, time: Seconds) {
+        self.world.cut_off_until = self.world.now.steady + time;
+    }
+
+    /// From now on, the instances behave as if they broke this rule.
+    pub fn break_rule(&mut self, flaw: Flaw) {
+        self.world.saboteur = Some(Saboteur::new(flaw));
+    }
+
+    /// The bytes of parcels that new owners of the merge partitions would have to read.
+    pub fn replay_bytes(&self) -> usize {
+        let kept = |log: &cluster::Log| {
+            log.records[log.offsets.start as usize..].iter().map(|it| it.value.len()).sum::<usize>()
+        };
+        self.world.cluster.partials.logs.iter().map(kept).sum()
+    }
+
+    /// Every record ever produced to a partition.
+    pub fn input(&self, partition: usize) -> &[Line] {
+        &self.world.cluster.input.logs[partition].records
+    }
+
+    pub fn reports(&self) -> Reports {
+        self.world.reports
+    }
+
+    /// The committed output of a job that repartitions.
+    pub fn copies(&self) -> &[Copied] {
+        &self.world.cluster.copies
+    }
+
+    /// How many debts are stored.
+    pub fn debts(&self) -> usize {
+        self.world.cluster.debts.len()
+    }
+
+    /// The committed rows, ledger rows and dead letters, each with the time at which it could first be read.
+    pub fn output(&self) -> &[(Millis, Message)] {
+        &self.world.cluster.output
+    }
+}

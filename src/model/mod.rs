@@ -1,0 +1,8 @@
+//! The words that every room uses: times, windows, blocks of records, what became of them, and what can go wrong.
+
+pub mod block;
+pub mod failure;
+pub mod fault;
+pub mod ledger;
+pub mod time;
+pub mod window;

@@ -1,0 +1,127 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::engine::event::Standing;
+use crate::engine::output::{Excerpt, ExcerptRow, Verdict};
+use crate::job::config::{self, Isolated, Purpose};
+use crate::model::block::Source;
+use crate::model::ledger::{Entry, Fate, Tally};
+use crate::record::Number;
+use crate::state::Figure;
+
+const SOURCE: Source = Source { topic: 0, partition: 3 };
+
+fn at(steady: Seconds) -> Now {
+    Now { steady, wall: (steady * 1e3) as i64 }
+}
+
+fn board(more: &str) -> Board {
+    let text = format!("input.topics = ['in']\nwindow.size = '1s'\naggregate.group_by = ['k']\n{more}");
+    Board::new(&config::parse(&text, Purpose::Local, &Isolated).unwrap(), at(0.0))
+}
+
+fn status(board: &mut Board, now: Seconds) -> Value {
+    serde_json::to_value(board.snapshot(at(now))).unwrap()
+}
+
+/// Of the window that ends at this second. It is final if nothing is unread.
+fn excerpt(second: i64, shard: i32, unread: u64, rows: &[(&str, u64)]) -> Excerpt {
+    let row = |&(key, count): &(&str, u64)| {
+        let interval = (unread > 0).then_some([count - 1, count + unread]);
+        let figures = vec![Figure { value: Some(Number::Integer(count.into())), interval }];
+        ExcerptRow { key: json!(key).to_string().into(), seen: count, figures, rank: None }
+    };
+    let span = (second - 1) * 1_000..second * 1_000;
+    let verdict = Verdict { span, shard, unread, is_final: unread == 0, revision: 1 };
+    Excerpt { verdict, continues: false, of: rows.len(), rows: rows.iter().map(row).collect() }
+}
+
+fn write(board: &mut Board, excerpt: Excerpt) {
+    board.report(at(0.0), Event::RowsWritten { rows: excerpt.of as u64, excerpts: vec![excerpt] });
+}
+
+fn estimated_seconds(board: &mut Board) -> Vec<i64> {
+    let second =
+        |window: &Value| window["window_end"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second();
+    status(board, 0.0)["estimates"].as_array().unwrap().iter().map(second).collect()
+}
+
+#[test]
+fn rates_are_over_the_time_that_passed_and_fall_when_the_stage_goes_quiet() {
+    let mut board = board("");
+    let tally = Tally { counted: 98, rejected: 2, ..Tally::default() };
+    let read = Entry { tally, oldest: Some(700), ..Entry::bare(SOURCE, 0..100, Fate::Read) };
+    let entries = vec![read, Entry::bare(SOURCE, 100..500, Fate::Shed)];
+    board.report(at(1.0), Event::Settled { entries, wall: 1_000 });
+    board.report(at(1.25), Event::Sources(vec![Standing { source: SOURCE, offered: 600, waiting: 100, owed: 400 }]));
+    let now = status(&mut board, 1.5);
+    let rates = json!({"topic": "in", "partition": 3, "offered": 480, "read": 80, "shed": 320, "backfilled": 0,
+        "lag": 100, "debt": 400});
+    assert_eq!(now["partitions"], json!([rates]));
+    assert_eq!([&now["current"]["shed"], &now["current"]["latency_ms"], &now["totals"]["dead_letters"]], [320, 300, 2]);
+
+    let later = status(&mut board, 4.0);
+    assert_eq!([&later["current"]["read"], &later["current"]["debt"]], [0, 400]);
+    (5..1_000).for_each(|second| board.report(at(second.into()), Event::Sources(Vec::new())));
+    assert_eq!(status(&mut board, 1_000.0)["history"].as_array().unwrap().len(), 300);
+}
+
+#[test]
+fn an_estimate_stays_beside_the_exact_row_that_follows_it() {
+    let mut board = board("");
+    write(&mut board, excerpt(1, 0, 50, &[("a", 90)]));
+    write(&mut board, excerpt(2, 0, 0, &[("b", 7)]));
+    let first = json!({"values": {"count": 90}, "intervals": {"count": [89, 140]}});
+    board.report(at(0.0), Event::Previewed(vec![excerpt(1, 0, 5, &[("a", 99)])]));
+    let row = &status(&mut board, 0.0)["estimates"][0]["rows"][0];
+    assert_eq!((&row["intervals"]["count"], &row["first"]), (&json!([98, 104]), &first));
+
+    write(&mut board, excerpt(1, 0, 0, &[("a", 100)]));
+    let now = status(&mut board, 0.0);
+    let row = json!({"key": {"k": "a"}, "seen": 100, "values": {"count": 100}, "intervals": {}, "first": first});
+    assert_eq!((&now["estimates"][0]["rows"], &now["estimates"][0]["final"]), (&json!([row]), &json!(true)));
+    assert_eq!(now["latest"]["rows"][0]["key"]["k"], "b");
+}
+
+#[test]
+fn the_greatest_rows_of_all_pages_and_shards_are_shown_and_long_keys_are_cut() {
+    let mut board = board("");
+    let keys: Vec<String> = (0..30).map(|index| format!("{index:02}{}", "é".repeat(500))).collect();
+    let rows: Vec<_> = keys.iter().map(String::as_str).zip(1..).collect();
+    write(&mut board, excerpt(1, 0, 0, &rows[20..]));
+    write(&mut board, Excerpt { continues: true, ..excerpt(1, 0, 0, &rows[..10]) });
+    write(&mut board, excerpt(1, 1, 0, &rows[10..20]));
+    let latest = &status(&mut board, 0.0)["latest"];
+    let seen: Vec<_> = latest["rows"].as_array().unwrap().iter().map(|row| row["seen"].clone()).collect();
+    assert_eq!((json!(seen), &latest["groups"]), (json!(Vec::from_iter(19..=30)), &json!(30)));
+    assert_eq!(latest["rows"][0]["key"]["k"], format!("18{}…", "é".repeat(98)));
+}
+
+#[test]
+fn a_long_overload_shows_its_oldest_and_newest_windows_until_their_shard_goes() {
+    let mut board = board("");
+    (1..=50).for_each(|second| write(&mut board, excerpt(second, 0, 9, &[("a", 5)])));
+    assert_eq!(estimated_seconds(&mut board), [1, 2, 3, 4, 5, 48, 49, 50]);
+    (1..=2).for_each(|second| write(&mut board, excerpt(second, 0, 0, &[("a", 5)])));
+    write(&mut board, excerpt(51, 0, 9, &[("a", 5)]));
+    assert_eq!(estimated_seconds(&mut board), [2, 3, 4, 5, 48, 49, 50, 51]);
+    board.report(at(0.0), Event::ShardReleased { shard: 0 });
+    assert_eq!(estimated_seconds(&mut board), [2]);
+}
+
+#[test]
+fn previews_are_made_only_while_someone_looks() {
+    let mut board = board("");
+    assert!(!board.wants_preview(at(1.0)));
+    board.snapshot(at(1.0));
+    assert_eq!([1.0, 1.2, 1.5, 7.0].map(|now| board.wants_preview(at(now))), [true, false, true, false]);
+}
+
+#[test]
+fn no_key_is_kept_when_rows_are_not_to_be_shown() {
+    let mut board = board("runtime.show_rows = false");
+    write(&mut board, excerpt(1, 0, 9, &[("secret", 5)]));
+    let now = status(&mut board, 0.0);
+    assert!(!now.to_string().contains("secret") && !board.wants_preview(at(0.0)));
+    assert_eq!(now["totals"]["rows"], 1);
+}

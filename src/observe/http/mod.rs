@@ -1,0 +1,108 @@
+//! The dashboard, `/status`, probes and metrics. Every route only reads, but the demo's `/burst`.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use metrics_exporter_prometheus::PrometheusHandle;
+use serde::Serialize;
+
+use super::Shared;
+use super::board::Snapshot;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// Route, media type and text.
+const FILES: [(&str, &str, &str); 10] = [
+    ("/", "text/html; charset=utf-8", include_str!("dashboard/index.html")),
+    ("/dashboard/icon.svg", "image/svg+xml", include_str!("dashboard/icon.svg")),
+    ("/dashboard/style.css", "text/css; charset=utf-8", include_str!("dashboard/style.css")),
+    ("/dashboard/chart.js", SCRIPT, include_str!("dashboard/chart.js")),
+    ("/dashboard/dom.js", SCRIPT, include_str!("dashboard/dom.js")),
+    ("/dashboard/format.js", SCRIPT, include_str!("dashboard/format.js")),
+    ("/dashboard/load.js", SCRIPT, include_str!("dashboard/load.js")),
+    ("/dashboard/main.js", SCRIPT, include_str!("dashboard/main.js")),
+    ("/dashboard/overview.js", SCRIPT, include_str!("dashboard/overview.js")),
+    ("/dashboard/rows.js", SCRIPT, include_str!("dashboard/rows.js")),
+];
+
+/// The page shows keys that any producer can choose. Were one ever taken for markup, it could still run and load nothing.
+const HEADERS: [(header::HeaderName, &str); 3] = [
+    (header::CONTENT_SECURITY_POLICY, "default-src 'self'; base-uri 'none'; require-trusted-types-for 'script'"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+/// The demo's load.
+pub trait Bursts: Send + Sync {
+    fn is_ready(&self) -> bool;
+    /// Returns whether it was ready.
+    fn send(&self) -> bool;
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub shared: Arc<Shared>,
+    pub metrics: PrometheusHandle,
+    pub bursts: Option<Arc<dyn Bursts>>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    ready: bool,
+    trouble: Option<String>,
+    /// Null outside the demo.
+    can_burst: Option<bool>,
+    #[serde(flatten)]
+    snapshot: Snapshot,
+}
+
+pub fn router(site: Site) -> Router {
+    let add =
+        |router: Router<Site>, (route, kind, text)| router.route(route, get(([(header::CONTENT_TYPE, kind)], text)));
+    let router = FILES.into_iter().fold(Router::new(), add);
+    let router = if site.bursts.is_some() { router.route("/burst", post(burst)) } else { router };
+    router
+        .route("/status", get(status))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .layer(axum::middleware::map_response(async |mut response: Response| {
+            response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
+            response
+        }))
+        .with_state(site)
+}
+
+async fn status(State(site): State<Site>) -> impl IntoResponse {
+    let (trouble, can_burst) = (site.shared.status.trouble(), site.bursts.map(|bursts| bursts.is_ready()));
+    let status = Status { ready: trouble.is_none(), trouble, can_burst, snapshot: site.shared.telemetry.snapshot() };
+    let json = serde_json::to_string(&status).expect("plain data can be written to memory");
+    ([(header::CONTENT_TYPE, "application/json")], json + "\n")
+}
+
+async fn ready(State(site): State<Site>) -> impl IntoResponse {
+    match site.shared.status.trouble() {
+        None => (StatusCode::OK, "ready\n".into()),
+        Some(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {cause}\n")),
+    }
+}
+
+async fn metrics(State(site): State<Site>) -> impl IntoResponse {
+    site.shared.telemetry.set_ready(site.shared.status.trouble().is_none());
+    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], site.metrics.render())
+}
+
+async fn burst(State(site): State<Site>, headers: HeaderMap) -> impl IntoResponse {
+    // Any page in the user's browser can post to this address.
+    if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin") {
+        (StatusCode::FORBIDDEN, "only the dashboard may send a burst\n")
+    } else if site.bursts.is_some_and(|bursts| bursts.send()) {
+        (StatusCode::ACCEPTED, "sending a burst\n")
+    } else {
+        (StatusCode::CONFLICT, "a burst is under way, or the load has ended\n")
+    }
+}

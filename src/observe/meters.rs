@@ -1,0 +1,162 @@
+//! The metrics. No label takes its value from a record.
+
+use metrics::{
+    Counter, Gauge, Histogram, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
+};
+use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusHandle};
+
+use crate::engine::event::Event;
+use crate::job::plan::Plan;
+use crate::model::ledger::{Entry, Fate, Tally};
+use crate::model::time::{Millis, Seconds};
+
+const LATENCY_BUCKETS: [f64; 16] =
+    [0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
+
+const WAIT_BUCKETS: [f64; 6] = [0.0001, 0.001, 0.01, 0.05, 0.25, 1.0];
+
+/// The recorder that `/metrics` renders. Install it before creating any [`super::Telemetry`].
+pub fn install() -> Result<PrometheusHandle, BuildError> {
+    let builder = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS)?;
+    builder.set_buckets_for_metric(Matcher::Full("dslash_task_wait_seconds".into()), &WAIT_BUCKETS)?.install_recorder()
+}
+
+#[derive(Debug)]
+pub struct Meters {
+    /// In the order of [`Tally`]'s fields.
+    records: [Counter; 5],
+    offered: Counter,
+    shed: Counter,
+    lost: Counter,
+    backfilled: Counter,
+    expired: Counter,
+    shadow_shed: Counter,
+    fetched: Counter,
+    rows: Counter,
+    worker_records: Vec<Counter>,
+    /// Remote, then local.
+    tasks: [Counter; 2],
+    latency: Histogram,
+    task_wait: Histogram,
+    lag: Gauge,
+    lag_offsets: Gauge,
+    protected_lag: Gauge,
+    protected_late: Gauge,
+    debt: Gauge,
+    debt_age: Gauge,
+    imbalance: Gauge,
+    seek: Gauge,
+    overhead: Gauge,
+    pub ready: Gauge,
+    target: Option<Seconds>,
+}
+
+fn described_counter(name: &'static str, help: &'static str) -> Counter {
+    describe_counter!(name, help);
+    counter!(name)
+}
+
+fn described_gauge(name: &'static str, help: &'static str) -> Gauge {
+    describe_gauge!(name, help);
+    gauge!(name)
+}
+
+fn described_histogram(name: &'static str, help: &'static str) -> Histogram {
+    describe_histogram!(name, help);
+    histogram!(name)
+}
+
+impl Meters {
+    pub fn new(plan: &Plan) -> Self {
+        let (counter, gauge, histogram) = (described_counter, described_gauge, described_histogram);
+        let target = plan.overload.latency_target.map(|target| target.as_secs_f64());
+        gauge("dslash_latency_target_seconds", "The latency target, or 0 with none.").set(target.unwrap_or(0.0));
+        describe_counter!("dslash_records_total", "Input records committed, by what became of them.");
+        describe_counter!("dslash_worker_records_total", "Records mapped by each worker.");
+        describe_counter!("dslash_tasks_total", "Map tasks, by whether the block's owner ran them.");
+        let worker = |worker: usize| counter!("dslash_worker_records_total", "worker" => worker.to_string());
+        Self {
+            records: ["counted", "filtered", "late", "rejected", "empty"]
+                .map(|fate| counter!("dslash_records_total", "fate" => fate)),
+            offered: counter("dslash_offsets_offered_total", "Offsets added to this instance's input partitions."),
+            shed: counter("dslash_offsets_shed_total", "Input offsets skipped to hold the latency target."),
+            lost: counter("dslash_offsets_lost_total", "Input offsets that retention deleted before they were read."),
+            backfilled: counter("dslash_offsets_backfilled_total", "Shed offsets that were read later."),
+            expired: counter("dslash_offsets_expired_total", "Shed offsets given up to retention or max_debt."),
+            shadow_shed: counter("dslash_offsets_shadow_shed_total", "Offsets that would have been shed, in shadow."),
+            fetched: counter("dslash_records_fetched_total", "Input records taken from the Kafka clients."),
+            rows: counter("dslash_rows_total", "Result rows committed."),
+            worker_records: (0..plan.runtime.workers).map(worker).collect(),
+            tasks: ["remote", "local"].map(|locality| counter!("dslash_tasks_total", "locality" => locality)),
+            latency: histogram(
+                "dslash_latency_seconds",
+                "For each range read live, from its oldest record to its commit.",
+            ),
+            task_wait: histogram("dslash_task_wait_seconds", "How long a map task waited for a worker."),
+            lag: gauge("dslash_lag_seconds", "How long the oldest unread input has been known of."),
+            lag_offsets: gauge("dslash_lag_offsets", "Input offsets that are waiting."),
+            protected_lag: gauge("dslash_protected_lag_seconds", "The lag of the protected topics alone."),
+            protected_late: gauge("dslash_protected_late", "1 while protected topics lag by more than the target."),
+            debt: gauge("dslash_backfill_debt_offsets", "Shed offsets that are still to be read."),
+            debt_age: gauge("dslash_backfill_debt_age_seconds", "How long ago the oldest debt was shed."),
+            imbalance: gauge(
+                "dslash_grouping_imbalance_ratio",
+                "The busiest reducer's or output partition's recent load over the mean.",
+            ),
+            seek: gauge("dslash_seek_seconds", "From a seek to its first record."),
+            overhead: gauge("dslash_overhead_seconds", "The part of the target kept for batching and both commits."),
+            ready: gauge("dslash_ready", "1 while /readyz answers 200."),
+            target,
+        }
+    }
+
+    pub fn report(&self, event: &Event) {
+        match *event {
+            Event::Settled { ref entries, wall } => entries.iter().for_each(|entry| self.settled(entry, wall)),
+            Event::Lag { seconds, offsets } => {
+                self.lag.set(seconds);
+                self.lag_offsets.set(offsets as f64);
+            }
+            Event::ProtectedLag { seconds } => {
+                self.protected_lag.set(seconds);
+                self.protected_late.set(u8::from(self.target.is_some_and(|target| seconds > target)));
+            }
+            Event::Debt { offsets, seconds } => {
+                self.debt.set(offsets as f64);
+                self.debt_age.set(seconds);
+            }
+            Event::ShadowShed { offsets } => self.shadow_shed.increment(offsets),
+            Event::Costs { seek, overhead } => {
+                self.seek.set(seek);
+                self.overhead.set(overhead);
+            }
+            Event::Grouped { imbalance } => self.imbalance.set(imbalance),
+            Event::Fetched { records } => self.fetched.increment(records),
+            Event::Mapped { worker, scheduled, records, .. } => {
+                self.worker_records[worker].increment(records);
+                self.tasks[usize::from(scheduled.local)].increment(1);
+                self.task_wait.record(scheduled.waited);
+            }
+            Event::RowsWritten { rows, .. } => self.rows.increment(rows),
+            Event::Sources(ref sources) => self.offered.increment(sources.iter().map(|it| it.offered).sum()),
+            Event::BacklogDeferred { .. }
+            | Event::TargetResized { .. }
+            | Event::MissedWindow { .. }
+            | Event::Previewed(_)
+            | Event::ShardReleased { .. } => {}
+        }
+    }
+
+    fn settled(&self, entry: &Entry, wall: Millis) {
+        let Tally { counted, filtered, late, rejected, empty } = entry.tally;
+        let counts = self.records.iter().zip([counted, filtered, late, rejected, empty]);
+        counts.for_each(|(counter, count)| counter.increment(count));
+        match entry.fate {
+            Fate::Read => entry.latency(wall).into_iter().for_each(|latency| self.latency.record(latency as f64 / 1e3)),
+            Fate::Shed => self.shed.increment(entry.width()),
+            Fate::Lost => self.lost.increment(entry.width()),
+            Fate::Backfilled => self.backfilled.increment(entry.width()),
+            Fate::Expired => self.expired.increment(entry.width()),
+        }
+    }
+}

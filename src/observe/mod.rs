@@ -1,0 +1,18 @@
+//! What a run shows of itself: metrics, log lines, readiness and the dashboard. The real clocks are here too.
+
+pub mod board;
+pub mod clock;
+pub mod http;
+pub mod latencies;
+mod log;
+mod meters;
+mod shared;
+mod status;
+mod telemetry;
+pub mod text;
+
+pub use log::warn_of_bad_records;
+pub use meters::install;
+pub use shared::Shared;
+pub use status::{Part, Status};
+pub use telemetry::Telemetry;

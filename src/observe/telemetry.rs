@@ -1,0 +1,68 @@
+//! Events to metrics, log lines and the dashboard's figures.
+
+use std::sync::{Mutex, MutexGuard};
+
+use super::board::{Board, Sample, Snapshot};
+use super::{clock, log, meters};
+use crate::engine::event::Event;
+use crate::job::plan::Plan;
+
+#[derive(Debug)]
+pub struct Telemetry {
+    meters: meters::Meters,
+    /// `None` once it is muted.
+    log: Mutex<Option<log::Log>>,
+    board: Mutex<Board>,
+}
+
+impl Telemetry {
+    pub fn new(plan: &Plan) -> Self {
+        let (log, board) = (Mutex::new(Some(log::Log::new(plan))), Mutex::new(Board::new(plan, clock::now())));
+        Self { meters: meters::Meters::new(plan), log, board }
+    }
+
+    fn log(&self) -> MutexGuard<'_, Option<log::Log>> {
+        self.log.lock().expect("a panic ends the process")
+    }
+
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.board.lock().expect("a panic ends the process")
+    }
+
+    pub fn report(&self, event: Event) {
+        self.meters.report(&event);
+        self.log().iter_mut().for_each(|log| log.report(&event));
+        self.board().report(clock::now(), event);
+    }
+
+    pub fn identify(&self, instance: &str, epoch: &str) {
+        self.board().identify(instance, epoch);
+    }
+
+    pub fn set_ready(&self, ready: bool) {
+        self.meters.ready.set(u8::from(ready));
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        self.board().snapshot(clock::now())
+    }
+
+    pub fn last_sample(&self) -> Option<Sample> {
+        self.board().last_sample()
+    }
+
+    /// Whether it is time to report the merge stage's preview. It never is while nobody looks.
+    pub fn wants_preview(&self) -> bool {
+        self.board().wants_preview(clock::now())
+    }
+
+    /// Logs what has not been logged yet.
+    pub fn finish(&self) {
+        self.log().iter_mut().for_each(log::Log::finish);
+    }
+
+    /// For a command that tells of events in its own words.
+    pub fn mute_log(&self) {
+        *self.log() = None;
+    }
+}

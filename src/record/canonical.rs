@@ -1,0 +1,68 @@
+//! Canonical JSON: one spelling for each value, so that equal values have equal bytes.
+//!
+//! Keys are stored and routed in this form, so it never changes.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Number, Value, json};
+
+/// The longest key, and so the longest JSON worth writing. A row carries its key twice, and must fit a Kafka message.
+pub const BYTES_MAX: usize = 64 << 10;
+
+/// Appends the canonical JSON of one field.
+pub fn write(value: Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Null => out.extend_from_slice(b"null"),
+        Value::Bool(truth) => write_json(&truth, out),
+        Value::Integer(integer) | Value::Time(integer, _) => write_json(&integer, out),
+        Value::Float(float) => write_number(float.into(), out),
+        Value::Decimal(text) => match Number::parse(text).filter(Number::is_finite) {
+            Some(number) => write_number(number, out),
+            None => out.extend_from_slice(text),
+        },
+        Value::Text(_) | Value::Escaped(_) => write_json(&lossy(value), out),
+        Value::Nested(text) => write_nested(text, out),
+        Value::Bulky(_) => unreachable!("no key is that long"),
+    }
+}
+
+/// Appends the JSON of a finite number.
+fn write_number(number: Number, out: &mut Vec<u8>) {
+    match number {
+        Number::Integer(integer) => write_json(&integer, out),
+        // `LowerExp` is the standard library's shortest form that reads back the same.
+        Number::Float(float) if !(1e-5..1e38).contains(&float.abs()) => out.extend(format!("{float:e}").bytes()),
+        Number::Float(float) => out.extend(float.to_string().bytes()),
+    }
+}
+
+/// Writes an array, or an object with its names sorted and each only once.
+fn write_nested(text: &[u8], out: &mut Vec<u8>) {
+    let mut members = BTreeMap::new();
+    for (index, (name, value)) in json::children(text).into_iter().enumerate() {
+        members.insert(name.map_or((index, None), |name| (0, Some(lossy(name)))), value);
+    }
+    out.extend(text.first());
+    for (index, ((_, name), value)) in members.into_iter().enumerate() {
+        if index > 0 {
+            out.push(b',');
+        }
+        if let Some(name) = name {
+            write_json(&name, out);
+            out.push(b':');
+        }
+        write(value, out);
+    }
+    out.extend(text.last());
+}
+
+fn lossy(value: Value<'_>) -> String {
+    String::from_utf8_lossy(&value.text().unwrap_or_default()).into_owned()
+}
+
+/// Appends the JSON of `value`.
+pub fn write_json(value: &(impl Serialize + ?Sized), out: &mut Vec<u8>) {
+    serde_json::to_writer(out, value).expect("plain data can be written to memory");
+}

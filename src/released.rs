@@ -1,0 +1,271 @@
+//! The paths and names that release 0.1.0 made public, kept so that programs written against it go on working.
+//!
+//! There is no logic here: only re-exports, and calls that forward to today's names. Nothing else in the crate may use
+//! it. Each list is spelt out, so that an item added to a room does not become public by accident.
+
+use crate::control::admission::{Admission, Notice};
+use crate::job::plan::{Fingerprint, Job, Plan};
+use crate::model::block::Source;
+use crate::model::fault::Fault;
+use crate::model::time::Seconds;
+
+pub mod admission {
+    pub use crate::control::admission::{Admission, Costs, Order, Position, Route, Sample, Step};
+
+    #[derive(Debug, Default)]
+    pub struct Decision {
+        pub orders: Vec<(super::block::Source, Order)>,
+        pub event: Option<super::event::Event>,
+    }
+}
+
+pub mod aggregate {
+    pub use crate::state::{Figure, Rows, State, Table, Values, Weights};
+
+    pub mod key {
+        pub use crate::record::canonical::{BYTES_MAX, write, write_json};
+        pub use crate::state::key::{OVERFLOW, encode, hash, parts, sort};
+    }
+}
+
+pub mod analysis {
+    pub use crate::cli::analyze::{Report, Sample};
+}
+
+pub mod block {
+    pub use crate::model::block::{Header, Lane, Line, Offset, Record, Records, Source, Ticket, overlap};
+}
+
+pub mod checkpoint {
+    pub use crate::engine::checkpoint::{Checkpoint, Closing, Gap, Mark, decode, encode};
+}
+
+pub mod config {
+    pub use crate::job::config::{ConfigError, Host, Isolated, Purpose, is_kafka_name, look_up, parse, parse_address};
+}
+
+pub mod debt {
+    pub use crate::engine::debt::{Debt, Owing, recover};
+}
+
+pub mod demo {
+    pub use crate::lab::demo::{Audit, JOB, Log, News, PARTITIONS};
+}
+
+pub mod estimate {
+    pub use crate::state::estimate::{Design, Estimate, Slice};
+}
+
+pub mod event {
+    pub use crate::engine::event::{Event, Standing};
+}
+
+pub mod failure {
+    pub use crate::model::failure::{Error, Result};
+}
+
+pub mod fault {
+    pub use crate::model::fault::Fault;
+}
+
+pub mod filter {
+    pub use crate::expr::filter::{Filter, Literal, Parser, Slots, SyntaxError, Test, parse, regex_error};
+}
+
+pub mod format {
+    pub use crate::record::{
+        DEPTH_MAX, Decoder, Field, Fields, Format, Number, Path, RECORD_BYTES_MAX, RecordReader, Slot, Syntax,
+        TimeFormat, Value, spell, unquote,
+    };
+
+    pub mod avro {
+        pub use crate::record::avro::{Container, Layout, Schema};
+    }
+
+    pub mod catalog {
+        pub use crate::record::catalog::{
+            Catalog, HEADER_BYTES, Miss, Registered, SchemaId, header, looks_framed, unframe,
+        };
+    }
+
+    pub mod json {
+        pub use crate::record::json::{Layout, children, unescape};
+    }
+
+    pub mod protobuf {
+        pub use crate::record::protobuf::{Layout, compile, has, main_message, message_at, paths};
+    }
+
+    pub mod survey {
+        pub use crate::record::survey::{Survey, advice, printable};
+    }
+
+    pub mod wire {
+        pub use crate::record::wire::{Cursor, Flaw, Scan, put_bytes, put_long, unzigzag};
+    }
+}
+
+pub mod grouping {
+    pub use crate::control::grouping::{Grouper, Grouping, Hash, Scheme, home, imbalance};
+
+    pub mod solver {
+        pub use crate::control::grouping::solver::{head_threshold, least_d};
+    }
+}
+
+pub mod http {
+    pub use crate::observe::http::{Bursts, Site, router};
+}
+
+pub mod latencies {
+    pub use crate::observe::latencies::Latencies;
+}
+
+pub mod ledger {
+    pub use crate::model::ledger::{Entry, Fate, Reason, Rejection, Tally};
+}
+
+pub mod load {
+    pub use crate::lab::load::{Log, Logs, Schedule};
+}
+
+pub mod output {
+    pub use crate::engine::output::{
+        Destination, Excerpt, ExcerptRow, LEDGER_SCHEMA, Message, ROW_SCHEMA, Row, RowWriter, Verdict, dead_letter,
+        range_row, window_row,
+    };
+    pub use crate::job::plan::{Encoding, SchemaIds};
+}
+
+pub mod parcel {
+    pub use crate::engine::partials::{
+        DecodeError, Lack, Pane, Parcel, Progress, Row, Sample, Shown, Snapshot, Span, Stratum, Unread, VERSION,
+    };
+}
+
+pub mod placement {
+    pub use crate::control::placement::{Placement, Policy, Scheduled};
+}
+
+pub mod plan {
+    pub use crate::control::admission::{Control, Overload};
+    pub use crate::job::plan::{
+        Aggregation, Connection, Fingerprint, Http, Input, Job, KeyPart, MESSAGE_BYTES, Memory, Output, Plan, Registry,
+        Repartition, Runtime, Start, TimeField, Top, Work,
+    };
+}
+
+pub mod registry {
+    pub use crate::kafka::registry::Client;
+}
+
+pub mod repartition {
+    pub use crate::engine::repartition::{Copies, Copy, HOME_HEADER, Placed, Routed, Spreader, hash, key_of};
+    pub use crate::job::plan::Target;
+}
+
+pub mod sim {
+    pub use crate::lab::sim::{Copied, Flaw, Physics, Reports, Sim};
+}
+
+pub mod stage {
+    pub use crate::engine::driver::{Committed, Ends, Outcome, Recovery, Steer, Transaction};
+
+    pub mod map {
+        pub use crate::engine::map::{Action, Batch, MapStage, MapTask, Mapped, Mapper, ReduceTask, Reduced};
+    }
+
+    pub mod merge {
+        pub use crate::engine::merge::{Action, Ending, MergeStage};
+    }
+}
+
+pub mod study {
+    pub use crate::observe::text::{percent, table};
+
+    pub mod accuracy {
+        pub use crate::lab::study::accuracy::Accuracy;
+    }
+
+    pub mod balance {
+        pub use crate::control::grouping::balance::{Balance, Senders, Stream};
+    }
+
+    pub mod change {
+        pub use crate::lab::study::change::{Change, SKEW, WORKERS, compare, worst_window};
+    }
+
+    pub mod chart {
+        pub use crate::lab::study::chart::{COLOURS, GREY, Line, Panel, Scale, svg};
+    }
+
+    pub mod control {
+        pub use crate::lab::study::control::{Comparison, PARTITIONS, Setup, timeline};
+    }
+
+    pub mod estimates {
+        pub use crate::lab::study::estimates::{KINDS, Study};
+    }
+
+    pub mod loads {
+        pub use crate::lab::study::loads::{Load, Shape};
+    }
+
+    pub mod plot {
+        pub use crate::lab::study::plot::{POINTS, Plot};
+    }
+
+    pub mod skew {
+        pub use crate::lab::study::skew::{Cell, Grid, SKEWS, Setup, WORKERS};
+    }
+
+    pub mod timeline {
+        pub use crate::lab::study::timeline::{Figures, Point, Timeline, quantile};
+    }
+}
+
+pub mod telemetry {
+    pub use crate::observe::{Telemetry, install, warn_of_bad_records};
+
+    pub mod board {
+        pub use crate::observe::board::{Board, Sample, Snapshot};
+    }
+}
+
+pub mod time {
+    pub use crate::model::time::{Millis, NEVER, Now, Rfc3339, Seconds};
+}
+
+pub mod window {
+    pub use crate::model::window::Windows;
+}
+
+/// What the room `runtime` shows under its own name, and no longer holds.
+pub(crate) mod in_runtime {
+    pub use crate::observe::{Shared, Status};
+
+    pub mod clock {
+        pub use crate::observe::clock::{burn, now, until};
+    }
+
+    pub mod embedded {
+        pub use crate::lab::demo::embedded::{measure_capacity, run};
+    }
+}
+
+impl Admission {
+    pub fn new(plan: &Plan, drains: bool, seed: u64) -> Self {
+        plan.admission(drains, seed)
+    }
+
+    pub fn decide(&mut self, now: Seconds, positions: &[admission::Position], running: u64) -> admission::Decision {
+        let (orders, notice): (Vec<(Source, _)>, Option<Notice>) = self.admit(now, positions, running);
+        admission::Decision { orders, event: notice.map(event::Event::of_admission) }
+    }
+}
+
+impl Fault {
+    pub fn check_fingerprint(job: &Job, stored: &Fingerprint) -> Result<(), Fault> {
+        job.check_fingerprint(stored)
+    }
+}

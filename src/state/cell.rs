@@ -1,0 +1,138 @@
+//! One measure's state for one group.
+//!
+//! Parcels store cells one after another, in Avro's primitives. `docs/architecture.md` has the layout.
+
+use std::cmp::Ordering;
+
+use super::distinct::Distinct;
+use super::quantile::Histogram;
+use super::sum::Sum;
+use crate::record::wire::{Cursor, Flaw, Scan, put_long};
+use crate::record::{Number, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Count,
+    Sum,
+    Min,
+    Max,
+    Distinct,
+    Quantile,
+}
+
+#[derive(Clone, Debug)]
+pub enum Cell {
+    Count(u64),
+    Sum(Sum),
+    /// With how a new number must compare to take its place.
+    Extreme(Ordering, Option<Number>),
+    Distinct(Distinct),
+    Quantile(Histogram),
+}
+
+impl Cell {
+    pub fn new(kind: Kind) -> Self {
+        match kind {
+            Kind::Count => Cell::Count(0),
+            Kind::Sum => Cell::Sum(Sum::default()),
+            Kind::Min => Cell::Extreme(Ordering::Less, None),
+            Kind::Max => Cell::Extreme(Ordering::Greater, None),
+            Kind::Distinct => Cell::Distinct(Distinct::default()),
+            Kind::Quantile => Cell::Quantile(Histogram::default()),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, value: Value<'_>, scratch: &mut Vec<u8>) {
+        match self {
+            _ if matches!(value, Value::Null) => {}
+            Cell::Count(count) => *count += 1,
+            Cell::Distinct(distinct) => distinct.add(value, scratch),
+            _ => value.number().filter(Number::is_finite).into_iter().for_each(|number| self.add_number(number)),
+        }
+    }
+
+    #[inline]
+    fn add_number(&mut self, number: Number) {
+        match self {
+            Cell::Sum(sum) => sum.add(number),
+            Cell::Extreme(wins, held) if held.is_none_or(|held| number.partial_cmp(&held) == Some(*wins)) => {
+                *held = Some(number)
+            }
+            Cell::Quantile(histogram) => histogram.add(number.as_f64()),
+            _ => {}
+        }
+    }
+
+    pub fn merge(&mut self, other: &Cell) {
+        match (self, other) {
+            (Cell::Count(count), Cell::Count(other)) => *count += other,
+            (Cell::Sum(sum), Cell::Sum(other)) => sum.merge(other),
+            (cell @ Cell::Extreme(..), Cell::Extreme(_, other)) => other.iter().for_each(|&it| cell.add_number(it)),
+            (Cell::Distinct(distinct), Cell::Distinct(other)) => distinct.merge(other),
+            (Cell::Quantile(histogram), Cell::Quantile(other)) => histogram.merge(other),
+            _ => unreachable!("all states of a job have the same measures"),
+        }
+    }
+
+    pub fn as_sample(&self) -> Cell {
+        if let Cell::Distinct(_) = self { Cell::new(Kind::Distinct) } else { self.clone() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Cell::Distinct(distinct) => distinct.heap_bytes(),
+                Cell::Quantile(histogram) => histogram.heap_bytes(),
+                _ => 0,
+            }
+    }
+
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Cell::Count(count) => put_long(*count as i64, out),
+            Cell::Sum(sum) => sum.encode(out),
+            Cell::Extreme(_, number) => put_number(*number, out),
+            Cell::Distinct(distinct) => distinct.encode(out),
+            Cell::Quantile(histogram) => histogram.encode(out),
+        }
+    }
+
+    pub fn decode(kind: Kind, cursor: &mut Cursor<'_>) -> Scan<Self> {
+        Ok(match Cell::new(kind) {
+            Cell::Count(_) => Cell::Count(cursor.length()? as u64),
+            Cell::Sum(_) => Cell::Sum(Sum::decode(cursor)?),
+            Cell::Extreme(wins, _) => Cell::Extreme(wins, take_number(cursor)?),
+            Cell::Distinct(_) => Cell::Distinct(Distinct::decode(cursor)?),
+            Cell::Quantile(_) => Cell::Quantile(Histogram::decode(cursor)?),
+        })
+    }
+}
+
+/// As the union of `null`, `long`, `double` and a little-endian integer of 16 bytes.
+pub fn put_number(number: Option<Number>, out: &mut Vec<u8>) {
+    match number {
+        None => put_long(0, out),
+        Some(Number::Integer(wide)) if let Ok(long) = wide.try_into() => {
+            [1, long].into_iter().for_each(|it| put_long(it, out))
+        }
+        Some(Number::Float(float)) => {
+            put_long(2, out);
+            out.extend(float.to_le_bytes());
+        }
+        Some(Number::Integer(wide)) => {
+            put_long(3, out);
+            out.extend(wide.to_le_bytes());
+        }
+    }
+}
+
+pub fn take_number(cursor: &mut Cursor<'_>) -> Scan<Option<Number>> {
+    Ok(Some(match cursor.long()? {
+        0 => return Ok(None),
+        1 => Number::Integer(cursor.long()?.into()),
+        2 => Number::Float(cursor.double()?),
+        3 => Number::Integer(i128::from_le_bytes(cursor.array()?)),
+        _ => return Err(Flaw::Invalid("an unknown kind of number")),
+    }))
+}

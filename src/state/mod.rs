@@ -1,0 +1,65 @@
+//! Mergeable state by pane and key. Records, blocks, batches, panes and windows all combine through [`State::merge`].
+
+mod cell;
+mod distinct;
+pub mod estimate;
+mod figure;
+mod index;
+pub mod key;
+mod parse;
+mod quantile;
+mod sum;
+mod table;
+mod values;
+
+pub use figure::{Figure, Weights};
+pub use table::{Rows, Table};
+pub use values::Values;
+
+use cell::Cell;
+
+/// What is known of one group. It is never weighted, so the order of merging cannot matter.
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    /// The records read.
+    pub seen: u64,
+    /// One for each of the job's measures, or none at all before the first record.
+    cells: Box<[Cell]>,
+}
+
+impl State {
+    pub fn merge(&mut self, other: &State) {
+        self.seen += other.seen;
+        if self.cells.is_empty() {
+            self.cells.clone_from(&other.cells);
+        } else {
+            self.cells.iter_mut().zip(&other.cells).for_each(|(cell, other)| cell.merge(other));
+        }
+    }
+
+    /// As [`Self::merge`], but a first state is not copied.
+    pub fn absorb(&mut self, other: State) {
+        if self.seen == 0 {
+            *self = other;
+        } else {
+            self.merge(&other);
+        }
+    }
+
+    /// A copy with only what an estimate weights.
+    pub fn as_sample(&self) -> State {
+        State { seen: self.seen, cells: self.cells.iter().map(Cell::as_sample).collect() }
+    }
+
+    /// The memory that it holds beside its own size.
+    pub fn heap_bytes(&self) -> usize {
+        self.cells.iter().map(Cell::bytes).sum()
+    }
+
+    /// The cells as a parcel stores them. [`Values::decode`] reads them back.
+    pub fn encode_cells(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.cells.iter().for_each(|cell| cell.encode(&mut bytes));
+        bytes
+    }
+}

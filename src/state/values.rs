@@ -1,0 +1,105 @@
+//! The values that a job computes, and the measures of each record that they need.
+//!
+//! Values share a measure where they can: three quantiles of one field cost one sketch.
+
+use super::State;
+use super::cell::{Cell, Kind};
+use super::parse::{self, Function};
+use crate::expr::filter::{Filter, Slots, SyntaxError};
+use crate::record::wire::Cursor;
+use crate::record::{Slot, Value};
+
+/// These keep a group's state within one Kafka message.
+const MEASURES_MAX: usize = 1_000;
+const SKETCHES_MAX: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    /// Fingerprints hash this spelling, so it never changes.
+    pub spelling: String,
+    pub(super) function: Function,
+    /// The index of its measure and cell. A plain `count()` has none.
+    pub(super) cell: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+struct Measure {
+    kind: Kind,
+    /// `None` counts records.
+    slot: Option<Slot>,
+    /// With its text.
+    condition: Option<(String, Filter)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Values {
+    pub columns: Vec<Column>,
+    /// In the order of their first use, which is therefore part of what is stored.
+    measures: Vec<Measure>,
+}
+
+impl Values {
+    /// What a job computes unless it says otherwise.
+    pub fn count() -> Self {
+        let column = Column { name: "count".into(), spelling: "count()".into(), function: Function::Count, cell: None };
+        Self { columns: vec![column], measures: Vec::new() }
+    }
+
+    /// Adds a value such as `quantile(latency, 0.99) where status < 500`.
+    pub fn push(&mut self, name: &str, text: &str, slots: Slots<'_>) -> Result<(), SyntaxError> {
+        let call = parse::call(text, slots)?;
+        let (function, spelling) = (call.function, call.to_string());
+        let new = Measure { kind: function.kind(), slot: call.field.map(|(_, slot)| slot), condition: call.condition };
+        let cell = (new.slot.is_some() || new.condition.is_some()).then(|| {
+            let known = self.measures.iter().position(|known| known.identity() == new.identity());
+            known.unwrap_or_else(|| {
+                self.measures.push(new);
+                self.measures.len() - 1
+            })
+        });
+        self.columns.push(Column { name: name.into(), spelling, function, cell });
+        let sketches = self.measures.iter().filter(|it| matches!(it.kind, Kind::Distinct | Kind::Quantile)).count();
+        let cause = if sketches > SKETCHES_MAX {
+            format!("`distinct` and `quantile` may have {SKETCHES_MAX} different fields and conditions between them")
+        } else if self.measures.len() > MEASURES_MAX {
+            format!("a job may have {MEASURES_MAX} different aggregates")
+        } else {
+            return Ok(());
+        };
+        Err(SyntaxError { at: 0, cause })
+    }
+
+    /// Counts a record into its group's state. `scratch` is any buffer.
+    #[inline]
+    pub fn add(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) {
+        state.seen += 1;
+        if !self.measures.is_empty() {
+            self.measure(state, slots, scratch);
+        }
+    }
+
+    fn measure(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) {
+        if state.cells.is_empty() {
+            state.cells = self.measures.iter().map(|measure| Cell::new(measure.kind)).collect();
+        }
+        for (measure, cell) in self.measures.iter().zip(&mut state.cells) {
+            if measure.condition.as_ref().is_none_or(|(_, filter)| filter.accepts(slots)) {
+                cell.add(measure.slot.map_or(Value::Bool(true), |slot| slots[slot]), scratch);
+            }
+        }
+    }
+
+    /// `None` if the cells are not those of this job's measures.
+    pub fn decode(&self, seen: u64, cells: &[u8]) -> Option<State> {
+        let mut cursor = Cursor { rest: cells };
+        let cells = self.measures.iter().map(|it| Cell::decode(it.kind, &mut cursor).ok()).collect::<Option<_>>()?;
+        cursor.rest.is_empty().then_some(State { seen, cells })
+    }
+}
+
+impl Measure {
+    fn identity(&self) -> (Kind, Option<Slot>, Option<&str>) {
+        (self.kind, self.slot, self.condition.as_ref().map(|(text, _)| text.as_str()))
+    }
+}
