@@ -3,11 +3,10 @@
 //! There is no logic here: only re-exports, and calls that forward to today's names. Nothing else in the crate may use
 //! it. Each list is spelt out, so that an item added to a room does not become public by accident.
 
-use crate::control::admission::{Admission, Notice};
-use crate::job::plan::{Fingerprint, Job, Plan};
-use crate::model::block::Source;
-use crate::model::fault::Fault;
-use crate::model::time::Seconds;
+use block::{Offset, Source};
+use fault::Fault;
+use plan::{Fingerprint, Job, Plan};
+use time::{Millis, Seconds};
 
 pub mod admission {
     pub use crate::control::admission::{Admission, Costs, Order, Position, Route, Sample, Step};
@@ -33,11 +32,15 @@ pub mod analysis {
 }
 
 pub mod block {
-    pub use crate::model::block::{Header, Lane, Line, Offset, Record, Records, Source, Ticket, overlap};
+    pub use crate::model::block::{
+        Header, Lane, Line, Offset, Record, Records, Ticket, TopicPartition as Source, overlap,
+    };
 }
 
 pub mod checkpoint {
-    pub use crate::engine::checkpoint::{Checkpoint, Closing, Gap, Mark, decode, encode};
+    pub use crate::engine::checkpoint::{
+        Closing, Gap, MapCheckpoint as Checkpoint, MergeCheckpoint as Mark, decode, encode,
+    };
 }
 
 pub mod config {
@@ -57,7 +60,7 @@ pub mod estimate {
 }
 
 pub mod event {
-    pub use crate::engine::event::{Event, Standing};
+    pub use crate::engine::event::{Event, PartitionOffsets as Standing};
 }
 
 pub mod failure {
@@ -139,7 +142,8 @@ pub mod output {
 
 pub mod parcel {
     pub use crate::engine::partials::{
-        DecodeError, Lack, Pane, Parcel, Progress, Row, Sample, Shown, Snapshot, Span, Stratum, Unread, VERSION,
+        DecodeError, Emitted as Shown, Pane, Partials as Parcel, Progress, Row, Sample, Snapshot, Span, Stratum,
+        Unread, UnreadRange as Lack, VERSION,
     };
 }
 
@@ -253,14 +257,56 @@ pub(crate) mod in_runtime {
     }
 }
 
-impl Admission {
+impl admission::Admission {
     pub fn new(plan: &Plan, drains: bool, seed: u64) -> Self {
         plan.admission(drains, seed)
     }
 
     pub fn decide(&mut self, now: Seconds, positions: &[admission::Position], running: u64) -> admission::Decision {
-        let (orders, notice): (Vec<(Source, _)>, Option<Notice>) = self.admit(now, positions, running);
+        let (orders, notice) = self.admit(now, positions, running);
         admission::Decision { orders, event: notice.map(event::Event::of_admission) }
+    }
+
+    pub fn birth(&self, source: Source, offset: Offset) -> Seconds {
+        self.arrival_time(source, offset)
+    }
+
+    pub fn excuse(&mut self, source: Source) -> Offset {
+        self.start_backlog(source)
+    }
+}
+
+impl estimate::Design {
+    pub fn add_source(&mut self, slices: &[estimate::Slice]) -> usize {
+        self.add_partition(slices)
+    }
+}
+
+impl parcel::Progress {
+    pub fn settled_promise(&self) -> Millis {
+        self.settled_watermark()
+    }
+
+    pub fn source(&self) -> Source {
+        self.topic_partition()
+    }
+}
+
+impl parcel::Span {
+    pub fn source(&self) -> Source {
+        self.topic_partition()
+    }
+}
+
+impl plan::Memory {
+    pub fn lead(self) -> usize {
+        self.alignment()
+    }
+}
+
+impl stage::merge::MergeStage {
+    pub fn handle_parcel(&mut self, source: Source, offset: Offset, bytes: &[u8]) -> Result<(), Fault> {
+        self.handle_partials(source, offset, bytes)
     }
 }
 

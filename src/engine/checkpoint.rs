@@ -12,12 +12,12 @@ use crate::model::time::{Millis, NEVER};
 /// Older versions lack fields that have a default.
 const VERSION: u32 = 4;
 
-/// The state of a source, which its next owner inherits.
+/// The state of a partition, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checkpoint {
-    /// The source adds nothing more to windows that end at or before this.
+pub struct MapCheckpoint {
+    /// The partition adds nothing more to windows that end at or before this.
     pub promise: Millis,
-    /// The end of the last window that this source has data in.
+    /// The end of the last window that this partition has data in.
     pub last_window_end: Millis,
     pub idle: bool,
     /// Shed or lost offsets that no record has followed yet.
@@ -28,9 +28,9 @@ pub struct Checkpoint {
     pub owing: Option<Owing>,
 }
 
-impl Checkpoint {
-    pub fn new(promise: Millis, first_partitions: i32) -> Self {
-        Self { promise, last_window_end: NEVER, idle: false, gap: None, first_partitions, owing: None }
+impl MapCheckpoint {
+    pub fn new(watermark: Millis, first_partitions: i32) -> Self {
+        Self { promise: watermark, last_window_end: NEVER, idle: false, gap: None, first_partitions, owing: None }
     }
 }
 
@@ -46,7 +46,7 @@ pub struct Gap {
 
 /// The state of a merge partition: how much of what a replay finds is written already.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct MergeCheckpoint {
     /// Windows that end at or before this have their rows, which are final unless the window is held.
     pub frontier: Millis,
     /// Runs of closed windows that wait for debts: those that end after the first time, and up to the second.
@@ -54,11 +54,11 @@ pub struct Mark {
     pub held: Vec<(Millis, Millis)>,
     /// The revision of the newest rows of windows that were still open.
     pub revision: u64,
-    /// Parcels before this offset have been folded before.
+    /// Partials before this offset have been folded before.
     pub read_to: i64,
-    /// The input topics' partition counts. A replay may begin after the parcel that raised one.
+    /// The input topics' partition counts. A replay may begin after the message that raised one.
     pub partitions: Vec<i32>,
-    /// Whether this mark's transaction sent the keys of its provisional rows, which lie somewhere past `read_to`.
+    /// Whether this checkpoint's transaction sent the keys of its provisional rows, which lie somewhere past `read_to`.
     #[serde(default)]
     pub awaits_echo: bool,
     /// The committed offset again, if what lies before it is needed and is in the snapshot of that offset.
@@ -82,7 +82,7 @@ pub struct Closing {
     pub is_final: bool,
 }
 
-impl Default for Mark {
+impl Default for MergeCheckpoint {
     fn default() -> Self {
         let (held, partitions, snapshot, closing, releasing, drained) = Default::default();
         Self {
@@ -100,7 +100,7 @@ impl Default for Mark {
     }
 }
 
-impl Mark {
+impl MergeCheckpoint {
     /// Whether all windows that end after `after` and no later than `last` have their final rows.
     pub fn is_final(&self, after: Millis, last: Millis) -> bool {
         last <= self.frontier && !self.held.iter().any(|&(from, to)| after < to && from < last)

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::engine::driver::Recovery;
 use crate::engine::output::{Destination, Message};
 use crate::job::plan::Job;
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::Millis;
 
@@ -30,13 +30,13 @@ pub struct Debt {
     pub backlog: bool,
 }
 
-/// The sum of a source's debts.
+/// The sum of a partition's debts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owing {
     /// The first offset that is owed.
     pub from: Offset,
     pub offsets: i64,
-    /// Neither the source nor its debts add any more to windows that end at or before this.
+    /// Neither the partition nor its debts add any more to windows that end at or before this.
     pub promise: Millis,
 }
 
@@ -48,8 +48,8 @@ struct Stored<T> {
 }
 
 /// The epoch keeps out the debts of an earlier life of the job.
-fn key_prefix(job: &Job, source: Source) -> String {
-    format!("{}/{}/{}/", job.epoch, job.plan.input.topics[source.topic], source.partition)
+fn key_prefix(job: &Job, partition: TopicPartition) -> String {
+    format!("{}/{}/{}/", job.epoch, job.plan.input.topics[partition.topic], partition.partition)
 }
 
 impl Debt {
@@ -58,19 +58,19 @@ impl Debt {
     }
 
     /// The message that stores this debt, or deletes it once it is `cleared`.
-    pub fn message(&self, job: &Job, source: Source, cleared: bool) -> Message {
+    pub fn message(&self, job: &Job, partition: TopicPartition, cleared: bool) -> Message {
         let stored = Stored { version: VERSION, debt: self };
         let encode = || serde_json::to_vec(&stored).expect("plain data can be written to memory");
-        let key = format!("{}{}", key_prefix(job, source), self.from).into_bytes();
+        let key = format!("{}{}", key_prefix(job, partition), self.from).into_bytes();
         Message { to: Destination::Debts, key, value: if cleared { Vec::new() } else { encode() } }
     }
 }
 
 /// The debts that add up to `owing`, in offset order.
-pub fn recover(job: &Job, source: Source, owing: Owing, recovery: &Recovery) -> Result<Vec<Debt>, Fault> {
+pub fn recover(job: &Job, partition: TopicPartition, owing: Owing, recovery: &Recovery) -> Result<Vec<Debt>, Fault> {
     let lost = |cause: String| {
-        let (name, topic) = (job.plan.name.clone(), job.plan.input.topics[source.topic].clone());
-        Fault::DebtsLost { name, topic, partition: source.partition, cause }
+        let (name, topic) = (job.plan.name.clone(), job.plan.input.topics[partition.topic].clone());
+        Fault::DebtsLost { name, topic, partition: partition.partition, cause }
     };
     let decode = |value: &[u8]| {
         let stored: Stored<serde_json::Value> =
@@ -81,7 +81,7 @@ pub fn recover(job: &Job, source: Source, owing: Owing, recovery: &Recovery) -> 
         }
         Debt::deserialize(stored.debt).map_err(|error| lost(error.to_string()))
     };
-    let prefix = key_prefix(job, source).into_bytes();
+    let prefix = key_prefix(job, partition).into_bytes();
     let own = recovery.debts.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
     let mut debts: Vec<Debt> = own.map(|(_, value)| decode(value)).collect::<Result<_, _>>()?;
     // Compaction may take a tombstone away between our reading the debt and our getting there.

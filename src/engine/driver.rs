@@ -5,20 +5,20 @@ use std::ops::Range;
 
 use crate::engine::output::Message;
 use crate::engine::repartition::Routed;
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 
-/// Where each source ends, for a run that stops there.
-pub type Ends = BTreeMap<Source, Offset>;
+/// Where each partition ends, for a run that stops there.
+pub type Ends = BTreeMap<TopicPartition, Offset>;
 
 /// What a stage wants of the client that fetches for it. The driver does it before it hands over more records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Steer {
-    /// Deliver the source from this offset, and nothing that was fetched before.
-    Fetch(Source, Offset),
+    /// Deliver the partition from this offset, and nothing that was fetched before.
+    Fetch(TopicPartition, Offset),
     /// Deliver nothing until the next `Fetch`.
-    Pause(Source),
-    /// Forget the source.
-    Release(Source),
+    Pause(TopicPartition),
+    /// Forget the partition.
+    Release(TopicPartition),
 }
 
 /// Messages and offsets that land together or not at all.
@@ -28,7 +28,7 @@ pub struct Transaction {
     /// For the output topic of a job that repartitions.
     pub copies: Vec<Routed>,
     /// Never empty: the group's check on these offsets is what stops a stale owner.
-    pub offsets: Vec<(Source, Committed)>,
+    pub offsets: Vec<(TopicPartition, Committed)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,14 +46,14 @@ pub enum Outcome {
     Unknown,
 }
 
-/// What the cluster holds for all of a stage's sources, whoever owns them.
+/// What the cluster holds for all of a stage's partitions, whoever owns them.
 #[derive(Clone, Debug, Default)]
 pub struct Recovery {
     /// Each topic's partition count.
     pub partitions: Vec<i32>,
-    pub committed: BTreeMap<Source, Committed>,
+    pub committed: BTreeMap<TopicPartition, Committed>,
     /// The offsets that each log holds. Read after `committed`, so no committed offset is past its log's end.
-    pub logs: BTreeMap<Source, Range<Offset>>,
+    pub logs: BTreeMap<TopicPartition, Range<Offset>>,
     /// The debts topic as compaction would leave it, read after `committed`. Only the map stage may need it.
     pub debts: BTreeMap<Vec<u8>, Vec<u8>>,
 }

@@ -3,14 +3,14 @@
 use crate::control::admission::Notice;
 use crate::control::placement::Scheduled;
 use crate::engine::output::Excerpt;
-use crate::model::block::Source;
+use crate::model::block::TopicPartition;
 use crate::model::ledger::Entry;
 use crate::model::time::{Millis, Seconds};
 
-/// One source, in offsets.
+/// One partition, in offsets.
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
-    pub source: Source,
+pub struct PartitionOffsets {
+    pub source: TopicPartition,
     /// How much its log has grown since the last report.
     pub offered: u64,
     pub waiting: u64,
@@ -29,8 +29,8 @@ pub enum Event {
         seconds: Seconds,
         offsets: u64,
     },
-    /// Every source that is being read.
-    Sources(Vec<Standing>),
+    /// Every partition that is being read.
+    Sources(Vec<PartitionOffsets>),
     /// The age of the oldest offset that waits in a protected topic.
     ProtectedLag {
         seconds: Seconds,
@@ -80,7 +80,7 @@ pub enum Event {
     ShardReleased {
         shard: i32,
     },
-    /// A parcel brought records for a window that already has its final rows.
+    /// A message brought records for a window that already has its final rows.
     MissedWindow {
         end: Millis,
         records: u64,

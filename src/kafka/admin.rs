@@ -15,7 +15,7 @@ use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
 use super::offsets::list;
 use super::{Error, Result, native};
 use crate::job::plan::Connection;
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 
 /// A topic to create if it is missing. It takes the cluster's default replication.
 #[derive(Debug)]
@@ -151,7 +151,7 @@ impl Admin {
     }
 
     /// Deletes each partition's records before its offset.
-    pub fn trim(&self, topic: &str, offsets: Vec<(Source, Offset)>) -> Result<()> {
+    pub fn trim(&self, topic: &str, offsets: Vec<(TopicPartition, Offset)>) -> Result<()> {
         let trimmed = block_on(self.admin.delete_records(&list(&[topic.into()], offsets), &options()));
         trimmed.and_then(|partitions| partitions.elements().iter().try_for_each(|partition| partition.error())).map_err(
             |error| {

@@ -12,10 +12,10 @@ use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::access::{Acl, Operation, Resource, code, is_answer};
 use super::client::{Complaints, Settings, serve};
-use super::offsets::source;
-use super::tenure::{Change, Tenure};
+use super::membership::{Change, MembershipLog};
+use super::offsets::topic_partition;
 use super::{Error, Result, native};
-use crate::model::block::Source;
+use crate::model::block::TopicPartition;
 
 /// A second fencing this soon after the first is the work of another instance.
 const RIVAL_WITHIN: Duration = Duration::from_secs(10);
@@ -25,17 +25,17 @@ pub struct Membership(pub(super) Arc<ConsumerGroupMetadata>);
 
 pub(super) struct Context {
     topics: Vec<String>,
-    tenure: Mutex<Tenure>,
+    membership_log: Mutex<MembershipLog>,
     complaints: Complaints,
 }
 
 impl Context {
     fn new(topics: Vec<String>) -> Self {
-        Self { topics, tenure: Mutex::default(), complaints: Complaints::default() }
+        Self { topics, membership_log: Mutex::default(), complaints: Complaints::default() }
     }
 
-    fn tenure(&self) -> MutexGuard<'_, Tenure> {
-        self.tenure.lock().expect("a panic ends the process")
+    fn membership_log(&self) -> MutexGuard<'_, MembershipLog> {
+        self.membership_log.lock().expect("a panic ends the process")
     }
 }
 
@@ -51,15 +51,18 @@ impl ClientContext for Context {
 
 impl ConsumerContext for Context {
     /// Notes the change, and answers with an empty assignment, so that this client fetches nothing.
-    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, partitions: &mut TopicPartitionList) {
-        let sources =
-            partitions.elements().iter().filter_map(|at| source(&self.topics, at.topic(), at.partition())).collect();
+    fn rebalance(&self, consumer: &BaseConsumer<Self>, event: RDKafkaRespErr, listed: &mut TopicPartitionList) {
+        let partitions = listed
+            .elements()
+            .iter()
+            .filter_map(|at| topic_partition(&self.topics, at.topic(), at.partition()))
+            .collect();
         let assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
         if assigned {
-            let standing = native::standing(consumer.client());
-            self.tenure().handle_assigned(standing, sources);
+            let member = native::member(consumer.client());
+            self.membership_log().handle_assigned(member, partitions);
         } else {
-            self.tenure().handle_revoked(sources);
+            self.membership_log().handle_revoked(partitions);
         }
         let none = TopicPartitionList::new();
         let answered = match (consumer.rebalance_protocol(), assigned) {
@@ -147,7 +150,7 @@ impl Group {
     }
 
     fn has_member_id(&self) -> bool {
-        !native::standing(self.consumer().client()).member.is_empty()
+        !native::member(self.consumer().client()).id.is_empty()
     }
 
     fn poll_until(&self, deadline: Instant, done: impl Fn() -> bool) {
@@ -166,7 +169,7 @@ impl Group {
             Some((_, cause)) => return Err(Error::Fatal(format!("cannot stay in group `{}`: {cause}", self.name))),
             None => {}
         }
-        let changes = self.consumer().context().tenure().take_changes();
+        let changes = self.consumer().context().membership_log().take_changes();
         // Lost connections are reported by the calls that they make fail. What a broker refuses shows only here.
         let refusal = errors.iter().find(|error| is_answer(error));
         match refusal {
@@ -190,8 +193,8 @@ impl Group {
         tracing::warn!("group `{}` has given this instance's id to another member; joining again", self.name);
         let new = Arc::new(self.settings.create(Context::new(self.topics.clone()))?);
         let old = std::mem::replace(&mut *self.consumer.lock().expect("a panic ends the process"), new);
-        let mut changes = old.context().tenure().take_changes();
-        changes.push(Change::Revoked(old.context().tenure().owned()));
+        let mut changes = old.context().membership_log().take_changes();
+        changes.push(Change::Revoked(old.context().membership_log().owned()));
         // Closing may block, so it must not fall to a thread that is still asking the client something.
         _ = std::thread::Builder::new().name("closer".into()).spawn(move || {
             while Arc::strong_count(&old) > 1 {
@@ -203,14 +206,14 @@ impl Group {
 
     /// `None` unless this member has been in the group without a break since the ownership that its caller knows.
     pub fn membership(&self) -> Option<Membership> {
-        let standing = || native::standing(self.consumer().client());
-        let (before, metadata) = (standing(), Arc::new(self.consumer().group_metadata()?));
-        (before == standing() && self.consumer().context().tenure().vouches_for(&before))
+        let member = || native::member(self.consumer().client());
+        let (before, metadata) = (member(), Arc::new(self.consumer().group_metadata()?));
+        (before == member() && self.consumer().context().membership_log().vouches_for(&before))
             .then_some(Membership(metadata))
     }
 
-    pub(super) fn owned(&self) -> Vec<Source> {
-        self.consumer().context().tenure().owned()
+    pub(super) fn owned(&self) -> Vec<TopicPartition> {
+        self.consumer().context().membership_log().owned()
     }
 
     pub(super) fn onlooker(&self) -> Result<&BaseConsumer<Complaints>> {

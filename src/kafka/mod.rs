@@ -5,6 +5,7 @@ mod admin;
 mod client;
 mod group;
 mod loader;
+mod membership;
 mod native;
 mod offsets;
 mod producer;
@@ -12,7 +13,6 @@ mod reader;
 pub mod recent;
 pub(crate) mod registry;
 mod table;
-mod tenure;
 mod writer;
 
 pub use access::{Acl, Operation, Resource};
@@ -20,10 +20,10 @@ pub use admin::{Admin, TopicSettings, TopicSpec};
 pub use client::{MESSAGE_BYTES_MAX, Settings, check_property};
 pub use group::{Group, Membership};
 pub use loader::Loader;
+pub use membership::Change;
 pub use native::{Fetched, Message};
 pub use reader::{Delivery, Reader};
 pub use table::Table;
-pub use tenure::Change;
 pub use writer::{Topics, Writer};
 
 pub use crate::model::failure::{Error, Result};

@@ -13,7 +13,7 @@ use super::admin::partition_count;
 use super::client::{CALL_TIMEOUT, transient};
 use super::{Error, Group, Result};
 use crate::engine::driver::{Committed, Ends, Recovery};
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::Millis;
 
 /// The times that Kafka takes to mean a log's end and its start, which every log has.
@@ -23,7 +23,7 @@ const START: Millis = -2;
 /// librdkafka's offset for none.
 const UNKNOWN: Offset = -1_001;
 
-type Commits = BTreeMap<Source, Committed>;
+type Commits = BTreeMap<TopicPartition, Committed>;
 
 impl Group {
     /// Each topic's partition count.
@@ -37,26 +37,26 @@ impl Group {
     }
 
     /// Where each log's readable part ends, in one request to each broker.
-    pub fn ends(&self, partitions: &[i32]) -> Result<Ends> {
-        self.offsets_at(partitions, END)
+    pub fn ends(&self, counts: &[i32]) -> Result<Ends> {
+        self.offsets_at(counts, END)
     }
 
     /// The offsets that each log holds.
-    pub fn logs(&self, partitions: &[i32]) -> Result<BTreeMap<Source, Range<Offset>>> {
-        Ok(ranges(self.offsets_at(partitions, START)?, self.ends(partitions)?))
+    pub fn logs(&self, counts: &[i32]) -> Result<BTreeMap<TopicPartition, Range<Offset>>> {
+        Ok(ranges(self.offsets_at(counts, START)?, self.ends(counts)?))
     }
 
-    fn offsets_at(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
-        let offsets = self.first_since(partitions, time)?;
-        if offsets.len() < Source::all(partitions).count() {
+    fn offsets_at(&self, counts: &[i32], time: Millis) -> Result<BTreeMap<TopicPartition, Offset>> {
+        let offsets = self.first_since(counts, time)?;
+        if offsets.len() < TopicPartition::all(counts).count() {
             return Err(self.no_offsets(KafkaError::OffsetFetch(RDKafkaErrorCode::OffsetNotAvailable)));
         }
         Ok(offsets)
     }
 
     /// The first offset whose timestamp is `time` or later, in each log that has one.
-    pub fn first_since(&self, partitions: &[i32], time: Millis) -> Result<BTreeMap<Source, Offset>> {
-        let asked = list(self.topics(), Source::all(partitions).map(|source| (source, time)));
+    pub fn first_since(&self, counts: &[i32], time: Millis) -> Result<BTreeMap<TopicPartition, Offset>> {
+        let asked = list(self.topics(), TopicPartition::all(counts).map(|partition| (partition, time)));
         let found = self.consumer().offsets_for_times(asked, CALL_TIMEOUT);
         found.and_then(|found| self.entries(&found, |offset, _| offset)).map_err(|error| self.no_offsets(error))
     }
@@ -65,24 +65,28 @@ impl Group {
         self.explain(transient(format_args!("read the offsets of `{}`", self.topics().join("`, `")))(error))
     }
 
-    /// What is committed for this member's sources. The broker answers only when no open transaction may change it.
+    /// What is committed for this member's partitions. The broker answers only when no open transaction may change it.
     pub fn committed(&self) -> Result<Commits> {
         self.commits(&self.consumer(), self.owned())
     }
 
-    /// What has been committed so far for the sources of others. It does not wait for their transactions: with many
+    /// What has been committed so far for the partitions of others. It does not wait for their transactions: with many
     /// instances, or one that is frozen, there is always one open.
-    pub fn peers(&self, partitions: &[i32]) -> Result<Commits> {
+    pub fn peers(&self, counts: &[i32]) -> Result<Commits> {
         let owned = self.owned();
-        let others: Vec<_> = Source::all(partitions).filter(|source| !owned.contains(source)).collect();
+        let others: Vec<_> = TopicPartition::all(counts).filter(|partition| !owned.contains(partition)).collect();
         if others.is_empty() { Ok(Commits::new()) } else { self.commits(self.onlooker()?, others) }
     }
 
-    fn commits<C: ConsumerContext>(&self, client: &BaseConsumer<C>, sources: Vec<Source>) -> Result<Commits> {
-        if sources.is_empty() {
+    fn commits<C: ConsumerContext>(
+        &self,
+        client: &BaseConsumer<C>,
+        partitions: Vec<TopicPartition>,
+    ) -> Result<Commits> {
+        if partitions.is_empty() {
             return Ok(Commits::new());
         }
-        let asked = list(self.topics(), sources.into_iter().map(|source| (source, UNKNOWN)));
+        let asked = list(self.topics(), partitions.into_iter().map(|partition| (partition, UNKNOWN)));
         let found = client.committed_offsets(asked, CALL_TIMEOUT);
         let entry = |offset, metadata: &str| Committed { offset, metadata: metadata.into() };
         found.and_then(|found| self.entries(&found, entry)).map_err(|error| {
@@ -95,13 +99,13 @@ impl Group {
     }
 
     pub fn recover(&self) -> Result<Recovery> {
-        let partitions = self.partitions()?;
+        let counts = self.partitions()?;
         // In this order, a log that another instance trims or reads meanwhile still holds the committed offset.
-        let starts = self.offsets_at(&partitions, START)?;
+        let starts = self.offsets_at(&counts, START)?;
         let mut committed = self.committed()?;
-        committed.extend(self.peers(&partitions)?);
-        let logs = ranges(starts, self.ends(&partitions)?);
-        Ok(Recovery { partitions, committed, logs, debts: BTreeMap::new() })
+        committed.extend(self.peers(&counts)?);
+        let logs = ranges(starts, self.ends(&counts)?);
+        Ok(Recovery { partitions: counts, committed, logs, debts: BTreeMap::new() })
     }
 
     /// The partitions of an answer that have an offset.
@@ -109,33 +113,36 @@ impl Group {
         &self,
         answer: &TopicPartitionList,
         entry: fn(Offset, &str) -> T,
-    ) -> KafkaResult<BTreeMap<Source, T>> {
+    ) -> KafkaResult<BTreeMap<TopicPartition, T>> {
         let mut entries = BTreeMap::new();
         for at in answer.elements() {
             at.error()?;
-            if let (Some(source), rdkafka::Offset::Offset(offset)) =
-                (source(self.topics(), at.topic(), at.partition()), at.offset())
+            if let (Some(partition), rdkafka::Offset::Offset(offset)) =
+                (topic_partition(self.topics(), at.topic(), at.partition()), at.offset())
             {
-                entries.insert(source, entry(offset, at.metadata()));
+                entries.insert(partition, entry(offset, at.metadata()));
             }
         }
         Ok(entries)
     }
 }
 
-fn ranges(starts: BTreeMap<Source, Offset>, ends: Ends) -> BTreeMap<Source, Range<Offset>> {
-    starts.into_iter().zip(ends.into_values()).map(|((source, start), end)| (source, start..end)).collect()
+fn ranges(starts: BTreeMap<TopicPartition, Offset>, ends: Ends) -> BTreeMap<TopicPartition, Range<Offset>> {
+    starts.into_iter().zip(ends.into_values()).map(|((partition, start), end)| (partition, start..end)).collect()
 }
 
-pub(super) fn source(topics: &[String], topic: &str, partition: i32) -> Option<Source> {
-    Some(Source { topic: topics.iter().position(|name| name == topic)?, partition })
+pub(super) fn topic_partition(topics: &[String], topic: &str, partition: i32) -> Option<TopicPartition> {
+    Some(TopicPartition { topic: topics.iter().position(|name| name == topic)?, partition })
 }
 
-/// librdkafka's form of these sources and offsets. A negative offset is one of its special values.
-pub(super) fn list(topics: &[String], offsets: impl IntoIterator<Item = (Source, Offset)>) -> TopicPartitionList {
+/// librdkafka's form of these partitions and offsets. A negative offset is one of its special values.
+pub(super) fn list(
+    topics: &[String],
+    offsets: impl IntoIterator<Item = (TopicPartition, Offset)>,
+) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
-    for (source, offset) in offsets {
-        let mut entry = list.add_partition(&topics[source.topic], source.partition);
+    for (partition, offset) in offsets {
+        let mut entry = list.add_partition(&topics[partition.topic], partition.partition);
         entry.set_offset(rdkafka::Offset::from_raw(offset)).expect("the offset came from Kafka or is a special value");
     }
     list

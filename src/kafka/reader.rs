@@ -15,7 +15,7 @@ use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
 use super::native::{Message, Queue};
 use super::offsets::list;
 use crate::engine::driver::Steer;
-use crate::model::block::{Offset, Records, Source};
+use crate::model::block::{Offset, Records, TopicPartition};
 
 /// About the memory of one pull's records: little enough to be still in the cache when a worker reads them.
 const PULL_BYTES: usize = 768 << 10;
@@ -24,9 +24,9 @@ impl ConsumerContext for Complaints {}
 
 #[derive(Debug)]
 pub enum Delivery {
-    Records(Source, Records<Message>),
+    Records(TopicPartition, Records<Message>),
     /// Every record before this offset has been delivered.
-    CaughtUp(Source, Offset),
+    CaughtUp(TopicPartition, Offset),
     /// A log does not hold the offset that was asked for.
     Truncated,
     /// The client goes on trying.
@@ -37,10 +37,10 @@ pub struct Reader {
     consumer: &'static BaseConsumer<Complaints>,
     queue: Queue,
     topics: Vec<String>,
-    /// Whether each assigned source is paused.
-    assigned: BTreeMap<Source, bool>,
-    /// The sources that this user may not read. The client says so once, and goes on trying.
-    forbidden: BTreeSet<Source>,
+    /// Whether each assigned partition is paused.
+    assigned: BTreeMap<TopicPartition, bool>,
+    /// The partitions that this user may not read. The client says so once, and goes on trying.
+    forbidden: BTreeSet<TopicPartition>,
     /// The memory that a record took, on average, in the last run.
     record_bytes: usize,
 }
@@ -61,55 +61,55 @@ impl Reader {
         })
     }
 
-    /// After an error the source's position is unknown, and the stage must take it up again.
+    /// After an error the partition's position is unknown, and the stage must take it up again.
     pub fn steer(&mut self, steer: Steer) -> Result<()> {
         let result = match steer {
-            Steer::Fetch(source, offset) => self.fetch(source, offset),
-            Steer::Pause(source) => {
-                self.assigned.insert(source, true);
-                self.consumer.pause(&list(&self.topics, [(source, 0)]))
+            Steer::Fetch(partition, offset) => self.fetch(partition, offset),
+            Steer::Pause(partition) => {
+                self.assigned.insert(partition, true);
+                self.consumer.pause(&list(&self.topics, [(partition, 0)]))
             }
-            Steer::Release(source) => self.release(source),
+            Steer::Release(partition) => self.release(partition),
         };
         result.map_err(transient("move within a partition"))
     }
 
-    fn fetch(&mut self, source: Source, offset: Offset) -> KafkaResult<()> {
-        let topic = &self.topics[source.topic];
-        if self.assigned.contains_key(&source) {
+    fn fetch(&mut self, partition: TopicPartition, offset: Offset) -> KafkaResult<()> {
+        let topic = &self.topics[partition.topic];
+        if self.assigned.contains_key(&partition) {
             // Resuming alone would not wake the thread that fetches; the seek after it does.
-            self.resume(source)?;
-            let topic = &self.topics[source.topic];
-            if self.consumer.seek(topic, source.partition, rdkafka::Offset::Offset(offset), CALL_TIMEOUT).is_ok() {
+            self.resume(partition)?;
+            let topic = &self.topics[partition.topic];
+            if self.consumer.seek(topic, partition.partition, rdkafka::Offset::Offset(offset), CALL_TIMEOUT).is_ok() {
                 return Ok(());
             }
             // A partition that has not begun to fetch cannot seek, but can be assigned anew.
-            self.release(source)?;
+            self.release(partition)?;
         } else {
-            self.queue.attach(topic, source.partition);
+            self.queue.attach(topic, partition.partition);
         }
-        self.consumer.incremental_assign(&list(&self.topics, [(source, offset)]))?;
-        self.assigned.insert(source, false);
+        self.consumer.incremental_assign(&list(&self.topics, [(partition, offset)]))?;
+        self.assigned.insert(partition, false);
         Ok(())
     }
 
-    fn resume(&mut self, source: Source) -> KafkaResult<()> {
-        if self.assigned.insert(source, false) == Some(true) {
-            self.consumer.resume(&list(&self.topics, [(source, 0)]))?;
+    fn resume(&mut self, partition: TopicPartition) -> KafkaResult<()> {
+        if self.assigned.insert(partition, false) == Some(true) {
+            self.consumer.resume(&list(&self.topics, [(partition, 0)]))?;
         }
         Ok(())
     }
 
-    fn release(&mut self, source: Source) -> KafkaResult<()> {
-        if self.assigned.contains_key(&source) {
+    fn release(&mut self, partition: TopicPartition) -> KafkaResult<()> {
+        if self.assigned.contains_key(&partition) {
             // librdkafka remembers a pause past the assignment. Pausing first also voids, before this call
             // returns, all that was fetched: a stale record after a rewind would look like a compaction gap.
-            let partition = list(&self.topics, [(source, 0)]);
-            self.consumer.pause(&partition)?;
-            self.consumer.incremental_unassign(&partition)?;
-            self.assigned.remove(&source);
-            self.forbidden.remove(&source);
-            self.consumer.resume(&partition)?;
+            let listed = list(&self.topics, [(partition, 0)]);
+            self.consumer.pause(&listed)?;
+            self.consumer.incremental_unassign(&listed)?;
+            self.assigned.remove(&partition);
+            self.forbidden.remove(&partition);
+            self.consumer.resume(&listed)?;
         }
         Ok(())
     }
@@ -131,26 +131,26 @@ impl Reader {
                     Err(error) => event = Some(error),
                 }
             }
-            let Some(source) = topic.map(|topic| Source { topic, partition: id.1 }) else { continue };
-            self.forbidden.remove(&source);
+            let Some(partition) = topic.map(|topic| TopicPartition { topic, partition: id.1 }) else { continue };
+            self.forbidden.remove(&partition);
             if let Some(record_bytes) = records.bytes().checked_div(records.as_slice().len()) {
                 self.record_bytes = record_bytes;
-                deliver(Delivery::Records(source, records));
+                deliver(Delivery::Records(partition, records));
             }
             match event {
                 None => {}
-                Some((RDKafkaErrorCode::PartitionEOF, end)) => deliver(Delivery::CaughtUp(source, end)),
+                Some((RDKafkaErrorCode::PartitionEOF, end)) => deliver(Delivery::CaughtUp(partition, end)),
                 Some((RDKafkaErrorCode::AutoOffsetReset, _)) => deliver(Delivery::Truncated),
                 Some((RDKafkaErrorCode::TopicAuthorizationFailed, _)) => {
-                    self.forbidden.insert(source);
-                    let acl = Acl(Operation::Read, Resource::Topic(&self.topics[source.topic]));
+                    self.forbidden.insert(partition);
+                    let acl = Acl(Operation::Read, Resource::Topic(&self.topics[partition.topic]));
                     deliver(Delivery::Trouble(acl.to_string()));
                 }
                 Some((error, _)) => {
-                    let topic = &self.topics[source.topic];
+                    let topic = &self.topics[partition.topic];
                     deliver(Delivery::Trouble(format!(
                         "cannot read `{topic}` partition {}: {error}",
-                        source.partition
+                        partition.partition
                     )));
                 }
             }
@@ -158,14 +158,14 @@ impl Reader {
         count
     }
 
-    /// Whether some source is waiting for an ACL.
+    /// Whether some partition is waiting for an ACL.
     pub fn is_forbidden(&self) -> bool {
         !self.forbidden.is_empty()
     }
 
     /// Where the log ended at its last fetch, with the records of open transactions, which cannot be read yet.
-    pub fn high_watermark(&self, source: Source) -> Option<Offset> {
-        self.queue.high_watermark(&self.topics[source.topic], source.partition)
+    pub fn high_watermark(&self, partition: TopicPartition) -> Option<Offset> {
+        self.queue.high_watermark(&self.topics[partition.topic], partition.partition)
     }
 
     /// Serves the client's logs and errors, which would pile up otherwise.

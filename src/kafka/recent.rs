@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Delivery, Error, Group, Message, Reader, Result, Settings};
 use crate::engine::driver::Steer;
 use crate::job::plan::{Connection, Memory};
-use crate::model::block::{Offset, Record, Source};
+use crate::model::block::{Offset, Record, TopicPartition};
 use crate::model::time::Millis;
 
 /// The client needs a group's name even to read without one.
@@ -16,7 +16,7 @@ const GROUP: &str = "dslash-analyze";
 const SILENCE_MAX: Duration = Duration::from_secs(15);
 const TIME_MAX: Duration = Duration::from_secs(60);
 
-type Ranges = BTreeMap<Source, Range<Offset>>;
+type Ranges = BTreeMap<TopicPartition, Range<Offset>>;
 
 fn total(ranges: &Ranges) -> Offset {
     ranges.values().map(|range| (range.end - range.start).max(0)).sum()
@@ -37,20 +37,22 @@ pub fn read(
     let settings = settings.consumer(GROUP).fetching(Memory(256 << 20), Duration::from_millis(50));
     let mut reader = Reader::new(settings, vec![topic.into()], move || _ = wake.try_send(()))?;
     let mut left: Ranges = ranges.clone().into_iter().filter(|(_, range)| !range.is_empty()).collect();
-    left.iter().try_for_each(|(&source, range)| reader.steer(Steer::Fetch(source, range.start)))?;
+    left.iter().try_for_each(|(&partition, range)| reader.steer(Steer::Fetch(partition, range.start)))?;
 
     let (started, mut heard_at, mut trouble) = (Instant::now(), Instant::now(), None);
     while !left.is_empty() && started.elapsed() < TIME_MAX {
         reader.serve();
         let before = total(&left);
         let pulled = reader.pull(|delivery| match delivery {
-            Delivery::Records(source, records) => {
-                let Some(range) = left.get_mut(&source) else { return };
+            Delivery::Records(partition, records) => {
+                let Some(range) = left.get_mut(&partition) else { return };
                 let records = records.as_slice();
-                records.iter().filter(|it| range.contains(&it.offset())).for_each(|it| each(source.partition, it));
+                records.iter().filter(|it| range.contains(&it.offset())).for_each(|it| each(partition.partition, it));
                 range.start = records.last().map_or(range.start, |last| last.offset() + 1);
             }
-            Delivery::CaughtUp(source, end) => left.get_mut(&source).into_iter().for_each(|range| range.start = end),
+            Delivery::CaughtUp(partition, end) => {
+                left.get_mut(&partition).into_iter().for_each(|range| range.start = end)
+            }
             Delivery::Truncated => trouble = Some("retention deleted records as they were read; try again".into()),
             Delivery::Trouble(cause) => trouble = Some(cause),
         });
@@ -62,8 +64,8 @@ pub fn read(
             _ = woken.recv_timeout(Duration::from_millis(50));
         }
     }
-    let share = |(source, all): (&Source, &Range<Offset>)| {
-        left.get(source).map_or(1.0, |left| (left.start - all.start) as f64 / (all.end - all.start) as f64)
+    let share = |(partition, all): (&TopicPartition, &Range<Offset>)| {
+        left.get(partition).map_or(1.0, |left| (left.start - all.start) as f64 / (all.end - all.start) as f64)
     };
     Ok(ranges.iter().map(share).collect())
 }
@@ -75,8 +77,9 @@ fn choose(group: &Group, partitions: i32, wanted: Offset, wall: Millis) -> Resul
     let mut period = logs.clone();
     for age in (0..32).map(|step| 1_000 << step).take_while(|&age| age < wall && total(&logs) > wanted) {
         let starts = group.first_since(&[partitions], wall - age)?;
-        let since =
-            |(source, log): (&Source, &Range<Offset>)| (*source, *starts.get(source).unwrap_or(&log.end)..log.end);
+        let since = |(partition, log): (&TopicPartition, &Range<Offset>)| {
+            (*partition, *starts.get(partition).unwrap_or(&log.end)..log.end)
+        };
         let recent: Ranges = logs.iter().map(since).collect();
         if total(&recent) >= wanted {
             period = recent;
@@ -85,5 +88,5 @@ fn choose(group: &Group, partitions: i32, wanted: Offset, wall: Millis) -> Resul
     }
     let share = (wanted as f64 / total(&period).max(1) as f64).min(1.0);
     let cut = |range: Range<Offset>| range.end - ((range.end - range.start).max(0) as f64 * share).ceil() as Offset;
-    Ok(period.into_iter().map(|(source, range)| (source, cut(range.clone())..range.end)).collect())
+    Ok(period.into_iter().map(|(partition, range)| (partition, cut(range.clone())..range.end)).collect())
 }

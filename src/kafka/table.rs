@@ -8,9 +8,9 @@ use crossbeam_channel::Receiver;
 use super::client::{CALL_TIMEOUT, Settings};
 use super::{Delivery, Error, Reader, Result};
 use crate::engine::driver::Steer;
-use crate::model::block::{Offset, Record, Source};
+use crate::model::block::{Offset, Record, TopicPartition};
 
-const SOURCE: Source = Source { topic: 0, partition: 0 };
+const PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
 
 /// librdkafka's offset for wherever a log begins.
 const BEGINNING: Offset = -2;
@@ -29,9 +29,9 @@ impl Table {
 
     /// The newest value of each key, from every transaction that had committed when the call was made.
     pub fn read(&mut self) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
-        self.reader.steer(Steer::Fetch(SOURCE, BEGINNING))?;
+        self.reader.steer(Steer::Fetch(PARTITION, BEGINNING))?;
         let values = self.read_to_the_end();
-        self.reader.steer(Steer::Release(SOURCE))?;
+        self.reader.steer(Steer::Release(PARTITION))?;
         values
     }
 
@@ -55,7 +55,7 @@ impl Table {
                 Delivery::Trouble(cause) => trouble = Some(cause),
                 Delivery::Truncated => {}
             });
-            goal = goal.or(caught_up.and_then(|_| self.reader.high_watermark(SOURCE)));
+            goal = goal.or(caught_up.and_then(|_| self.reader.high_watermark(PARTITION)));
             if pulled > 0 {
                 heard_at = Instant::now();
             } else if heard_at.elapsed() > CALL_TIMEOUT {

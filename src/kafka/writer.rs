@@ -140,8 +140,8 @@ impl Writer {
             self.send_copies(producer, copies, wait)?;
         }
         let mut offsets = TopicPartitionList::new();
-        for (source, committed) in &transaction.offsets {
-            let mut entry = offsets.add_partition(&self.topics.sources[source.topic], source.partition);
+        for (partition, committed) in &transaction.offsets {
+            let mut entry = offsets.add_partition(&self.topics.sources[partition.topic], partition.partition);
             entry.set_offset(Offset::Offset(committed.offset))?;
             entry.set_metadata(&committed.metadata);
         }
@@ -177,7 +177,7 @@ impl Writer {
             Destination::Ledger => BaseRecord::to(&self.topics.ledger),
             Destination::DeadLetters => BaseRecord::to(&self.topics.dead_letters),
             Destination::Debts => BaseRecord::to(&self.topics.debts).partition(0),
-            Destination::Partials(shard) => BaseRecord::to(&self.topics.partials).partition(shard),
+            Destination::Partials(index) => BaseRecord::to(&self.topics.partials).partition(index),
         };
         let record = record.key(&message.key[..]);
         if message.value.is_empty() { record } else { record.payload(&message.value[..]) }

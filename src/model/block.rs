@@ -10,20 +10,20 @@ pub type Offset = i64;
 
 /// One partition that a stage reads. `topic` indexes the stage's topic list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Source {
+pub struct TopicPartition {
     pub topic: usize,
     pub partition: i32,
 }
 
-impl Source {
-    /// Every source of topics with these partition counts.
-    pub fn all(partitions: &[i32]) -> impl Iterator<Item = Source> {
-        let of_topic = |(topic, &count)| (0..count).map(move |partition| Source { topic, partition });
+impl TopicPartition {
+    /// Every partition of topics with these partition counts.
+    pub fn all(partitions: &[i32]) -> impl Iterator<Item = TopicPartition> {
+        let of_topic = |(topic, &count)| (0..count).map(move |partition| TopicPartition { topic, partition });
         partitions.iter().enumerate().flat_map(of_topic)
     }
 }
 
-/// The two places at which a source is read, each by a client of its own.
+/// The two places at which a partition is read, each by a client of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     Live,
@@ -40,9 +40,9 @@ pub fn overlap(a: &Range<Offset>, b: &Range<Offset>) -> Offset {
 #[derive(Debug)]
 #[must_use = "an unsettled block holds back its partition's offset"]
 pub struct Ticket {
-    pub source: Source,
+    pub source: TopicPartition,
     pub lane: Lane,
-    /// Changes each time the source is taken up from its committed offset, which voids older tickets.
+    /// Changes each time the partition is taken up from its committed offset, which voids older tickets.
     pub lease: u64,
     pub offsets: Range<Offset>,
 }

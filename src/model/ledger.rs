@@ -4,7 +4,7 @@ use std::ops::{AddAssign, Range};
 
 use serde::Serialize;
 
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::Millis;
 
 /// What became of a range of offsets.
@@ -53,10 +53,10 @@ impl AddAssign for Tally {
     }
 }
 
-/// A settled range of one source.
+/// A settled range of one partition.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub source: Source,
+    pub source: TopicPartition,
     pub offsets: Range<Offset>,
     pub fate: Fate,
     pub tally: Tally,
@@ -66,8 +66,8 @@ pub struct Entry {
 
 impl Entry {
     /// A range with no record to its name.
-    pub fn bare(source: Source, offsets: Range<Offset>, fate: Fate) -> Self {
-        Self { source, offsets, fate, tally: Tally::default(), oldest: None }
+    pub fn bare(partition: TopicPartition, offsets: Range<Offset>, fate: Fate) -> Self {
+        Self { source: partition, offsets, fate, tally: Tally::default(), oldest: None }
     }
 
     pub fn width(&self) -> u64 {
@@ -79,7 +79,7 @@ impl Entry {
         self.oldest.map(|oldest| wall.saturating_sub(oldest).max(0))
     }
 
-    /// Adds this to a source's entries, as part of the last one if they join and their fates agree.
+    /// Adds this to a partition's entries, as part of the last one if they join and their fates agree.
     pub fn append_to(self, entries: &mut Vec<Entry>) {
         match entries.last_mut() {
             Some(last) if last.fate == self.fate && last.offsets.end == self.offsets.start => {

@@ -8,7 +8,7 @@ pub type Millis = i64;
 /// A reading of the steady clock, or a length of time on it.
 pub type Seconds = f64;
 
-/// Earlier than any event: the promise of a source that has shown nothing yet.
+/// Earlier than any event: the watermark of a partition that has shown nothing yet.
 pub const NEVER: Millis = Millis::MIN;
 
 /// One reading of both clocks.

@@ -14,7 +14,7 @@ impl Windows {
     /// Of a job that repartitions. Its records have no event time, so none falls in these.
     pub const NONE: Self = Self { size: 1, every: 1, lateness: 0 };
 
-    /// The start of the pane that holds `time`. For a promise, that is the end of the last window it closes.
+    /// The start of the pane that holds `time`. For a watermark, that is the end of the last window it closes.
     pub fn pane(&self, time: Millis) -> Millis {
         if time == NEVER { NEVER } else { time - time.rem_euclid(self.every) }
     }
@@ -29,9 +29,9 @@ impl Windows {
         self.pane(time) + self.size
     }
 
-    /// Whether a record at `time` comes too late for a source that has made `promise`.
-    pub fn is_late(&self, time: Millis, promise: Millis) -> bool {
-        self.first_end(time) <= promise
+    /// Whether a record at `time` comes too late for a partition that has made `watermark`.
+    pub fn is_late(&self, time: Millis, watermark: Millis) -> bool {
+        self.first_end(time) <= watermark
     }
 }
 

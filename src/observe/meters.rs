@@ -138,7 +138,7 @@ impl Meters {
                 self.task_wait.record(scheduled.waited);
             }
             Event::RowsWritten { rows, .. } => self.rows.increment(rows),
-            Event::Sources(ref sources) => self.offered.increment(sources.iter().map(|it| it.offered).sum()),
+            Event::Sources(ref partitions) => self.offered.increment(partitions.iter().map(|it| it.offered).sum()),
             Event::BacklogDeferred { .. }
             | Event::TargetResized { .. }
             | Event::MissedWindow { .. }

@@ -13,10 +13,10 @@ use crate::engine::merge::{self, MergeStage};
 use crate::engine::output::Destination;
 use crate::job::plan::{Encoding, Job, Plan};
 use crate::kafka::registry;
-use crate::model::block::{Lane, Offset, Record, Source};
+use crate::model::block::{Lane, Offset, Record, TopicPartition};
 use crate::observe::clock;
 
-const SHARD: Source = Source { topic: 0, partition: 0 };
+const MERGE_PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
 
 /// What the engine leaves to whoever feeds it.
 pub enum Effect {
@@ -49,15 +49,15 @@ impl<R: Record + Send + 'static> Engine<R> {
         let (done, finished) = crossbeam_channel::unbounded();
         let pool = Pool::start(&job, move |task| drop(done.send(task)))?;
 
-        let sources: Vec<_> = Source::all(&[partitions]).collect();
-        let logs = sources.iter().map(|&source| (source, 0..0)).collect();
+        let sources: Vec<_> = TopicPartition::all(&[partitions]).collect();
+        let logs = sources.iter().map(|&partition| (partition, 0..0)).collect();
         let recovery = Recovery { partitions: vec![partitions], logs, ..Recovery::default() };
         let mut mapping = MapStage::new(Arc::clone(&job), drain, clock::now().wall.unsigned_abs());
         mapping.handle_assigned(&sources);
         mapping.handle_recovered(clock::now(), &recovery)?;
         let mut merging = MergeStage::new(Arc::clone(&job));
         if job.plan.repartition().is_none() {
-            merging.handle_assigned(&[SHARD]);
+            merging.handle_assigned(&[MERGE_PARTITION]);
             merging.handle_recovered(&recovery)?;
         }
         Ok(Self { job, mapping, merging, finished, pool, registry, parcels: 0 })
@@ -106,7 +106,7 @@ impl<R: Record + Send + 'static> Engine<R> {
 
     fn fold(&mut self, transaction: &Transaction) -> Result<(), Error> {
         for message in transaction.messages.iter().filter(|message| matches!(message.to, Destination::Partials(_))) {
-            self.merging.handle_parcel(SHARD, self.parcels, &message.value)?;
+            self.merging.handle_partials(MERGE_PARTITION, self.parcels, &message.value)?;
             self.parcels += 1;
         }
         Ok(())

@@ -32,7 +32,7 @@ impl Host for ThisHost<'_> {
     }
 }
 
-/// UTF-8, or UTF-16 after a byte order mark.
+/// UTF-8, or UTF-16 after a byte order checkpoint.
 pub fn read_text(path: &Path) -> Result<String, String> {
     let (name, mut bytes) = (path.display(), Vec::new());
     let read = File::open(path).and_then(|file| file.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes));

@@ -11,13 +11,13 @@ use crate::engine::driver::{Ends, Steer, Transaction};
 use crate::engine::event::Event;
 use crate::engine::merge::Ending;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Line, Offset, Records, Source};
+use crate::model::block::{Lane, Line, Offset, Records, TopicPartition};
 use crate::model::ledger::Tally;
 use crate::observe::clock;
 use crate::record::Decoder;
 use crate::record::survey::Survey;
 
-const SOURCE: Source = Source { topic: 0, partition: 0 };
+const PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
 
 /// The most that is handed to the stage at once, unless it is a single line. That fits the least memory budget, so
 /// the stage never gives records back, which a pipe could not deliver again.
@@ -36,7 +36,7 @@ pub fn run(
     warn: impl Fn(&String),
 ) -> Result<Tally, Error> {
     // Draining to an end that never comes is what rules out shedding and idleness.
-    let mut engine = Engine::start(plan, 1, Some(Ends::from([(SOURCE, Offset::MAX)])))?;
+    let mut engine = Engine::start(plan, 1, Some(Ends::from([(PARTITION, Offset::MAX)])))?;
     let (lines, read) = crossbeam_channel::bounded(2);
     let mut reading = Some(super::thread("reader", move || read_records(input, &lines))?);
 
@@ -67,12 +67,12 @@ pub fn run(
                 Ok(records) => {
                     delivered += records.as_slice().len() as Offset;
                     sample.iter_mut().for_each(|sample| sample.add(records.as_slice()));
-                    mapping.handle_records(clock::now(), Lane::Live, SOURCE, records);
+                    mapping.handle_records(clock::now(), Lane::Live, PARTITION, records);
                 }
                 Err(_) => {
                     let end = reading.take().and_then(|thread| thread.join().ok()).expect("a panic ends the process");
                     let end = end.map_err(|error| Error::Io("cannot read the input".into(), error))?;
-                    merging.end_at(Ending { ends: [(SOURCE, end)].into(), for_good: true });
+                    merging.end_at(Ending { ends: [(PARTITION, end)].into(), for_good: true });
                 }
             },
             default(clock::until(mapping.next_deadline().unwrap_or(clock::now().steady + 1.0))) => {}

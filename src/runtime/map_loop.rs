@@ -7,15 +7,15 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::Error;
 use super::committer::Committer;
+use super::poller::{self, Answer, Schedule};
 use super::pool::{Done, Pool};
-use super::scout::{self, Sighting, Wishes};
 use super::setup::Deployment;
 use crate::engine::driver::{Outcome, Recovery};
 use crate::engine::event::Event;
 use crate::engine::map::{Action, Batch, MapStage};
 use crate::kafka::registry;
 use crate::kafka::{self, Change, Delivery, Group, Membership, Message, Reader, Table};
-use crate::model::block::{Lane, Source};
+use crate::model::block::{Lane, TopicPartition};
 use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
 use crate::record::catalog::SchemaId;
@@ -26,12 +26,12 @@ pub const GROUP_POLL: Seconds = 0.05;
 /// How long a stage that stops waits for its group to let it go.
 pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Each sender is bounded at its source: by the tasks handed out, the one commit, the one lookup, and the pace of the samples.
+/// Each sender is bounded at its partition: by the tasks handed out, the one commit, the one lookup, and the pace of the samples.
 enum Input {
     /// The client has something to pull.
     Wake,
     Done(Done<Message>),
-    Sighting(Sighting),
+    Answer(Answer),
     Outcome(Outcome),
     LookedUp,
 }
@@ -46,7 +46,7 @@ struct Driver<'a> {
     batches: Sender<(Batch, Option<Membership>)>,
     lookups: Sender<Vec<SchemaId>>,
     shared: &'a Shared,
-    wishes: Arc<Wishes>,
+    schedule: Arc<Schedule>,
     polled_at: Seconds,
     joined: bool,
     /// Whether the last transaction failed.
@@ -66,7 +66,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     let settings = settings.fetching(plan.runtime.memory, plan.overload.fetch_wait());
     // With a target, the wait is a small part of it. Without, nothing says that any wait is harmless.
     let settings = if plan.overload.deadline().is_some() { settings.gathering() } else { settings };
-    let (done, sighted) = (tell.clone(), tell.clone());
+    let (done, answered) = (tell.clone(), tell.clone());
     let reader = || {
         let wake = tell.clone();
         Reader::new(settings.clone(), plan.input.topics.clone(), move || wake(Input::Wake))
@@ -74,11 +74,11 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     let (readers, debts) = ([reader()?, reader()?], Table::new(settings.clone(), plan.debts_topic())?);
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
-    let wishes = Arc::new(Wishes::default());
-    wishes.set_interval(plan.overload.sample_interval().as_secs_f64());
+    let schedule = Arc::new(Schedule::default());
+    schedule.set_interval(plan.overload.sample_interval().as_secs_f64());
     super::spawn("scout", shared, {
-        let (job, group, wishes) = (Arc::clone(job), Arc::clone(group), Arc::clone(&wishes));
-        move |shared| scout::run(&group, &job.plan, &wishes, shared, |seen| sighted(Input::Sighting(seen)))
+        let (job, group, schedule) = (Arc::clone(job), Arc::clone(group), Arc::clone(&schedule));
+        move |shared| poller::run(&group, &job.plan, &schedule, shared, |seen| answered(Input::Answer(seen)))
     })?;
     let (lookups, questions) = crossbeam_channel::bounded::<Vec<SchemaId>>(1);
     if let Some(client) = plan.input.registry.as_ref().map(registry::Client::new).transpose()? {
@@ -116,7 +116,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
         batches,
         lookups,
         shared,
-        wishes,
+        schedule,
         polled_at,
         joined: false,
         failing: false,
@@ -169,13 +169,13 @@ impl Driver<'_> {
                 self.failing = outcome != Outcome::Committed;
                 self.stage.handle_outcome(clock::now(), outcome);
             }
-            Input::Sighting(Sighting::Partitions(partitions)) => self.stage.handle_partitions(&partitions),
-            Input::Sighting(Sighting::Target(partitions)) => self.stage.handle_target(partitions),
-            Input::Sighting(Sighting::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
-            Input::Sighting(Sighting::Ends(asked_at, ends)) => {
-                for (source, end) in ends {
-                    let high = self.readers[Lane::Live as usize].high_watermark(source);
-                    self.stage.handle_end(asked_at, source, end, high.is_some_and(|high| high > end));
+            Input::Answer(Answer::Partitions(partitions)) => self.stage.handle_partitions(&partitions),
+            Input::Answer(Answer::Target(partitions)) => self.stage.handle_target(partitions),
+            Input::Answer(Answer::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
+            Input::Answer(Answer::Ends(asked_at, ends)) => {
+                for (partition, end) in ends {
+                    let high = self.readers[Lane::Live as usize].high_watermark(partition);
+                    self.stage.handle_end(asked_at, partition, end, high.is_some_and(|high| high > end));
                 }
             }
         }
@@ -194,7 +194,7 @@ impl Driver<'_> {
                     Change::Revoked(sources) => self.stage.handle_revoked(&sources),
                 }
             }
-            self.wishes.set_peers(self.stage.needs_peers());
+            self.schedule.set_peers(self.stage.needs_peers());
             let is_forbidden = self.readers.iter().any(Reader::is_forbidden);
             if self.joined && !self.failing && !is_forbidden && self.stage.is_working(now) {
                 self.shared.status.clear(Part::Map);
@@ -220,9 +220,10 @@ impl Driver<'_> {
         }
         let read = || -> kafka::Result<_> {
             recovery.debts = self.debts.read()?;
-            // If a source has passed to another instance meanwhile, these are its successor's debts.
+            // If a partition has passed to another instance meanwhile, these are its successor's debts.
             let committed = self.group.committed()?;
-            let is_unchanged = |source: &Source| committed.get(source) == recovery.committed.get(source);
+            let is_unchanged =
+                |partition: &TopicPartition| committed.get(partition) == recovery.committed.get(partition);
             Ok(debtors.iter().all(is_unchanged).then_some(recovery))
         };
         Ok(self.shared.tolerate(Part::Map, read())?.flatten())
@@ -231,7 +232,7 @@ impl Driver<'_> {
     fn act(&mut self) -> Result<(), Error> {
         let now = clock::now();
         self.stage.handle_tick(now);
-        self.wishes.set_interval(self.stage.sample_interval(now));
+        self.schedule.set_interval(self.stage.sample_interval(now));
         while let Some(action) = self.stage.poll_action() {
             match action {
                 Action::Steer(lane, steer) => {
@@ -260,11 +261,11 @@ impl Driver<'_> {
         }
         let now = clock::now();
         self.readers[lane as usize].pull(|delivery| match delivery {
-            Delivery::Records(source, records) => {
+            Delivery::Records(partition, records) => {
                 self.shared.telemetry.report(Event::Fetched { records: records.as_slice().len() as u64 });
-                self.stage.handle_records(now, lane, source, records);
+                self.stage.handle_records(now, lane, partition, records);
             }
-            Delivery::CaughtUp(source, end) => self.stage.handle_caught_up(lane, source, end),
+            Delivery::CaughtUp(partition, end) => self.stage.handle_caught_up(lane, partition, end),
             Delivery::Truncated => self.stage.handle_position_lost(),
             Delivery::Trouble(cause) => self.shared.status.complain(Part::Map, &cause),
         })

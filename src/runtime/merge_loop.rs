@@ -12,13 +12,13 @@ use super::setup::Deployment;
 use crate::engine::driver::Outcome;
 use crate::engine::merge::{Action, Ending, MergeStage};
 use crate::kafka::{Admin, Change, Delivery, Group, Reader};
-use crate::model::block::{Offset, Record, Source};
+use crate::model::block::{Offset, Record, TopicPartition};
 use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
 
 const TRIM_EVERY: Seconds = 30.0;
 
-/// The merge stage seeks only to recover, and the broker answers a parked fetch as soon as a parcel is committed.
+/// The merge stage seeks only to recover, and the broker answers a parked fetch as soon as a message is committed.
 const FETCH_WAIT: Duration = Duration::from_millis(250);
 
 struct Driver<'a> {
@@ -27,7 +27,7 @@ struct Driver<'a> {
     reader: Reader,
     committer: Committer,
     shared: &'a Shared,
-    trims: Sender<Vec<(Source, Offset)>>,
+    trims: Sender<Vec<(TopicPartition, Offset)>>,
     trimmed_at: Seconds,
     shards: i32,
     joined: bool,
@@ -148,10 +148,10 @@ impl Driver<'_> {
     fn pull(&mut self) -> Result<bool, Error> {
         let mut folded = Ok(());
         let pulled = self.reader.pull(|delivery| match delivery {
-            Delivery::Records(source, parcels) if folded.is_ok() => {
+            Delivery::Records(partition, parcels) if folded.is_ok() => {
                 let mut parcels = parcels.as_slice().iter();
-                folded = parcels.try_for_each(|parcel| {
-                    self.stage.handle_parcel(source, parcel.offset(), parcel.value().unwrap_or_default())
+                folded = parcels.try_for_each(|partials| {
+                    self.stage.handle_partials(partition, partials.offset(), partials.value().unwrap_or_default())
                 });
             }
             Delivery::Records(..) | Delivery::CaughtUp(..) => {}

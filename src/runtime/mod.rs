@@ -5,7 +5,7 @@
 //! | map | owns the map stage; pulls, seeks and follows its group |
 //! | worker | maps and reduces |
 //! | committer | makes the map stage's transactions, while the next batch fills |
-//! | scout | samples the ends of the input, and looks for new partitions |
+//! | poller | samples the ends of the input, and looks for new partitions |
 //! | registry | looks up the schemas that workers have met, in a job that has one |
 //! | merge | owns the merge stage, and makes its transactions, in a job that aggregates |
 //! | main | serves HTTP and signals |
@@ -18,8 +18,8 @@ mod instance;
 pub mod local;
 mod map_loop;
 mod merge_loop;
+mod poller;
 mod pool;
-mod scout;
 mod setup;
 pub mod target;
 

@@ -12,13 +12,13 @@ use crate::kafka::{self, Admin, Group, Settings, TopicSpec, Topics, Writer};
 use crate::observe::{Part, Shared};
 
 /// Every batch writes to each merge partition, so more than the instances can use only slows commits.
-const SHARDS_DEFAULT_MAX: i32 = 4;
+const MERGE_PARTITIONS_DEFAULT_MAX: i32 = 4;
 
 /// Merge partitions divide `max_groups` among them, and one can overflow while another has room. Under this many
 /// groups that would show, and one partition can do all the work.
 const GROUPS_TO_SHARE: usize = 100_000;
 
-/// Parcels are deleted by trimming alone: a window may stay open for longer than any retention. The broker frees
+/// Partials are deleted by trimming alone: a window may stay open for longer than any retention. The broker frees
 /// only whole segments, so they are short.
 const PARTIALS_SETTINGS: [(&str, &str); 6] = [
     ("cleanup.policy", "delete"),
@@ -62,11 +62,13 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
     let prepare = || {
         let partitions = input_partitions(&plan, admin)?;
         let drain = drain.then(|| input.ends(&partitions)).transpose()?;
-        let shards = create_topics(&plan, admin, partitions.iter().sum())?;
+        let merge_partitions = create_topics(&plan, admin, partitions.iter().sum())?;
         let target = plan.repartition().map(|_| target::inspect(&plan, admin)).transpose()?;
-        Ok((drain, shards, target, admin.topic_id(&plan.epoch_topic())?))
+        Ok((drain, merge_partitions, target, admin.topic_id(&plan.epoch_topic())?))
     };
-    let Some((drain, shards, target, topic_id)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
+    let Some((drain, merge_partitions, target, topic_id)) = shared.insist(Part::Input, prepare)? else {
+        return Ok(None);
+    };
     let Some(schema_ids) = shared.insist(Part::Registry, || register_schemas(&plan))? else { return Ok(None) };
     shared.status.clear(Part::Registry);
     warn_of_replication(&plan, admin);
@@ -75,7 +77,7 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
     let batch_bytes = dead_letter_bytes.min(limit(&plan.output.topic)).min(limit(&plan.output.ledger));
     let batch_bytes = target.map_or(batch_bytes, |target| batch_bytes.min(target.record_bytes));
     // All instances see the same id, and starting afresh makes a new one.
-    let job = Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), shards, dead_letter_bytes);
+    let job = Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), merge_partitions, dead_letter_bytes);
     let job = Arc::new(Job { target: target.unwrap_or(job.target), schema_ids, ..job });
     shared.telemetry.identify(&instance.name, &job.epoch);
     tracing::info!(
@@ -126,19 +128,19 @@ fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Re
         return Ok(0);
     }
     let (name, wanted) = (plan.partials_topic(), plan.runtime.merge_partitions);
-    let most = if plan.aggregation().max_groups < GROUPS_TO_SHARE { 1 } else { SHARDS_DEFAULT_MAX };
+    let most = if plan.aggregation().max_groups < GROUPS_TO_SHARE { 1 } else { MERGE_PARTITIONS_DEFAULT_MAX };
     let partitions = wanted.unwrap_or(input_partitions.min(most));
-    let shards = admin.ensure(&TopicSpec { name: &name, partitions, settings: &PARTIALS_SETTINGS })?;
+    let merge_partitions = admin.ensure(&TopicSpec { name: &name, partitions, settings: &PARTIALS_SETTINGS })?;
     match wanted {
-        _ if shards > 1 && plan.aggregation().top.is_some() => Err(kafka::Error::Fatal(format!(
+        _ if merge_partitions > 1 && plan.aggregation().top.is_some() => Err(kafka::Error::Fatal(format!(
             "`aggregate.top` needs one merge partition, but their number is fixed for the job's life and `{name}` has \
-             {shards}. Run `dslash reset`, or give the job another `name`"
+             {merge_partitions}. Run `dslash reset`, or give the job another `name`"
         ))),
-        Some(wanted) if wanted != shards => Err(kafka::Error::Fatal(format!(
-            "`runtime.merge_partitions` is {wanted}, but it is fixed for the job's life and `{name}` has {shards}. \
-             Set it to {shards}, or start afresh with `dslash reset`"
+        Some(wanted) if wanted != merge_partitions => Err(kafka::Error::Fatal(format!(
+            "`runtime.merge_partitions` is {wanted}, but it is fixed for the job's life and `{name}` has {merge_partitions}. \
+             Set it to {merge_partitions}, or start afresh with `dslash reset`"
         ))),
-        _ => Ok(shards),
+        _ => Ok(merge_partitions),
     }
 }
 
@@ -148,12 +150,12 @@ impl Deployment {
         Group::new(self.settings.clone(), &plan.merge_group(), &self.instance.name, vec![plan.partials_topic()])
     }
 
-    /// The writer of the stage that reads `sources` as `group`.
-    pub fn writer(&self, group: &str, sources: Vec<String>) -> Writer {
+    /// The writer of the stage that reads `partitions` as `group`.
+    pub fn writer(&self, group: &str, read: Vec<String>) -> Writer {
         let plan = &self.job.plan;
         let (rows, ledger) = (plan.output.topic.clone(), plan.output.ledger.clone());
         let (dead_letters, partials) = (plan.output.dead_letters.clone(), plan.partials_topic());
-        let topics = Topics { rows, ledger, dead_letters, partials, debts: plan.debts_topic(), sources };
+        let topics = Topics { rows, ledger, dead_letters, partials, debts: plan.debts_topic(), sources: read };
         // No name has a colon, so no two groups and instances make the same id.
         let id = format!("{group}:{}", self.instance.name);
         let settings = self.settings.clone().producing(plan.runtime.memory, self.batch_bytes);

@@ -1,6 +1,6 @@
 //! One measure's state for one group.
 //!
-//! Parcels store cells one after another, in Avro's primitives. `docs/architecture.md` has the layout.
+//! Partials store cells one after another, in Avro's primitives. `docs/architecture.md` has the layout.
 
 use std::cmp::Ordering;
 

@@ -14,7 +14,7 @@ pub struct Estimate {
     pub interval: Option<[u64; 2]>,
 }
 
-/// One slice of one source, in offsets.
+/// One slice of one input partition, in offsets.
 #[derive(Clone, Copy, Debug)]
 pub struct Slice {
     /// The size of its sample. Never zero.
@@ -35,7 +35,7 @@ struct Stratum {
 #[derive(Debug)]
 pub struct Design {
     strata: Vec<Stratum>,
-    /// The most slices that any source has partly read.
+    /// The most slices that any input partition has partly read.
     slices: usize,
     weight_max: f64,
     pub unread: u64,
@@ -48,8 +48,8 @@ impl Design {
         Self { strata: Vec::new(), slices: 0, weight_max: 1.0, unread, unsampled }
     }
 
-    /// Adds one source's slices, in order. Returns the index of the first.
-    pub fn add_source(&mut self, slices: &[Slice]) -> usize {
+    /// Adds one input partition's slices, in order. Returns the index of the first.
+    pub(crate) fn add_partition(&mut self, slices: &[Slice]) -> usize {
         let first = self.strata.len();
         // A slice's variance is the mean, over its neighbours, of half the squared difference.
         let share = |index: usize| {
@@ -118,7 +118,7 @@ mod tests {
     fn design(missing: &[f64], unsampled: u64) -> Design {
         let mut design = Design::new(missing.iter().sum::<f64>() as u64 + unsampled, unsampled);
         let slices: Vec<_> = missing.iter().map(|&missing| Slice { read: 100.0, missing, inside: true }).collect();
-        design.add_source(&slices);
+        design.add_partition(&slices);
         design
     }
 

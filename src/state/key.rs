@@ -1,7 +1,7 @@
 //! A group's key: the canonical JSON of each of its fields, with line feeds between.
 //!
 //! Equal values have equal bytes, JSON never holds a bare line feed, and a row is written without decoding.
-//! Parcels store keys and route by their hash, so neither the encoding nor the hash ever changes.
+//! Partials store keys and route by their hash, so neither the encoding nor the hash ever changes.
 
 use crate::model::ledger::{Reason, Rejection};
 use crate::record::Value;

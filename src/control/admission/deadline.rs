@@ -8,7 +8,7 @@
 use rand::{Rng, RngExt};
 
 use super::Costs;
-use super::births::Births;
+use super::arrivals::ArrivalTimes;
 use super::order::{Order, Route, Waiting};
 use crate::model::block::Offset;
 use crate::model::time::Seconds;
@@ -31,7 +31,7 @@ impl Deadline {
         Self { target }
     }
 
-    /// The span of births that one slice covers: long enough to pay for its seeks, short enough to react.
+    /// The span of arrival times that one slice covers: long enough to pay for its seeks, short enough to react.
     pub fn slice_time(self, costs: &Costs) -> Seconds {
         (10.0 * costs.seek()).clamp(self.target / 12.0, self.target / 5.0)
     }
@@ -42,14 +42,14 @@ impl Deadline {
         share * self.target - costs.overhead().min(self.target / 2.0)
     }
 
-    pub fn overdue_to(self, now: Seconds, costs: &Costs, running: u64, births: &Births) -> Offset {
+    pub fn overdue_to(self, now: Seconds, costs: &Costs, running: u64, arrivals: &ArrivalTimes) -> Offset {
         let done = now + costs.time_for(running) + self.slice_time(costs) / 10.0;
-        self.sheddable_before(done - self.age_limit(OVERDUE, costs), now, costs, births)
+        self.sheddable_before(done - self.age_limit(OVERDUE, costs), now, costs, arrivals)
     }
 
-    fn sheddable_before(self, time: Seconds, now: Seconds, costs: &Costs, births: &Births) -> Offset {
+    fn sheddable_before(self, time: Seconds, now: Seconds, costs: &Costs, arrivals: &ArrivalTimes) -> Offset {
         // If even the newest slice could be shed, nothing might run, and no cost would be measured again.
-        births.before(time.min(now - self.slice_time(costs))).min(births.sheddable_end())
+        arrivals.before(time.min(now - self.slice_time(costs))).min(arrivals.sheddable_end())
     }
 
     /// Orders the next slice. `in_hand` is the offsets that the pool must get through first.
@@ -62,17 +62,17 @@ impl Deadline {
         random: &mut impl Rng,
     ) -> Vec<Order> {
         let slice_time = self.slice_time(costs);
-        // A block born at `just_in_time` has no slack at all.
+        // A block arrived at `just_in_time` has no slack at all.
         let just_in_time = now + costs.time_for(in_hand) - self.age_limit(PLANNED, costs);
         let expiry = just_in_time + slice_time / 4.0;
 
-        let start = |queue: &Waiting<'_>| queue.from.max(self.sheddable_before(expiry, now, costs, queue.births));
+        let start = |queue: &Waiting<'_>| queue.from.max(self.sheddable_before(expiry, now, costs, queue.arrivals));
         let starts: Vec<Offset> = queues.iter().map(start).collect();
-        let unfinished = queues.iter().zip(&starts).filter(|&(queue, &start)| start < queue.births.end());
-        let oldest = unfinished.map(|(queue, &start)| queue.births.of(start)).fold(now, f64::min).max(expiry);
+        let unfinished = queues.iter().zip(&starts).filter(|&(queue, &start)| start < queue.arrivals.end());
+        let oldest = unfinished.map(|(queue, &start)| queue.arrivals.of(start)).fold(now, f64::min).max(expiry);
 
         let slice =
-            |(queue, &start): (&Waiting<'_>, &Offset)| start..queue.births.before(oldest + slice_time).max(start);
+            |(queue, &start): (&Waiting<'_>, &Offset)| start..queue.arrivals.before(oldest + slice_time).max(start);
         let slices: Vec<_> = queues.iter().zip(&starts).map(slice).collect();
         let work = costs.time_for(slices.iter().map(|slice| slice.end.abs_diff(slice.start)).sum());
         let slack = oldest - just_in_time;
@@ -92,7 +92,7 @@ impl Deadline {
                 return route.then(Some(if caught_up { Offset::MAX } else { slice.end }));
             };
             let place = (phase + index as f64 / queues.len() as f64).fract();
-            route.sample(slice.end.min(queue.births.sheddable_end()), kept, place);
+            route.sample(slice.end.min(queue.arrivals.sheddable_end()), kept, place);
             route.push(slice.end, true);
             route.then(None)
         });
@@ -107,16 +107,16 @@ mod tests {
 
     use super::*;
 
-    /// The order for one source that has had `rate` offsets a second for `lag` seconds, from a pool that can
+    /// The order for one partition that has had `rate` offsets a second for `lag` seconds, from a pool that can
     /// do 10,000 and has a 1 s target.
     fn order(rate: f64, lag: Seconds, seed: u64) -> Order {
-        let mut births = Births::new(0.0, 0);
+        let mut arrivals = ArrivalTimes::new(0.0, 0);
         for sample in 1..=(lag * 100.0).round() as i32 {
-            births.observe(f64::from(sample) / 100.0, (f64::from(sample) * rate / 100.0) as Offset);
+            arrivals.observe(f64::from(sample) / 100.0, (f64::from(sample) * rate / 100.0) as Offset);
         }
         let mut costs = Costs::new(1, true);
         costs.handle_mapped(100, 0.01, 0.01, true);
-        let queues = [Waiting { births: &births, from: 0 }];
+        let queues = [Waiting { arrivals: &arrivals, from: 0 }];
         Deadline::new(1.0).decide(lag, &costs, 0, &queues, &mut Xoshiro256PlusPlus::seed_from_u64(seed)).remove(0)
     }
 

@@ -3,7 +3,7 @@
 //! It plans on offsets that are not fetched yet, so what it sheds is never transferred. It ages them by samples
 //! of each log's end, and never by a record's timestamp, which only the producer's clock vouches for.
 
-mod births;
+mod arrivals;
 mod controller;
 mod costs;
 mod deadline;
@@ -16,9 +16,9 @@ mod shadow;
 
 use std::collections::BTreeMap;
 
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::Seconds;
-use births::Births;
+use arrivals::ArrivalTimes;
 use controller::{Controller, InHand};
 pub use costs::Costs;
 use deadline::Deadline;
@@ -33,10 +33,10 @@ const BACKLOG_FITS: f64 = 0.5;
 /// The end of a backlog is always read, to tell which windows the rest can touch. One record could be a straggler.
 const BACKLOG_TAIL: Offset = 16;
 
-/// How far a source has got.
+/// How far a partition has got.
 #[derive(Clone, Copy, Debug)]
 pub struct Position {
-    pub source: Source,
+    pub source: TopicPartition,
     /// The first offset that is neither handed to a worker nor shed.
     pub next: Offset,
     /// The end of its steps.
@@ -45,8 +45,8 @@ pub struct Position {
     pub planned_reads: u64,
 }
 
-/// A source that gets no new order goes on with its last.
-pub type Orders = Vec<(Source, Order)>;
+/// A partition that gets no new order goes on with its last.
+pub type Orders = Vec<(TopicPartition, Order)>;
 
 /// A decision that the ledger will not show, and that an operator should hear of.
 #[derive(Clone, Copy, Debug)]
@@ -59,7 +59,7 @@ pub enum Notice {
 
 #[derive(Debug)]
 struct Log {
-    births: Births,
+    arrivals: ArrivalTimes,
     /// Where it ended at assignment. What lay waiting then is no overload, and no controller sees it.
     backlog_end: Offset,
     /// Where it ended when its growth was last taken.
@@ -74,7 +74,7 @@ pub struct Admission {
     shadow: Option<Shadow>,
     protect: Vec<usize>,
     pub costs: Costs,
-    logs: BTreeMap<Source, Log>,
+    logs: BTreeMap<TopicPartition, Log>,
 }
 
 impl Admission {
@@ -91,44 +91,44 @@ impl Admission {
         }
     }
 
-    /// Takes on a source whose log ends at `end`, unless it is known.
-    pub fn add(&mut self, now: Seconds, source: Source, end: Offset) {
+    /// Takes on a partition whose log ends at `end`, unless it is known.
+    pub fn add(&mut self, now: Seconds, partition: TopicPartition, end: Offset) {
         let backlog_end = if self.target.is_some() { end } else { 0 };
-        self.logs.entry(source).or_insert_with(|| Log {
-            births: Births::new(now, end),
+        self.logs.entry(partition).or_insert_with(|| Log {
+            arrivals: ArrivalTimes::new(now, end),
             backlog_end,
             reported_end: end,
         });
     }
 
-    /// Makes all that a source now holds a backlog, and returns its end.
-    pub fn excuse(&mut self, source: Source) -> Offset {
-        let log = self.logs.get_mut(&source).expect("a source that is read has a log");
-        log.backlog_end = if self.target.is_some() { log.births.end() } else { 0 };
+    /// Makes all that a partition now holds a backlog, and returns its end.
+    pub(crate) fn start_backlog(&mut self, partition: TopicPartition) -> Offset {
+        let log = self.logs.get_mut(&partition).expect("a source that is read has a log");
+        log.backlog_end = if self.target.is_some() { log.arrivals.end() } else { 0 };
         log.backlog_end
     }
 
-    pub fn remove(&mut self, source: Source) {
-        self.logs.remove(&source);
-        self.shadow.iter_mut().for_each(|shadow| shadow.remove(source));
+    pub fn remove(&mut self, partition: TopicPartition) {
+        self.logs.remove(&partition);
+        self.shadow.iter_mut().for_each(|shadow| shadow.remove(partition));
     }
 
-    /// A request sent at `asked_at` found the log of `source` to end at `end`.
-    pub fn handle_end(&mut self, asked_at: Seconds, source: Source, end: Offset) {
-        if let Some(log) = self.logs.get_mut(&source) {
-            log.births.observe(asked_at, end);
+    /// A request sent at `asked_at` found the log of `partition` to end at `end`.
+    pub fn handle_end(&mut self, asked_at: Seconds, partition: TopicPartition, end: Offset) {
+        if let Some(log) = self.logs.get_mut(&partition) {
+            log.arrivals.observe(asked_at, end);
         }
     }
 
-    pub fn handle_committed(&mut self, source: Source, offset: Offset) {
-        if let Some(log) = self.logs.get_mut(&source) {
-            log.births.forget_before(offset);
+    pub fn handle_committed(&mut self, partition: TopicPartition, offset: Offset) {
+        if let Some(log) = self.logs.get_mut(&partition) {
+            log.arrivals.forget_before(offset);
         }
     }
 
-    /// The latest known end of a source's log.
-    pub fn end(&self, source: Source) -> Offset {
-        self.logs[&source].births.end()
+    /// The latest known end of a partition's log.
+    pub fn end(&self, partition: TopicPartition) -> Offset {
+        self.logs[&partition].arrivals.end()
     }
 
     /// The offsets from a position to the end of its log.
@@ -136,29 +136,29 @@ impl Admission {
         (self.end(at.source) - at.next).max(0).unsigned_abs()
     }
 
-    /// How much a source's log has grown since the last call.
-    pub fn take_growth(&mut self, source: Source) -> u64 {
-        let log = self.logs.get_mut(&source).expect("a source that is read has a log");
-        std::mem::replace(&mut log.reported_end, log.births.end()).abs_diff(log.reported_end)
+    /// How much a partition's log has grown since the last call.
+    pub fn take_growth(&mut self, partition: TopicPartition) -> u64 {
+        let log = self.logs.get_mut(&partition).expect("a source that is read has a log");
+        std::mem::replace(&mut log.reported_end, log.arrivals.end()).abs_diff(log.reported_end)
     }
 
-    pub fn backlog_end(&self, source: Source) -> Offset {
-        self.logs[&source].backlog_end
+    pub fn backlog_end(&self, partition: TopicPartition) -> Offset {
+        self.logs[&partition].backlog_end
     }
 
-    pub fn birth(&self, source: Source, offset: Offset) -> Seconds {
-        self.logs[&source].births.of(offset)
+    pub(crate) fn arrival_time(&self, partition: TopicPartition, offset: Offset) -> Seconds {
+        self.logs[&partition].arrivals.of(offset)
     }
 
-    /// Whether the source is read whole and first, while others may be shed.
-    pub fn is_protected(&self, source: Source) -> bool {
-        self.protect.contains(&source.topic)
+    /// Whether the partition is read whole and first, while others may be shed.
+    pub fn is_protected(&self, partition: TopicPartition) -> bool {
+        self.protect.contains(&partition.topic)
     }
 
     /// The age of the oldest offset that is waiting.
     pub fn lag<'a>(&self, now: Seconds, positions: impl IntoIterator<Item = &'a Position>) -> Seconds {
         let waiting = positions.into_iter().filter(|at| at.next < self.end(at.source));
-        waiting.map(|at| now - self.birth(at.source, at.next)).fold(0.0, f64::max)
+        waiting.map(|at| now - self.arrival_time(at.source, at.next)).fold(0.0, f64::max)
     }
 
     /// Whether live input is keeping up, so that time which it leaves unused is really spare.
@@ -181,12 +181,12 @@ impl Admission {
         self.target.map_or(0.1, |target| Deadline::new(target).slice_time(&self.costs))
     }
 
-    /// The end of the head of a source that would miss the target even if a worker took it next.
+    /// The end of the head of a partition that would miss the target even if a worker took it next.
     pub fn overdue_to(&self, now: Seconds, at: &Position, running: u64) -> Option<Offset> {
         let Some(Controller::Deadline(deadline, _)) = &self.controller else { return None };
         let log = &self.logs[&at.source];
         (self.shadow.is_none() && !self.is_protected(at.source) && at.next >= log.backlog_end)
-            .then(|| deadline.overdue_to(now, &self.costs, running, &log.births))
+            .then(|| deadline.overdue_to(now, &self.costs, running, &log.arrivals))
     }
 
     /// Decides what to read and shed next. `running` is the live offsets that workers hold, protected ones aside.
@@ -200,11 +200,11 @@ impl Admission {
         };
         let queue = |at: &Position| {
             let log = &self.logs[&at.source];
-            Waiting { births: &log.births, from: at.planned_to.max(log.backlog_end) }
+            Waiting { arrivals: &log.arrivals, from: at.planned_to.max(log.backlog_end) }
         };
         if let Some(shadow) = &mut self.shadow {
-            let sources: Vec<_> = others.iter().map(|at| (at.source, queue(at))).collect();
-            let offsets = shadow.step(now, &self.costs, controller, &sources);
+            let partitions: Vec<_> = others.iter().map(|at| (at.source, queue(at))).collect();
+            let offsets = shadow.step(now, &self.costs, controller, &partitions);
             let notice = (offsets > 0).then_some(Notice::ShadowShed { offsets });
             return (positions.iter().map(read_all).collect(), notice);
         }

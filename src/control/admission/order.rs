@@ -1,43 +1,43 @@
-//! What a controller is shown of a source, and what it answers.
+//! What a controller is shown of a partition, and what it answers.
 
 use std::ops::Range;
 
-use super::births::Births;
+use super::arrivals::ArrivalTimes;
 use crate::model::block::Offset;
 use crate::model::time::Seconds;
 
-/// A source's offsets that no step covers yet.
+/// A partition's offsets that no step covers yet.
 #[derive(Clone, Copy)]
 pub struct Waiting<'a> {
-    pub births: &'a Births,
+    pub arrivals: &'a ArrivalTimes,
     pub from: Offset,
 }
 
 impl Waiting<'_> {
-    /// The end of those born before `time`.
+    /// The end of those arrived before `time`.
     pub fn before(&self, time: Seconds) -> Offset {
-        self.births.before(time).max(self.from)
+        self.arrivals.before(time).max(self.from)
     }
 }
 
-/// Where the oldest `count` offsets of all the sources end in each.
+/// Where the oldest `count` offsets of all the partitions end in each.
 pub fn oldest(queues: &[Waiting<'_>], count: f64, now: Seconds) -> Vec<Offset> {
-    let born_before = |time| queues.iter().map(|queue| (queue.before(time) - queue.from) as f64).sum::<f64>();
-    let mut early = queues.iter().map(|queue| queue.births.of(queue.from)).fold(now, f64::min);
+    let arrived_before = |time| queues.iter().map(|queue| (queue.before(time) - queue.from) as f64).sum::<f64>();
+    let mut early = queues.iter().map(|queue| queue.arrivals.of(queue.from)).fold(now, f64::min);
     let mut late = now + 1.0;
     while late - early > 1e-3 {
         let middle = early.midpoint(late);
-        *(if born_before(middle) < count { &mut early } else { &mut late }) = middle;
+        *(if arrived_before(middle) < count { &mut early } else { &mut late }) = middle;
     }
-    // The offsets of one sample are all of one age, and each source gives the same share of its own.
-    let share = ((count - born_before(early)) / (born_before(late) - born_before(early)).max(1.0)).min(1.0);
+    // The offsets of one sample are all of one age, and each partition gives the same share of its own.
+    let share = ((count - arrived_before(early)) / (arrived_before(late) - arrived_before(early)).max(1.0)).min(1.0);
     let end = |queue: &Waiting<'_>| {
         queue.before(early) + ((queue.before(late) - queue.before(early)) as f64 * share).ceil() as Offset
     };
     queues.iter().map(end).collect()
 }
 
-/// Reads or sheds a source's offsets from the end of the step before up to `to`.
+/// Reads or sheds a partition's offsets from the end of the step before up to `to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Step {
     pub to: Offset,
@@ -45,7 +45,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// Each step's offsets and whether it reads them, for a source at `from`.
+    /// Each step's offsets and whether it reads them, for a partition at `from`.
     pub fn ranges<'a>(
         steps: impl IntoIterator<Item = &'a Step>,
         from: Offset,
@@ -61,7 +61,7 @@ pub struct Sample {
     pub read: Offset,
 }
 
-/// What to do with one source, from the end of the steps that it was given earlier.
+/// What to do with one partition, from the end of the steps that it was given earlier.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Order {
     pub steps: Vec<Step>,
@@ -142,13 +142,13 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_offsets_are_taken_across_sources() {
-        let (mut steady, mut late) = (Births::new(0.0, 0), Births::new(0.0, 0));
+    fn the_oldest_offsets_are_taken_across_partitions() {
+        let (mut steady, mut late) = (ArrivalTimes::new(0.0, 0), ArrivalTimes::new(0.0, 0));
         for (time, ends) in [(1.0, (10, 0)), (2.0, (20, 90))] {
             steady.observe(time, ends.0);
             late.observe(time, ends.1);
         }
-        let queues = [&steady, &late].map(|births| Waiting { births, from: 0 });
+        let queues = [&steady, &late].map(|arrivals| Waiting { arrivals, from: 0 });
         assert_eq!([5.0, 60.0, 1e9].map(|count| oldest(&queues, count, 2.0)), [[5, 0], [15, 45], [20, 90]]);
     }
 }

@@ -55,7 +55,7 @@ impl Paper {
         }
         let expiry = now - self.max_wait();
         let kept_from =
-            |queue: &Waiting<'_>, time| queue.before(time).min(queue.births.sheddable_end()).max(queue.from);
+            |queue: &Waiting<'_>, time| queue.before(time).min(queue.arrivals.sheddable_end()).max(queue.from);
         let kept: Vec<_> = queues.iter().map(|queue| Waiting { from: kept_from(queue, expiry), ..*queue }).collect();
         let ends = order::oldest(&kept, self.admitted, now);
         let order = |((queue, kept), &end): ((&Waiting<'_>, &Waiting<'_>), &Offset)| {
@@ -65,8 +65,8 @@ impl Paper {
             if self.delays {
                 route.sample_run(end, kept.from..end);
             } else {
-                route.sample_run(end.max(queue.births.sheddable_end()), kept.from..end);
-                route.push(queue.births.end(), true);
+                route.sample_run(end.max(queue.arrivals.sheddable_end()), kept.from..end);
+                route.push(queue.arrivals.end(), true);
             }
             route.then_wait()
         };
@@ -78,14 +78,14 @@ impl Paper {
 
 #[cfg(test)]
 mod tests {
-    use super::super::births::Births;
+    use super::super::arrivals::ArrivalTimes;
     use super::*;
 
     /// The steps of the first job, after 8 s of 100 offsets a second.
     fn first_job(delays: bool) -> Vec<(std::ops::Range<Offset>, bool)> {
-        let mut births = Births::new(0.0, 0);
-        (1..=8).for_each(|second| births.observe(second as f64, second * 100));
-        let queues = [Waiting { births: &births, from: 0 }];
+        let mut arrivals = ArrivalTimes::new(0.0, 0);
+        (1..=8).for_each(|second| arrivals.observe(second as f64, second * 100));
+        let queues = [Waiting { arrivals: &arrivals, from: 0 }];
         Paper::new(6.0, 2.0, delays).decide(8.0, &Costs::new(1, true), 0, &queues).unwrap()[0].ranges(0).collect()
     }
 

@@ -2,11 +2,11 @@
 
 use super::sweep::Sweep;
 
-/// Decay leaves a lead of this many items alone. What it forgave would add up, for a receiver that is often ahead.
-const LEAD_KEPT: i64 = 400;
+/// Decay leaves a load alone that is up to this many items above the mean. What it forgave would add up, for a receiver that is often ahead.
+const AHEAD_KEPT: i64 = 400;
 
 /// And a lag of this many. It is less, because a lag is made up in one burst.
-const LAG_KEPT: i64 = 64;
+const BEHIND_KEPT: i64 = 64;
 
 /// Room for a candidate's place below its load, in one number.
 const PLACE_BITS: u32 = 20;
@@ -47,8 +47,8 @@ impl Loads {
     pub fn decay(&mut self) {
         let mean = self.loads.iter().sum::<i64>() / self.loads.len() as i64;
         for load in &mut self.loads {
-            let lead = *load - mean;
-            *load = lead - (lead - lead.clamp(-LAG_KEPT, LEAD_KEPT)) / 2;
+            let excess = *load - mean;
+            *load = excess - (excess - excess.clamp(-BEHIND_KEPT, AHEAD_KEPT)) / 2;
         }
         self.sweep = Sweep::new();
     }

@@ -1,4 +1,4 @@
-//! One source's backfill lane. It walks the log a second time, reading the debts and skipping what lies between.
+//! One partition's backfill lane. It walks the log a second time, reading the debts and skipping what lies between.
 
 use super::batch::Batch;
 use super::cursor::Cursor;
@@ -9,7 +9,7 @@ use super::unsettled::{Ready, Unsettled};
 use crate::control::admission::Route;
 use crate::engine::debt::Debt;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Offset, Record, Source, Ticket};
+use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::Millis;
 
@@ -20,15 +20,15 @@ const EXPIRED_AT_ONCE: usize = 16;
 
 #[derive(Debug)]
 pub struct Backfill<R> {
-    source: Source,
+    partition: TopicPartition,
     pub feed: Feed<R>,
     pub unsettled: Unsettled<R>,
 }
 
 impl<R: Record> Backfill<R> {
     /// `from` is the first offset that is owed.
-    pub fn new(source: Source, from: Offset) -> Self {
-        Self { source, feed: Feed::new(source, from), unsettled: Unsettled::new() }
+    pub fn new(partition: TopicPartition, from: Offset) -> Self {
+        Self { partition, feed: Feed::new(partition, from), unsettled: Unsettled::new() }
     }
 
     /// Gives up what the log, which begins at `log_start`, has lost, and what was shed before `shed_since`.
@@ -65,10 +65,10 @@ impl<R: Record> Backfill<R> {
     /// The next block, of at most `span` offsets. A record outside its debt's limits becomes a dead letter.
     pub fn take_task(&mut self, debts: &Debts, lease: u64, span: Offset, wall: Millis) -> Option<MapTask<R>> {
         let debt = self.next_debt(debts)?;
-        let (promise, before) = (debts.promise.max(debt.after), debt.before?);
+        let (watermark, before) = (debts.watermark.max(debt.after), debt.before?);
         let (offsets, records) = self.feed.take_records(span)?;
-        let ticket = Ticket { source: self.source, lane: Lane::Backfill, lease, offsets };
-        let task = MapTask { ticket, records, promise, before, wall };
+        let ticket = Ticket { source: self.partition, lane: Lane::Backfill, lease, offsets };
+        let task = MapTask { ticket, records, promise: watermark, before, wall };
         self.unsettled.push_running(&task);
         self.pass_bare(debts);
         Some(task)
@@ -80,7 +80,7 @@ impl<R: Record> Backfill<R> {
             let fate = if fate == Fate::Read { Fate::Backfilled } else { Fate::Expired };
             for debt in debts.bounded_after(offsets.start).take_while(|debt| debt.from < offsets.end) {
                 let owed = debt.from.max(offsets.start)..debt.to.min(offsets.end);
-                self.unsettled.push_bare(Entry::bare(self.source, owed, fate));
+                self.unsettled.push_bare(Entry::bare(self.partition, owed, fate));
             }
         }
     }
@@ -89,12 +89,12 @@ impl<R: Record> Backfill<R> {
     pub fn settle(&mut self, plan: &Plan, cursor: &mut Cursor<R>, batch: &mut Batch) -> Option<MapTask<R>> {
         self.pass_bare(&cursor.debts);
         loop {
-            match self.unsettled.pop(plan.windows, cursor.debts.promise)? {
+            match self.unsettled.pop(plan.windows, cursor.debts.watermark)? {
                 Ready::Bare(entry) => cursor.debts.clear(entry, batch),
                 Ready::Mapped(mapped) => {
                     cursor.debts.clear(mapped.entry(Fate::Backfilled), batch);
                     if let Some(times) = mapped.times {
-                        cursor.debts.promise = cursor.debts.promise.max(times.newest - plan.windows.lateness);
+                        cursor.debts.watermark = cursor.debts.watermark.max(times.newest - plan.windows.lateness);
                     }
                     cursor.add_rows(plan, *mapped, None, batch);
                 }

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::task::{Bundle, Mapped, ReduceTask};
-use crate::engine::checkpoint::{self, Checkpoint};
+use crate::engine::checkpoint::{self, MapCheckpoint};
 use crate::engine::debt::Debt;
 use crate::engine::driver::{Committed, Transaction};
 use crate::engine::output::{self, Message};
 use crate::engine::partials::packer::{self, Packer, RANGE_BYTES};
-use crate::engine::partials::{self, Parcel, Progress, Span, Stratum, Unread};
+use crate::engine::partials::{self, Partials, Progress, Span, Stratum, Unread};
 use crate::engine::repartition::{Copies, Routed, Spreader};
 use crate::job::plan::Job;
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::Millis;
 use crate::state::key;
@@ -27,13 +27,13 @@ pub struct Batch {
     dead_letters: Vec<Message>,
     /// What the reducers made of the bundles.
     pub(super) reduced: Vec<Vec<Bundle>>,
-    /// By source and offset.
+    /// By partition and offset.
     pub(super) strata: Vec<Stratum>,
     /// The debts that have changed, and whether each is cleared.
-    pub(super) debts: Vec<(Source, Debt, bool)>,
+    pub(super) debts: Vec<(TopicPartition, Debt, bool)>,
     pub(super) unread: Vec<Unread>,
     pub(super) entries: Vec<Entry>,
-    pub(super) sources: Vec<(Progress, Checkpoint)>,
+    pub(super) sources: Vec<(Progress, MapCheckpoint)>,
     pub(super) partitions: Vec<i32>,
 }
 
@@ -42,7 +42,7 @@ impl Batch {
         self.bytes
     }
 
-    pub(super) fn add<R>(&mut self, stratum: Option<(Source, Offset)>, mapped: Mapped<R>) {
+    pub(super) fn add<R>(&mut self, stratum: Option<(TopicPartition, Offset)>, mapped: Mapped<R>) {
         let Mapped { bundles, copies, dead_letters, .. } = mapped;
         self.bytes += copies.bytes();
         self.copies.extend(Some(copies).filter(|copies| !copies.hashes().is_empty()));
@@ -75,10 +75,10 @@ impl Batch {
     pub fn into_transaction(mut self, job: &Job, wall: Millis) -> Transaction {
         let mut messages = std::mem::take(&mut self.dead_letters);
         messages.extend(self.entries.iter().map(|entry| output::range_row(job, entry, wall)));
-        messages.extend(self.debts.iter().map(|&(source, debt, cleared)| debt.message(job, source, cleared)));
+        messages.extend(self.debts.iter().map(|&(partition, debt, cleared)| debt.message(job, partition, cleared)));
         self.pack(job, &mut messages);
-        let committed = |(progress, state): &(Progress, Checkpoint)| {
-            (progress.source(), Committed { offset: progress.to, metadata: checkpoint::encode(job, state) })
+        let committed = |(progress, state): &(Progress, MapCheckpoint)| {
+            (progress.topic_partition(), Committed { offset: progress.to, metadata: checkpoint::encode(job, state) })
         };
         Transaction { messages, offsets: self.sources.iter().map(committed).collect(), copies: self.routed }
     }
@@ -86,19 +86,21 @@ impl Batch {
     fn pack(&self, job: &Job, messages: &mut Vec<Message>) {
         let mut shards: Vec<BTreeMap<_, Vec<partials::Row>>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
         for (stratum, rows) in self.reduced.iter().flatten() {
-            let find = |id| self.strata.binary_search_by_key(&id, |stratum| (stratum.span.source(), stratum.span.from));
+            let find = |id| {
+                self.strata.binary_search_by_key(&id, |stratum| (stratum.span.topic_partition(), stratum.span.from))
+            };
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
                 let row = packer::row(key, state);
                 shards[(key::hash(key) % job.shards as u64) as usize].entry((pane, stratum)).or_default().push(row);
             }
         }
-        // Every shard hears of every pane, so that all of them write a ledger row for the same windows.
+        // Every merge partition hears of every pane, so that all of them write a ledger row for the same windows.
         let starts: BTreeSet<Millis> = shards.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
         let backfilled = self.entries.iter().filter(|entry| entry.fate == Fate::Backfilled);
         let repaid: Vec<Span> = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
         let (fingerprint, partitions, strata) = (job.fingerprint.clone(), self.partitions.clone(), self.strata.clone());
-        let blank = Parcel { fingerprint, partitions, strata, ..Parcel::default() };
+        let blank = Partials { fingerprint, partitions, strata, ..Partials::default() };
         for (shard, mut panes) in (0..).zip(shards) {
             starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
             let mut packer = Packer::new(shard, &blank, messages);
@@ -113,7 +115,7 @@ impl Batch {
                 }
             }
             self.unread.iter().for_each(|&unread| packer.room(RANGE_BYTES).unread.push(unread));
-            // Progress goes last: a promise may close a window only after all of its rows.
+            // Progress goes last: a watermark may close a window only after all of its rows.
             let last = packer.room(0);
             (last.repaid, last.progress) =
                 (repaid.clone(), self.sources.iter().map(|(progress, _)| *progress).collect());

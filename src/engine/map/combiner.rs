@@ -24,7 +24,7 @@ pub struct Combiner {
 
 /// The record loop's view of event time.
 struct Clock {
-    promise: Millis,
+    watermark: Millis,
     before: Millis,
     wall: Millis,
     times: Option<Times>,
@@ -46,9 +46,9 @@ impl Combiner {
         filter: Option<&Filter>,
         task: MapTask<R>,
     ) -> Mapped<R> {
-        let (input, source) = (&job.plan.input, task.ticket.source);
-        let origin = (input.topics[source.topic].as_str(), source.partition);
-        let mut clock = Clock { promise: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
+        let (input, partition) = (&job.plan.input, task.ticket.source);
+        let origin = (input.topics[partition.topic].as_str(), partition.partition);
+        let mut clock = Clock { watermark: task.promise, before: task.before, wall: task.wall, times: None, pane: 0 };
         // A record takes the first fate that fits: empty, malformed, filtered, no time, future, late, counted.
         let (tally, dead_letters, oldest_timestamp) =
             task.judge(job, |record, timestamp| match input.decoder.body(record) {
@@ -121,10 +121,10 @@ impl Clock {
         if self.pane >= self.before {
             return Err(BadTime::PastDebt(time));
         }
-        if self.pane + windows.every <= self.promise {
+        if self.pane + windows.every <= self.watermark {
             return Err(BadTime::Late(time));
         }
-        self.promise = self.promise.max(time - windows.lateness);
+        self.watermark = self.watermark.max(time - windows.lateness);
         let times = self.times.get_or_insert(Times { first: time, oldest: time, newest: NEVER });
         (times.oldest, times.newest) = (times.oldest.min(time), times.newest.max(time));
         Ok(self.pane)

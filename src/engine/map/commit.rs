@@ -2,19 +2,19 @@
 
 use super::batch::Batch;
 use super::task::{ReduceTask, Reduced};
-use crate::engine::checkpoint::Checkpoint;
-use crate::model::block::{Offset, Source};
+use crate::engine::checkpoint::MapCheckpoint;
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::ledger::Entry;
 use crate::model::time::{Millis, NEVER, Seconds};
 
-/// With nothing to say, a stage still commits this often: a merge stage that replays must hear from every source.
+/// With nothing to say, a stage still commits this often: a merge stage that replays must hear from every partition.
 const HEARTBEAT: Seconds = 1.0;
 
 /// What the stage keeps of a batch that is with the committer.
 #[derive(Debug)]
 pub struct Receipt {
     pub entries: Vec<Entry>,
-    pub offsets: Vec<(Source, Offset, Checkpoint)>,
+    pub offsets: Vec<(TopicPartition, Offset, MapCheckpoint)>,
     /// When its first block settled.
     pub opened_at: Option<Seconds>,
     pub sent_at: Seconds,
@@ -89,7 +89,7 @@ impl Batches {
     pub fn take_reduced(&mut self, now: Seconds) -> Option<Batch> {
         let done = |sealed: &mut Sealed| matches!(sealed, Sealed::Reducing { batch, reducers, .. } if batch.reduced.len() == *reducers);
         let Some(Sealed::Reducing { batch, opened_at, .. }) = self.sealed.take_if(done) else { return None };
-        let offsets = batch.sources.iter().map(|(it, state)| (it.source(), it.to, state.clone())).collect();
+        let offsets = batch.sources.iter().map(|(it, state)| (it.topic_partition(), it.to, state.clone())).collect();
         let (entries, bytes) = (batch.entries.clone(), batch.bytes());
         self.sealed = Some(Sealed::Committing(Receipt { entries, offsets, opened_at, sent_at: now, bytes }));
         Some(*batch)

@@ -14,8 +14,8 @@ pub fn map<R: Record>(
     filter: Option<&Filter>,
     task: MapTask<R>,
 ) -> Mapped<R> {
-    let (input, source) = (&job.plan.input, task.ticket.source);
-    let origin = (input.topics[source.topic].as_str(), source.partition);
+    let (input, partition) = (&job.plan.input, task.ticket.source);
+    let origin = (input.topics[partition.topic].as_str(), partition.partition);
     let mut copies = Copies::with_room_for(task.records.as_slice());
     let (tally, dead_letters, oldest_timestamp) = task.judge(job, |record, timestamp| {
         reader.read(&input.decoder, origin, record, input.decoder.body_if_named(record), |slots| {

@@ -1,21 +1,21 @@
-//! One source's live lane, once its blocks have left the feed: its promise, its ledger, and what it has left unread.
+//! One partition's live lane, once its blocks have left the feed: its watermark, its ledger, and what it has left unread.
 
 use super::batch::Batch;
 use super::debts::Debts;
 use super::sampling::Sampling;
 use super::task::{MapTask, Mapped};
 use super::unsettled::{Ready, Unsettled};
-use crate::engine::checkpoint::{Checkpoint, Gap};
+use crate::engine::checkpoint::{Gap, MapCheckpoint};
 use crate::engine::partials::{Progress, Span, Unread};
 use crate::job::plan::Plan;
-use crate::model::block::{Offset, Record, Source};
+use crate::model::block::{Offset, Record, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::Millis;
 
 #[derive(Debug)]
 pub struct Cursor<R> {
-    source: Source,
-    pub state: Checkpoint,
+    partition: TopicPartition,
+    pub state: MapCheckpoint,
     pub unsettled: Unsettled<R>,
     pub debts: Debts,
     pub sampling: Sampling,
@@ -28,9 +28,25 @@ pub struct Cursor<R> {
 }
 
 impl<R: Record> Cursor<R> {
-    pub fn new(source: Source, offset: Offset, state: Checkpoint, debts: Debts, backlog_end: Offset) -> Self {
+    pub fn new(
+        partition: TopicPartition,
+        offset: Offset,
+        state: MapCheckpoint,
+        debts: Debts,
+        backlog_end: Offset,
+    ) -> Self {
         let (unsettled, sampling, entries) = (Unsettled::new(), Sampling::default(), Vec::new());
-        Self { source, state, unsettled, debts, sampling, backlog_end, settled_to: offset, sealed_to: offset, entries }
+        Self {
+            partition,
+            state,
+            unsettled,
+            debts,
+            sampling,
+            backlog_end,
+            settled_to: offset,
+            sealed_to: offset,
+            entries,
+        }
     }
 
     pub fn settled_to(&self) -> Offset {
@@ -74,7 +90,7 @@ impl<R: Record> Cursor<R> {
             // Were the next record a straggler, a week of backlog would be dead letters for being after it.
             let next = if self.debts.open().any(|debt| debt.backlog) { times.newest } else { times.first };
             self.close_gap(windows.first_end(next) + windows.lateness, batch);
-            // Only settled blocks move the promise. If a delayed block did, its window could close while it
+            // Only settled blocks move the watermark. If a delayed block did, its window could close while it
             // was still queued, and we would have made our own records late.
             self.state.promise = self.state.promise.max(times.newest - windows.lateness);
         } else if plan.repartition().is_some() {
@@ -90,21 +106,21 @@ impl<R: Record> Cursor<R> {
         if let Some(pane) = mapped.bundles.iter().flat_map(|rows| rows.iter()).map(|(pane, ..)| pane).max() {
             self.state.last_window_end = self.state.last_window_end.max(plan.windows.last_end(pane));
         }
-        batch.add(stratum.map(|from| (self.source, from)), mapped);
+        batch.add(stratum.map(|from| (self.partition, from)), mapped);
     }
 
     fn record(&mut self, entry: Entry) {
-        assert_eq!(entry.offsets.start, self.settled_to, "ledger gap on {:?}", self.source);
+        assert_eq!(entry.offsets.start, self.settled_to, "ledger gap on {:?}", self.partition);
         self.settled_to = entry.offsets.end;
         entry.append_to(&mut self.entries);
     }
 
-    /// Reports the open gap as unread in the windows that start before `before`. The promise must not move
+    /// Reports the open gap as unread in the windows that start before `before`. The watermark must not move
     /// while a gap is open, or a window that the gap touches could close as exact.
     fn close_gap(&mut self, before: Millis, batch: &mut Batch) {
         let Some(gap) = self.state.gap.take() else { return };
         if gap.offsets > 0 {
-            let (span, after) = (Span::new(self.source, gap.from..self.settled_to), self.state.promise);
+            let (span, after) = (Span::new(self.partition, gap.from..self.settled_to), self.state.promise);
             batch.unread.push(Unread { offsets: gap.offsets as i64, after, before, span, owed: false });
         }
         self.debts.bound(before, batch);
@@ -119,11 +135,11 @@ impl<R: Record> Cursor<R> {
 
     /// Moves what has settled since the last batch into this one.
     pub fn seal(&mut self, batch: &mut Batch) {
-        let (topic, partition) = (self.source.topic as i32, self.source.partition);
+        let (topic, partition) = (self.partition.topic as i32, self.partition.partition);
         let from = std::mem::replace(&mut self.sealed_to, self.settled_to);
         self.state.owing = self.debts.owing(self.state.promise);
-        let Checkpoint { promise, owing, .. } = self.state;
-        let progress = Progress { topic, partition, from, to: self.settled_to, promise, owing };
+        let MapCheckpoint { promise: watermark, owing, .. } = self.state;
+        let progress = Progress { topic, partition, from, to: self.settled_to, promise: watermark, owing };
         batch.sources.push((progress, self.state.clone()));
         batch.entries.append(&mut self.entries);
         self.debts.seal(batch);

@@ -1,4 +1,4 @@
-//! One source's debts. The live lane adds them at the back, and the backfill lane clears them from the front.
+//! One partition's debts. The live lane adds them at the back, and the backfill lane clears them from the front.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -6,19 +6,19 @@ use std::ops::Range;
 use super::batch::Batch;
 use crate::engine::debt::{Debt, Owing};
 use crate::engine::partials::{Span, Unread};
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, NEVER};
 
 #[derive(Debug)]
 pub struct Debts {
-    source: Source,
+    partition: TopicPartition,
     list: VecDeque<Debt>,
     /// What lies before this is backfilled or has expired.
     cleared_to: Offset,
     offsets: i64,
-    /// The backfill lane's own promise. It lets the windows of a long backlog go final as they are read.
-    pub promise: Millis,
+    /// The backfill lane's own watermark. It lets the windows of a long backlog go final as they are read.
+    pub watermark: Millis,
     /// The debts that start at or after this have changed since the last batch.
     changed_from: Offset,
     /// The ledger of the backfill lane since the last batch.
@@ -26,14 +26,15 @@ pub struct Debts {
 }
 
 impl Debts {
-    pub fn new(source: Source, owing: Option<Owing>, list: Vec<Debt>) -> Self {
-        let Owing { from, offsets, promise } = owing.unwrap_or(Owing { from: 0, offsets: 0, promise: NEVER });
+    pub fn new(partition: TopicPartition, owing: Option<Owing>, list: Vec<Debt>) -> Self {
+        let Owing { from, offsets, promise: watermark } =
+            owing.unwrap_or(Owing { from: 0, offsets: 0, promise: NEVER });
         Self {
-            source,
+            partition,
             list: list.into(),
             cleared_to: from,
             offsets,
-            promise,
+            watermark,
             changed_from: Offset::MAX,
             entries: vec![],
         }
@@ -70,11 +71,11 @@ impl Debts {
         self.list.partition_point(|debt| debt.before.is_some())
     }
 
-    /// The sum of the debts, for a source whose live lane has made `promise`.
-    pub fn owing(&self, promise: Millis) -> Option<Owing> {
+    /// The sum of the debts, for a partition whose live lane has made `watermark`.
+    pub fn owing(&self, watermark: Millis) -> Option<Owing> {
         let oldest = self.oldest()?;
-        let promise = promise.min(self.promise.max(oldest.after));
-        Some(Owing { from: self.cleared_to.max(oldest.from), offsets: self.offsets, promise })
+        let watermark = watermark.min(self.watermark.max(oldest.after));
+        Some(Owing { from: self.cleared_to.max(oldest.from), offsets: self.offsets, promise: watermark })
     }
 
     pub fn incur(&mut self, offsets: Range<Offset>, after: Millis, since: Millis, backlog: bool) {
@@ -93,7 +94,7 @@ impl Debts {
         for debt in self.list.range_mut(self.first_open()..) {
             debt.before = Some(before);
             self.changed_from = self.changed_from.min(debt.from);
-            let span = Span::new(self.source, debt.offsets());
+            let span = Span::new(self.partition, debt.offsets());
             batch.unread.push(Unread { offsets: debt.to - debt.from, after: debt.after, before, span, owed: true });
         }
     }
@@ -101,22 +102,22 @@ impl Debts {
     /// Takes a range that is backfilled or has expired off the oldest debt.
     pub fn clear(&mut self, entry: Entry, batch: &mut Batch) {
         let debt = *self.oldest().expect("only what is owed is cleared");
-        assert_eq!(entry.offsets.start, self.cleared_to.max(debt.from), "gap in the debts of {:?}", self.source);
-        let (offsets, span) = (entry.width() as i64, Span::new(self.source, entry.offsets.clone()));
-        self.promise = self.promise.max(debt.after);
+        assert_eq!(entry.offsets.start, self.cleared_to.max(debt.from), "gap in the debts of {:?}", self.partition);
+        let (offsets, span) = (entry.width() as i64, Span::new(self.partition, entry.offsets.clone()));
+        self.watermark = self.watermark.max(debt.after);
         if entry.fate == Fate::Expired {
             let before = debt.before.expect("only a bounded debt is cleared");
-            batch.unread.push(Unread { offsets, after: self.promise, before, span, owed: false });
+            batch.unread.push(Unread { offsets, after: self.watermark, before, span, owed: false });
         }
         (self.cleared_to, self.offsets) = (entry.offsets.end, self.offsets - offsets);
-        batch.debts.extend(self.list.pop_front_if(|debt| debt.to == span.to).map(|debt| (self.source, debt, true)));
+        batch.debts.extend(self.list.pop_front_if(|debt| debt.to == span.to).map(|debt| (self.partition, debt, true)));
         entry.append_to(&mut self.entries);
     }
 
     pub fn seal(&mut self, batch: &mut Batch) {
         let changed_from = std::mem::replace(&mut self.changed_from, Offset::MAX);
         let changed = self.list.range(self.list.partition_point(|debt| debt.from < changed_from)..);
-        batch.debts.extend(changed.map(|&debt| (self.source, debt, false)));
+        batch.debts.extend(changed.map(|&debt| (self.partition, debt, false)));
         batch.entries.append(&mut self.entries);
     }
 }

@@ -1,11 +1,11 @@
 //! Who gets the pool, and how much is fetched for them: protected input first, then the rest, then debts.
 
+use super::alignment::Alignment;
 use super::cursor::Cursor;
-use super::lead::Lead;
-use super::reading::Reading;
+use super::input::InputPartition;
 use super::{Action, MapStage, MapTask};
 use crate::engine::driver::Steer;
-use crate::model::block::{Lane, Record, Source, Ticket};
+use crate::model::block::{Lane, Record, Ticket, TopicPartition};
 use crate::model::time::{Now, Seconds};
 
 /// The most tasks that a worker is handed ahead: enough to ride out a late wake-up of the stage's thread.
@@ -63,9 +63,9 @@ pub fn work<R: Record>(task: &MapTask<R>) -> u64 {
     offsets.end.abs_diff(offsets.start).min(4 * task.records.as_slice().len() as u64)
 }
 
-/// Whether a source must wait for a slower one.
-fn leads<R>(lead: &Option<Lead>, cursor: &Cursor<R>) -> bool {
-    lead.as_ref().is_some_and(|lead| lead.pauses(cursor.state.promise))
+/// Whether a partition must wait for a slower one.
+fn leads<R>(alignment: &Option<Alignment>, cursor: &Cursor<R>) -> bool {
+    alignment.as_ref().is_some_and(|alignment| alignment.pauses(cursor.state.promise))
 }
 
 impl<R: Record> MapStage<R> {
@@ -83,7 +83,7 @@ impl<R: Record> MapStage<R> {
         if self.lookup.is_some() {
             return false;
         } else if lane == Lane::Backfill {
-            let feeds = || self.sources.values().filter_map(|reading| Some(&reading.backfill.as_ref()?.feed));
+            let feeds = || self.sources.values().filter_map(|input| Some(&input.backfill.as_ref()?.feed));
             let bytes: usize = feeds().map(|feed| feed.bytes()).sum();
             return self.repaying != Repaying::No
                 && feeds().any(|feed| feed.awaits_planned())
@@ -91,15 +91,16 @@ impl<R: Record> MapStage<R> {
         }
         // A step's records are taken early, or the seeks that follow it would wait for the pool to run dry.
         // So are protected records, or they would wait behind all that was taken before.
-        let is_awaited = |Reading { source, feed, .. }: &Reading<R>| {
-            feed.awaits_planned() || (self.admission.is_protected(*source) && feed.awaits(self.admission.end(*source)))
+        let is_awaited = |InputPartition { partition, feed, .. }: &InputPartition<R>| {
+            feed.awaits_planned()
+                || (self.admission.is_protected(*partition) && feed.awaits(self.admission.end(*partition)))
         };
         self.has_room(Class::Controlled)
             || (self.sources.values().any(is_awaited) && self.delayed_bytes() < memory.delayed() / 2)
     }
 
     fn delayed_bytes(&self) -> usize {
-        self.sources.values().map(|reading| reading.feed.bytes()).sum()
+        self.sources.values().map(|input| input.feed.bytes()).sum()
     }
 
     fn has_room(&self, class: Class) -> bool {
@@ -107,7 +108,7 @@ impl<R: Record> MapStage<R> {
         let (tasks, offsets) = self.running.ahead_of(class);
         let short = self.admission.costs.time_for(offsets) < TIME_AHEAD * self.admission.task_time();
         (tasks <= runtime.workers || (tasks < TASKS_AHEAD * runtime.workers && short))
-            && self.sources.values().map(Reading::mapping_bytes).sum::<usize>()
+            && self.sources.values().map(InputPartition::mapping_bytes).sum::<usize>()
                 < runtime.memory.mapping(runtime.workers)
             && self.batches.open.bytes() < self.batch_limit.bytes()
     }
@@ -115,16 +116,16 @@ impl<R: Record> MapStage<R> {
     /// Gives the workers the oldest admitted blocks, and fills what room is left with the oldest debts.
     pub(super) fn hand_out(&mut self, now: Now) {
         while self.has_room(Class::Controlled)
-            && let Some(source) = self.next_live(now.steady)
-            && self.hand(now, source, Lane::Live)
+            && let Some(partition) = self.next_live(now.steady)
+            && self.hand(now, partition, Lane::Live)
         {
-            if !self.admission.is_protected(source) {
+            if !self.admission.is_protected(partition) {
                 self.unprotected_at = now.steady;
             }
         }
         while self.has_room_for_debt()
-            && let Some(source) = self.next_debtor()
-            && self.hand(now, source, Lane::Backfill)
+            && let Some(partition) = self.next_debtor()
+            && self.hand(now, partition, Lane::Backfill)
         {}
     }
 
@@ -136,30 +137,33 @@ impl<R: Record> MapStage<R> {
         }
     }
 
-    fn next_live(&self, now: Seconds) -> Option<Source> {
-        // Unprotected input gets a block a slice at least. Its promises would stand still, and no window close.
+    fn next_live(&self, now: Seconds) -> Option<TopicPartition> {
+        // Unprotected input gets a block a slice at least. Its watermarks would stand still, and no window close.
         let starved = now - self.unprotected_at >= self.admission.slice_time();
-        let rank = |Reading { source, feed, .. }: &Reading<R>| {
-            (self.admission.is_protected(*source) == starved, self.admission.birth(*source, feed.next()), *source)
+        let rank = |InputPartition { partition, feed, .. }: &InputPartition<R>| {
+            (
+                self.admission.is_protected(*partition) == starved,
+                self.admission.arrival_time(*partition, feed.next()),
+                *partition,
+            )
         };
         let ready =
-            self.sources.values().filter(|it| it.feed.has_records() && !leads(&self.lead, &it.cursor)).map(rank);
-        ready.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|(.., source)| source)
+            self.sources.values().filter(|it| it.feed.has_records() && !leads(&self.alignment, &it.cursor)).map(rank);
+        ready.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|(.., partition)| partition)
     }
 
-    /// The source whose debts hold back the oldest window, of those with records at hand.
-    fn next_debtor(&self) -> Option<Source> {
-        let rank = |Reading { source, backfill, cursor, .. }: &Reading<R>| {
+    /// The partition whose debts hold back the oldest window, of those with records at hand.
+    fn next_debtor(&self) -> Option<TopicPartition> {
+        let rank = |InputPartition { partition, backfill, cursor, .. }: &InputPartition<R>| {
             let debt = backfill.as_ref().filter(|backfill| backfill.feed.has_records())?.next_debt(&cursor.debts)?;
-            Some((debt.after.max(cursor.debts.promise), *source))
+            Some((debt.after.max(cursor.debts.watermark), *partition))
         };
-        self.sources.values().filter_map(rank).min().map(|(_, source)| source)
+        self.sources.values().filter_map(rank).min().map(|(_, partition)| partition)
     }
 
-    fn hand(&mut self, now: Now, source: Source, lane: Lane) -> bool {
+    fn hand(&mut self, now: Now, partition: TopicPartition, lane: Lane) -> bool {
         let span = self.admission.costs.task_size(self.admission.task_time());
-        let task =
-            self.sources.get_mut(&source).and_then(|reading| reading.take_task(lane, self.lease, span, now.wall));
+        let task = self.sources.get_mut(&partition).and_then(|input| input.take_task(lane, self.lease, span, now.wall));
         task.map(|task| self.run(task)).is_some()
     }
 
@@ -172,19 +176,19 @@ impl<R: Record> MapStage<R> {
     pub(super) fn steer(&mut self, now: Now) {
         let budget = self.job.plan.runtime.memory.delayed();
         let (crowded, share) = (self.delayed_bytes() > budget, budget / self.sources.len().max(1));
-        for (&source, Reading { feed, backfill, cursor, .. }) in &mut self.sources {
+        for (&partition, InputPartition { feed, backfill, cursor, .. }) in &mut self.sources {
             // Protected input that is behind would fill the client's queue, and bury the runs of the rest.
-            let protected = self.admission.is_protected(source);
+            let protected = self.admission.is_protected(partition);
             let limit = if protected { share / 4 } else { share };
             let trimmed = if crowded { feed.trim(share) } else { None };
-            let waits = leads(&self.lead, cursor);
+            let waits = leads(&self.alignment, cursor);
             let paused = if waits || (protected && feed.bytes() > limit) { feed.pause() } else { None };
-            let steered = if waits { None } else { feed.steer(now.steady, self.admission.end(source), limit) };
+            let steered = if waits { None } else { feed.steer(now.steady, self.admission.end(partition), limit) };
             self.actions
                 .extend([trimmed, paused, steered].into_iter().flatten().map(|it| Action::Steer(Lane::Live, it)));
 
             let steered = match backfill.take_if(|_| cursor.debts.oldest().is_none()) {
-                Some(_) => Some(Steer::Release(source)),
+                Some(_) => Some(Steer::Release(partition)),
                 None if self.repaying == Repaying::No => None,
                 None => backfill.as_mut().and_then(|backfill| backfill.feed.steer(now.steady, i64::MAX, usize::MAX)),
             };

@@ -1,8 +1,8 @@
-//! Where a run that drains stops, and which sources have yet to get there.
+//! Where a run that drains stops, and which partitions have yet to get there.
 
-use crate::engine::checkpoint::Checkpoint;
+use crate::engine::checkpoint::MapCheckpoint;
 use crate::engine::driver::Ends;
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 
 #[derive(Debug)]
 pub struct Drain {
@@ -17,14 +17,14 @@ impl Drain {
     }
 
     /// A partition that was added since the start is not read.
-    pub fn end(&self, source: Source) -> Offset {
-        self.ends.get(&source).copied().unwrap_or(0)
+    pub fn end(&self, partition: TopicPartition) -> Offset {
+        self.ends.get(&partition).copied().unwrap_or(0)
     }
 
     /// This instance or another has committed `offset`.
-    pub fn handle_committed(&mut self, source: Source, offset: Offset, state: &Checkpoint) {
-        if state.owing.map_or(offset, |owing| owing.from) >= self.end(source) {
-            self.left.remove(&source);
+    pub fn handle_committed(&mut self, partition: TopicPartition, offset: Offset, state: &MapCheckpoint) {
+        if state.owing.map_or(offset, |owing| owing.from) >= self.end(partition) {
+            self.left.remove(&partition);
         }
     }
 }

@@ -1,11 +1,11 @@
-//! One source's way from the client to the workers: the records that wait, and the steps that admission ordered.
+//! One partition's way from the client to the workers: the records that wait, and the steps that admission ordered.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::control::admission::{Order, Position, Step};
 use crate::engine::driver::Steer;
-use crate::model::block::{Offset, Record, Records, Source};
+use crate::model::block::{Offset, Record, Records, TopicPartition};
 use crate::model::ledger::Fate;
 use crate::model::time::Seconds;
 
@@ -14,7 +14,7 @@ const SEEK_WORTH: Offset = 1_000;
 
 #[derive(Debug)]
 pub struct Feed<R> {
-    source: Source,
+    partition: TopicPartition,
     /// The first offset that is neither handed out nor shed.
     next: Offset,
     /// They start at `next`.
@@ -30,10 +30,10 @@ pub struct Feed<R> {
 }
 
 impl<R: Record> Feed<R> {
-    pub fn new(source: Source, next: Offset) -> Self {
+    pub fn new(partition: TopicPartition, next: Offset) -> Self {
         let (steps, runs) = Default::default();
         let then_up_to = Some(next);
-        Self { source, next, steps, then_up_to, runs, bytes: 0, fetched_to: next, fetching: false, sought_at: None }
+        Self { partition, next, steps, then_up_to, runs, bytes: 0, fetched_to: next, fetching: false, sought_at: None }
     }
 
     pub fn next(&self) -> Offset {
@@ -46,7 +46,7 @@ impl<R: Record> Feed<R> {
 
     pub fn position(&self) -> Position {
         let planned_reads = self.reads().map(|read| read.end.abs_diff(read.start)).sum();
-        Position { source: self.source, next: self.next, planned_to: self.planned_to(), planned_reads }
+        Position { source: self.partition, next: self.next, planned_to: self.planned_to(), planned_reads }
     }
 
     pub fn steps(&self) -> usize {
@@ -150,7 +150,7 @@ impl<R: Record> Feed<R> {
     }
 
     /// What the client must do for the steps to get their records. `end` is where the log was last seen to end,
-    /// and `share` is this source's part of the memory for delayed records.
+    /// and `share` is this partition's part of the memory for delayed records.
     pub fn steer(&mut self, now: Seconds, end: Offset, share: usize) -> Option<Steer> {
         let planned = self.reads().find(|read| read.end > self.fetched_to).map(|read| read.start);
         let Some(wanted) = planned.or(self.then_up_to.map(|_| self.planned_to())) else {
@@ -162,7 +162,7 @@ impl<R: Record> Feed<R> {
             self.fetched_to = self.fetched_to.max(wanted);
             self.fetching = true;
             self.sought_at = planned.map(|_| now);
-            Steer::Fetch(self.source, self.fetched_to)
+            Steer::Fetch(self.partition, self.fetched_to)
         })
     }
 
@@ -188,6 +188,6 @@ impl<R: Record> Feed<R> {
     }
 
     pub fn pause(&mut self) -> Option<Steer> {
-        std::mem::take(&mut self.fetching).then_some(Steer::Pause(self.source))
+        std::mem::take(&mut self.fetching).then_some(Steer::Pause(self.partition))
     }
 }

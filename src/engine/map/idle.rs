@@ -1,9 +1,9 @@
-//! Idle sources go on promising, so that a quiet partition holds no window open.
+//! Idle partitions go on promising, so that a quiet partition holds no window open.
 //!
 //! Leaving them out of the frontier would do the same until a crash: the replay could not tell which records had
-//! come too late. A promise is stored, so it can.
+//! come too late. A watermark is stored, so it can.
 
-use crate::engine::checkpoint::Checkpoint;
+use crate::engine::checkpoint::MapCheckpoint;
 use crate::model::block::Offset;
 use crate::model::time::{Millis, NEVER, Seconds};
 use crate::model::window::Windows;
@@ -11,7 +11,7 @@ use crate::model::window::Windows;
 /// An answer from the broker that is older than this proves nothing about the present.
 pub const FRESH: Seconds = 2.0;
 
-/// For how long the broker has been saying that a source's log does not grow.
+/// For how long the broker has been saying that a partition's log does not grow.
 #[derive(Debug)]
 pub struct Quiet {
     since: Seconds,
@@ -42,36 +42,36 @@ impl Quiet {
     }
 }
 
-/// Event time, as idle sources see it.
+/// Event time, as idle partitions see it.
 #[derive(Debug, Default)]
 pub struct IdleClock {
-    /// When the last source went idle, and the highest promise then.
+    /// When the last partition went idle, and the highest watermark then.
     running_from: Option<(Seconds, Millis)>,
 }
 
 impl IdleClock {
-    /// What an idle source may promise, given the state of every source of the job; `None` for one not heard from.
-    pub fn promise<'a>(
+    /// What an idle partition may watermark, given the state of every partition of the job; `None` for one not heard from.
+    pub fn watermark<'a>(
         &mut self,
         now: Seconds,
         windows: Windows,
-        sources: impl Iterator<Item = Option<&'a Checkpoint>>,
+        sources: impl Iterator<Item = Option<&'a MapCheckpoint>>,
     ) -> Millis {
         let (mut slowest_busy, mut highest, mut last_window_end) = (None::<Millis>, NEVER, NEVER);
         for state in sources {
-            let promise = state.map_or(NEVER, |state| state.promise);
+            let watermark = state.map_or(NEVER, |state| state.promise);
             if !state.is_some_and(|state| state.idle) {
-                slowest_busy = Some(slowest_busy.map_or(promise, |slowest| slowest.min(promise)));
+                slowest_busy = Some(slowest_busy.map_or(watermark, |slowest| slowest.min(watermark)));
             }
-            highest = highest.max(promise);
+            highest = highest.max(watermark);
             last_window_end = last_window_end.max(state.map_or(NEVER, |state| state.last_window_end));
         }
-        if let Some(promise) = slowest_busy {
+        if let Some(watermark) = slowest_busy {
             self.stop();
-            return promise;
+            return watermark;
         }
         // Time runs on from the data and never jumps to the wall clock, which would make a paused replay late.
-        // If every record was shed and then backfilled, no promise says where the data is, but its last pane does.
+        // If every record was shed and then backfilled, no watermark says where the data is, but its last pane does.
         let from = match (highest, last_window_end) {
             (NEVER, NEVER) => return NEVER,
             (NEVER, end) => end - windows.size - windows.lateness,
@@ -93,11 +93,11 @@ mod tests {
     #[test]
     fn time_runs_on_from_data_that_only_backfill_has_read() {
         let (mut clock, windows) = (IdleClock::default(), Windows { size: 4_000, every: 4_000, lateness: 500 });
-        let mut promise = |now, last_window_end| {
-            let state = Checkpoint { idle: true, last_window_end, ..Checkpoint::new(NEVER, 1) };
-            clock.promise(now, windows, [Some(&state)].into_iter())
+        let mut watermark = |now, last_window_end| {
+            let state = MapCheckpoint { idle: true, last_window_end, ..MapCheckpoint::new(NEVER, 1) };
+            clock.watermark(now, windows, [Some(&state)].into_iter())
         };
-        assert_eq!([promise(0.0, NEVER), promise(1.0, NEVER)], [NEVER; 2]);
-        assert_eq!([2.0, 3.0, 60.0].map(|now| promise(now, 100_000)), [95_500, 96_500, 100_000]);
+        assert_eq!([watermark(0.0, NEVER), watermark(1.0, NEVER)], [NEVER; 2]);
+        assert_eq!([2.0, 3.0, 60.0].map(|now| watermark(now, 100_000)), [95_500, 96_500, 100_000]);
     }
 }

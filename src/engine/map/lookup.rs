@@ -1,7 +1,7 @@
 //! A pause for the schema registry.
 //!
 //! A block that meets an unknown schema is set aside, and mapped again once the registry has answered. Meanwhile
-//! nothing is admitted or shed and no source is idle: a registry that is down is neither overload nor silence.
+//! nothing is admitted or shed and no partition is idle: a registry that is down is neither overload nor silence.
 
 use super::{Action, MapStage, MapTask};
 use crate::model::block::Record;
@@ -29,8 +29,8 @@ impl<R: Record> MapStage<R> {
         let Lookup { since, tasks } = self.lookup.take().expect("only a question has an answer");
         if since.is_some_and(|since| now.steady - since > self.admission.slice_time()) {
             // What has gathered is a backlog, which is never given up, even with `backfill = false`.
-            for (&source, reading) in &mut self.sources {
-                reading.cursor.backlog_end = self.admission.excuse(source);
+            for (&partition, input) in &mut self.sources {
+                input.cursor.backlog_end = self.admission.start_backlog(partition);
             }
         }
         let lease = self.lease;

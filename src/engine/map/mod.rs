@@ -1,9 +1,10 @@
-//! The map stage: input offsets to parcels or copies, ledger rows and dead letters, in the first transaction.
+//! The map stage: input offsets to partials or copies, ledger rows and dead letters, in the first transaction.
 //!
 //! After anything that puts uncommitted work in doubt (a revocation, a failed commit, a truncated log) it drops
-//! that work and takes its sources up again from their committed offsets. That costs a replay of two batches at
+//! that work and takes its partitions up again from their committed offsets. That costs a replay of two batches at
 //! most, and leaves one way to recover, which every start exercises.
 
+mod alignment;
 mod backfill;
 mod batch;
 mod combiner;
@@ -15,12 +16,11 @@ mod dispatch;
 mod drain;
 mod feed;
 mod idle;
-mod lead;
+mod input;
 mod limit;
 mod lookup;
 mod pace;
 mod peers;
-mod reading;
 mod recover;
 mod sampling;
 mod shortcut;
@@ -40,12 +40,13 @@ use crate::engine::debt;
 use crate::engine::event::Event;
 use crate::engine::repartition::Spreader;
 use crate::job::plan::Job;
-use crate::model::block::{Lane, Offset, Record, Records, Source};
+use crate::model::block::{Lane, Offset, Record, Records, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now, Seconds};
 use crate::record::catalog::SchemaId;
 use crate::state::Rows;
+use alignment::Alignment;
 use commit::Batches;
 use cursor::Cursor;
 use debts::Debts;
@@ -53,12 +54,11 @@ use dispatch::{Class, Repaying, Running};
 use drain::Drain;
 use feed::Feed;
 use idle::{IdleClock, Quiet};
-use lead::Lead;
+use input::InputPartition;
 use limit::BatchLimit;
 use lookup::Lookup;
 use pace::Pace;
 use peers::Peers;
-use reading::Reading;
 
 #[derive(Debug)]
 pub enum Action<R> {
@@ -81,14 +81,14 @@ pub struct MapStage<R> {
     drain: Option<Drain>,
     /// Set for a job that repartitions.
     spreader: Option<Spreader>,
-    owned: BTreeSet<Source>,
-    /// The owned sources that have been taken up.
-    sources: BTreeMap<Source, Reading<R>>,
+    owned: BTreeSet<TopicPartition>,
+    /// The owned partitions that have been taken up.
+    sources: BTreeMap<TopicPartition, InputPartition<R>>,
     lease: u64,
     partitions: Vec<i32>,
-    /// Partitions that appeared while this instance was reading, each with its least promise then. Its parcels
+    /// Partitions that appeared while this instance was reading, each with its least watermark then. Its partials
     /// have held the merge stage there ever since.
-    added: BTreeMap<Source, Millis>,
+    added: BTreeMap<TopicPartition, Millis>,
     admission: Admission,
     decided_at: Seconds,
     reported_at: Seconds,
@@ -102,8 +102,8 @@ pub struct MapStage<R> {
     batch_limit: BatchLimit,
     pace: Pace,
     idle_clock: IdleClock,
-    lead: Option<Lead>,
-    /// Where every source of the job was last seen to end.
+    alignment: Option<Alignment>,
+    /// Where every partition of the job was last seen to end.
     ends: Ends,
     peers: Peers,
     actions: VecDeque<Action<R>>,
@@ -116,7 +116,7 @@ impl<R: Record> MapStage<R> {
             batches: Batches::new(job.plan.overload.commit_interval.as_secs_f64()),
             batch_limit: BatchLimit::new(&job.plan, drain.is_some()),
             pace: Pace::new(&job.plan.overload),
-            lead: Lead::new(&job.plan, drain.is_some()),
+            alignment: Alignment::new(&job.plan, drain.is_some()),
             spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
             job,
             drain: drain.map(Drain::new),
@@ -143,17 +143,17 @@ impl<R: Record> MapStage<R> {
         self.actions.pop_front()
     }
 
-    pub fn handle_assigned(&mut self, sources: &[Source]) {
+    pub fn handle_assigned(&mut self, sources: &[TopicPartition]) {
         self.owned.extend(sources);
         self.peers.handle_rebalanced();
     }
 
-    pub fn handle_revoked(&mut self, sources: &[Source]) {
-        for source in sources {
-            self.owned.remove(source);
-            self.admission.remove(*source);
+    pub fn handle_revoked(&mut self, sources: &[TopicPartition]) {
+        for partition in sources {
+            self.owned.remove(partition);
+            self.admission.remove(*partition);
         }
-        if sources.iter().any(|source| self.sources.contains_key(source)) {
+        if sources.iter().any(|partition| self.sources.contains_key(partition)) {
             self.start_over();
         }
     }
@@ -166,8 +166,9 @@ impl<R: Record> MapStage<R> {
     fn start_over(&mut self) {
         self.lease += 1;
         self.batches.discard();
-        for source in std::mem::take(&mut self.sources).into_keys() {
-            self.actions.extend([Lane::Live, Lane::Backfill].map(|lane| Action::Steer(lane, Steer::Release(source))));
+        for partition in std::mem::take(&mut self.sources).into_keys() {
+            self.actions
+                .extend([Lane::Live, Lane::Backfill].map(|lane| Action::Steer(lane, Steer::Release(partition))));
         }
     }
 
@@ -182,40 +183,45 @@ impl<R: Record> MapStage<R> {
         self.batches.is_committing()
     }
 
-    /// Whether every owned source is being read, the registry answers, and the output takes what is written.
+    /// Whether every owned partition is being read, the registry answers, and the output takes what is written.
     pub fn is_working(&self, now: Now) -> bool {
         self.sources.len() == self.owned.len() && self.lookup.is_none() && !self.batches.is_stuck(now.steady)
     }
 
-    /// The sources to be taken up that have debts. If there are any, the recovery must come with the debts topic.
-    pub fn debtors(&self, recovery: &Recovery) -> Result<Vec<Source>, Fault> {
+    /// The partitions to be taken up that have debts. If there are any, the recovery must come with the debts topic.
+    pub fn debtors(&self, recovery: &Recovery) -> Result<Vec<TopicPartition>, Fault> {
         let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
-        let owes = |source: &Source| checkpoints.get(source).is_some_and(|state| state.owing.is_some());
-        Ok(self.owned.iter().copied().filter(|source| !self.sources.contains_key(source) && owes(source)).collect())
+        let owes = |partition: &TopicPartition| checkpoints.get(partition).is_some_and(|state| state.owing.is_some());
+        Ok(self
+            .owned
+            .iter()
+            .copied()
+            .filter(|partition| !self.sources.contains_key(partition) && owes(partition))
+            .collect())
     }
 
     pub fn handle_recovered(&mut self, now: Now, recovery: &Recovery) -> Result<(), Fault> {
         let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
         self.handle_partitions(&recovery.partitions);
-        for &source in &self.owned {
+        for &partition in &self.owned {
             // A partition can be assigned a moment before the metadata shows it; the next recovery has it.
-            let Some(log) = recovery.logs.get(&source).filter(|_| !self.sources.contains_key(&source)) else {
+            let Some(log) = recovery.logs.get(&partition).filter(|_| !self.sources.contains_key(&partition)) else {
                 continue;
             };
-            let promised = self.added.get(&source).copied();
-            let (offset, state) = recover::start(&self.job, source, recovery, &checkpoints, promised)?;
-            let debts = state.owing.map(|owing| debt::recover(&self.job, source, owing, recovery)).transpose()?;
-            let debts = Debts::new(source, state.owing, debts.unwrap_or_default());
-            self.admission.add(now.steady, source, log.end);
-            let mut cursor = Cursor::new(source, offset, state, debts, self.admission.backlog_end(source));
+            let closed_to = self.added.get(&partition).copied();
+            let (offset, state) = recover::start(&self.job, partition, recovery, &checkpoints, closed_to)?;
+            let debts = state.owing.map(|owing| debt::recover(&self.job, partition, owing, recovery)).transpose()?;
+            let debts = Debts::new(partition, state.owing, debts.unwrap_or_default());
+            self.admission.add(now.steady, partition, log.end);
+            let mut cursor = Cursor::new(partition, offset, state, debts, self.admission.backlog_end(partition));
             if offset < log.start {
-                cursor.unsettled.push_bare(Entry::bare(source, offset..log.start, Fate::Lost));
+                cursor.unsettled.push_bare(Entry::bare(partition, offset..log.start, Fate::Lost));
             }
-            let stop = self.drain.as_ref().map_or(Offset::MAX, |drain| drain.end(source));
-            let (feed, quiet) = (Feed::new(source, offset.max(log.start)), Quiet::new(now.steady, log.end));
+            let stop = self.drain.as_ref().map_or(Offset::MAX, |drain| drain.end(partition));
+            let (feed, quiet) = (Feed::new(partition, offset.max(log.start)), Quiet::new(now.steady, log.end));
             let (log_start, taken_up_at) = (log.start, now.wall);
-            let reading = Reading { source, feed, cursor, backfill: None, quiet, log_start, taken_up_at, stop };
-            self.sources.insert(source, reading);
+            let input = InputPartition { partition, feed, cursor, backfill: None, quiet, log_start, taken_up_at, stop };
+            self.sources.insert(partition, input);
         }
         // Until a first commit fixes it, `start = "latest"` would mean another place after a crash.
         self.batches.touch(f64::NEG_INFINITY);
@@ -225,9 +231,10 @@ impl<R: Record> MapStage<R> {
 
     /// The input topics now have this many partitions.
     pub fn handle_partitions(&mut self, partitions: &[i32]) {
-        if let Some(promise) = self.least_promise() {
-            let added = Source::all(partitions).filter(|source| source.partition >= self.partitions[source.topic]);
-            self.added.extend(added.map(|source| (source, promise)));
+        if let Some(watermark) = self.least_watermark() {
+            let added = TopicPartition::all(partitions)
+                .filter(|partition| partition.partition >= self.partitions[partition.topic]);
+            self.added.extend(added.map(|partition| (partition, watermark)));
         }
         driver::raise(&mut self.partitions, partitions);
     }
@@ -240,7 +247,7 @@ impl<R: Record> MapStage<R> {
     }
 
     /// What a drain waits for, in a job that has no merge stage to end it.
-    fn undrained(&self) -> Option<impl Iterator<Item = &Source>> {
+    fn undrained(&self) -> Option<impl Iterator<Item = &TopicPartition>> {
         self.drain.as_ref().filter(|_| self.spreader.is_some()).map(|drain| drain.left.keys())
     }
 
@@ -248,8 +255,8 @@ impl<R: Record> MapStage<R> {
         self.undrained().is_some_and(|mut left| left.next().is_none())
     }
 
-    fn least_promise(&self) -> Option<Millis> {
-        self.sources.values().map(|reading| reading.cursor.state.promise).min()
+    fn least_watermark(&self) -> Option<Millis> {
+        self.sources.values().map(|input| input.cursor.state.promise).min()
     }
 
     /// How long after one request for [`Self::handle_end`] the next is due.
@@ -257,31 +264,35 @@ impl<R: Record> MapStage<R> {
         self.pace.sample_interval(now.steady)
     }
 
-    /// A request sent at `asked_at` found the readable log of `source` to end at `end`. `uncommitted` says that
+    /// A request sent at `asked_at` found the readable log of `partition` to end at `end`. `uncommitted` says that
     /// more lies behind a producer's open transaction.
-    pub fn handle_end(&mut self, asked_at: Seconds, source: Source, end: Offset, uncommitted: bool) {
-        self.admission.handle_end(asked_at, source, end);
-        if self.ends.insert(source, end) != Some(end) {
+    pub fn handle_end(&mut self, asked_at: Seconds, partition: TopicPartition, end: Offset, uncommitted: bool) {
+        self.admission.handle_end(asked_at, partition, end);
+        if self.ends.insert(partition, end) != Some(end) {
             self.pace.handle_growth(asked_at);
         }
-        if let Some(reading) = self.sources.get_mut(&source) {
-            reading.quiet.handle_end(asked_at, end, uncommitted);
+        if let Some(input) = self.sources.get_mut(&partition) {
+            input.quiet.handle_end(asked_at, end, uncommitted);
         }
     }
 
     /// Whether the stage needs to know, by [`Self::handle_peers`], how far other instances have got.
     pub fn needs_peers(&self) -> bool {
-        let has_peers = self.sources.len() < Source::all(&self.partitions).count();
-        let is_idle = self.sources.values().any(|reading| reading.cursor.state.idle);
-        (has_peers && (is_idle || self.lead.as_ref().is_some_and(Lead::is_large) || self.has_orphans()))
-            || self.undrained().is_some_and(|mut left| left.any(|source| !self.owned.contains(source)))
+        let has_peers = self.sources.len() < TopicPartition::all(&self.partitions).count();
+        let is_idle = self.sources.values().any(|input| input.cursor.state.idle);
+        (has_peers && (is_idle || self.alignment.as_ref().is_some_and(Alignment::is_large) || self.has_orphans()))
+            || self.undrained().is_some_and(|mut left| left.any(|partition| !self.owned.contains(partition)))
     }
 
     fn has_orphans(&self) -> bool {
-        self.peers.lacks(Source::all(&self.partitions).filter(|source| !self.owned.contains(source)))
+        self.peers.lacks(TopicPartition::all(&self.partitions).filter(|partition| !self.owned.contains(partition)))
     }
 
-    pub fn handle_peers(&mut self, asked_at: Seconds, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {
+    pub fn handle_peers(
+        &mut self,
+        asked_at: Seconds,
+        committed: &BTreeMap<TopicPartition, Committed>,
+    ) -> Result<(), Fault> {
         let states = recover::checkpoints(&self.job, committed)?.into_iter();
         self.peers.handle_commits(asked_at, states.map(|(at, state)| (at, (committed[&at].offset, state))).collect());
         if let Some(drain) = &mut self.drain {
@@ -293,19 +304,19 @@ impl<R: Record> MapStage<R> {
         Ok(())
     }
 
-    pub fn handle_records(&mut self, now: Now, lane: Lane, source: Source, records: Records<R>) {
-        let Some(reading) = self.sources.get_mut(&source) else { return };
-        let sought = reading.feed_of(lane).and_then(|feed| feed.handle_records(now.steady, records));
+    pub fn handle_records(&mut self, now: Now, lane: Lane, partition: TopicPartition, records: Records<R>) {
+        let Some(input) = self.sources.get_mut(&partition) else { return };
+        let sought = input.feed_of(lane).and_then(|feed| feed.handle_records(now.steady, records));
         // Backfill is left waiting whenever live input needs the time, so its seeks measure nothing.
         if lane == Lane::Live {
-            reading.quiet.handle_record(now.steady);
+            input.quiet.handle_record(now.steady);
             sought.into_iter().for_each(|took| self.admission.costs.handle_sought(took));
         }
     }
 
-    /// The lane's client has delivered every record of `source` before `end`.
-    pub fn handle_caught_up(&mut self, lane: Lane, source: Source, end: Offset) {
-        if let Some(feed) = self.sources.get_mut(&source).and_then(|reading| reading.feed_of(lane)) {
+    /// The lane's client has delivered every record of `partition` before `end`.
+    pub fn handle_caught_up(&mut self, lane: Lane, partition: TopicPartition, end: Offset) {
+        if let Some(feed) = self.sources.get_mut(&partition).and_then(|input| input.feed_of(lane)) {
             feed.handle_caught_up(end);
         }
     }
@@ -319,11 +330,11 @@ impl<R: Record> MapStage<R> {
             return self.set_aside(mapped.task, mapped.unknown);
         }
         self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled);
-        if let Some(reading) = self.sources.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease) {
-            if let Some((lead, times)) = self.lead.as_mut().zip(mapped.times) {
-                lead.handle_rows(times.newest, mapped.bundles.iter().map(Rows::bytes).sum());
+        if let Some(input) = self.sources.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease) {
+            if let Some((alignment, times)) = self.alignment.as_mut().zip(mapped.times) {
+                alignment.handle_rows(times.newest, mapped.bundles.iter().map(Rows::bytes).sum());
             }
-            reading.handle_mapped(mapped);
+            input.handle_mapped(mapped);
         }
     }
 
@@ -336,9 +347,9 @@ impl<R: Record> MapStage<R> {
         if outcome != Outcome::Committed {
             return self.start_over();
         }
-        for (source, offset, state) in receipt.offsets {
-            self.drain.iter_mut().for_each(|drain| drain.handle_committed(source, offset, &state));
-            self.admission.handle_committed(source, offset);
+        for (partition, offset, state) in receipt.offsets {
+            self.drain.iter_mut().for_each(|drain| drain.handle_committed(partition, offset, &state));
+            self.admission.handle_committed(partition, offset);
         }
         self.batch_limit.handle_committed(receipt.bytes, now.steady - receipt.sent_at);
         if let Some(opened_at) = receipt.opened_at.filter(|opened_at| opened_at.is_finite()) {

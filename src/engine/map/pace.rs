@@ -1,6 +1,6 @@
 //! How often the stage samples the logs' ends, and commits.
 //!
-//! Shedding needs fine births and short batches. A job that keeps up would pay for both and gain nothing, so it takes
+//! Shedding needs fine arrival times and short batches. A job that keeps up would pay for both and gain nothing, so it takes
 //! them only while work is piling up, and for a moment after.
 
 use crate::control::admission::Overload;

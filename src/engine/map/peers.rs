@@ -1,20 +1,20 @@
-//! What other instances have committed for their sources, and whether every source has an owner at all.
+//! What other instances have committed for their partitions, and whether every partition has an owner at all.
 
 use std::collections::BTreeMap;
 
 use super::idle::FRESH;
-use crate::engine::checkpoint::Checkpoint;
-use crate::model::block::{Offset, Source};
+use crate::engine::checkpoint::MapCheckpoint;
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::Seconds;
 
-/// An owner commits as soon as it has taken a source up, so one with no commit after this long has none.
+/// An owner commits as soon as it has taken a partition up, so one with no commit after this long has none.
 const ORPHAN_AFTER: Seconds = 5.0;
 
 #[derive(Debug)]
 pub struct Peers {
     read_at: Seconds,
-    pub sources: BTreeMap<Source, (Offset, Checkpoint)>,
-    /// Until the first assignment, every source would seem to have no owner.
+    pub sources: BTreeMap<TopicPartition, (Offset, MapCheckpoint)>,
+    /// Until the first assignment, every partition would seem to have no owner.
     has_joined: bool,
     orphaned_since: Option<Seconds>,
     /// It doubles with each rebalance asked for, or a slow owner would never get to its first commit.
@@ -32,7 +32,7 @@ impl Peers {
         }
     }
 
-    pub fn handle_commits(&mut self, asked_at: Seconds, sources: BTreeMap<Source, (Offset, Checkpoint)>) {
+    pub fn handle_commits(&mut self, asked_at: Seconds, sources: BTreeMap<TopicPartition, (Offset, MapCheckpoint)>) {
         (self.read_at, self.sources) = (asked_at, sources);
     }
 
@@ -40,14 +40,14 @@ impl Peers {
         (self.has_joined, self.orphaned_since) = (true, None);
     }
 
-    /// Whether the last reading had no commit for some of these sources, which are not ours.
-    pub fn lacks(&self, mut others: impl Iterator<Item = Source>) -> bool {
-        self.has_joined && others.any(|source| !self.sources.contains_key(&source))
+    /// Whether the last reading had no commit for some of these partitions, which are not ours.
+    pub fn lacks(&self, mut others: impl Iterator<Item = TopicPartition>) -> bool {
+        self.has_joined && others.any(|partition| !self.sources.contains_key(&partition))
     }
 
-    /// A source's state, if it was read a moment ago.
-    pub fn fresh(&self, now: Seconds, source: Source) -> Option<&Checkpoint> {
-        self.sources.get(&source).filter(|_| now - self.read_at <= FRESH).map(|(_, state)| state)
+    /// A partition's state, if it was read a moment ago.
+    pub fn fresh(&self, now: Seconds, partition: TopicPartition) -> Option<&MapCheckpoint> {
+        self.sources.get(&partition).filter(|_| now - self.read_at <= FRESH).map(|(_, state)| state)
     }
 
     /// Whether to ask for a rebalance now, given what [`Self::lacks`] says.

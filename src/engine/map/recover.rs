@@ -1,48 +1,48 @@
-//! Where a source starts when an instance takes it up.
+//! Where a partition starts when an instance takes it up.
 
 use std::collections::BTreeMap;
 
-use crate::engine::checkpoint::{self, Checkpoint};
+use crate::engine::checkpoint::{self, MapCheckpoint};
 use crate::engine::driver::{Committed, Recovery};
 use crate::job::plan::{Job, Start};
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
 
-pub type Checkpoints = BTreeMap<Source, Checkpoint>;
+pub type Checkpoints = BTreeMap<TopicPartition, MapCheckpoint>;
 
-pub fn checkpoints(job: &Job, committed: &BTreeMap<Source, Committed>) -> Result<Checkpoints, Fault> {
+pub fn checkpoints(job: &Job, committed: &BTreeMap<TopicPartition, Committed>) -> Result<Checkpoints, Fault> {
     let decode = |committed: &Committed| checkpoint::decode(job, &job.plan.name, &committed.metadata);
-    committed.iter().map(|(&source, committed)| Ok((source, decode(committed)?))).collect()
+    committed.iter().map(|(&partition, committed)| Ok((partition, decode(committed)?))).collect()
 }
 
-/// The offset and state to go on from. `promised` is the most that can have closed without this source, if this
+/// The offset and state to go on from. `promised` is the most that can have closed without this partition, if this
 /// instance saw it being added.
 pub fn start(
     job: &Job,
-    source: Source,
+    partition: TopicPartition,
     recovery: &Recovery,
     checkpoints: &Checkpoints,
-    promised: Option<Millis>,
-) -> Result<(Offset, Checkpoint), Fault> {
-    let log = &recovery.logs[&source];
-    if let Some(state) = checkpoints.get(&source) {
-        let committed = recovery.committed[&source].offset;
+    closed_to: Option<Millis>,
+) -> Result<(Offset, MapCheckpoint), Fault> {
+    let log = &recovery.logs[&partition];
+    if let Some(state) = checkpoints.get(&partition) {
+        let committed = recovery.committed[&partition].offset;
         if committed > log.end {
-            let topic = job.plan.input.topics[source.topic].clone();
-            return Err(Fault::LogRewound { topic, partition: source.partition, committed, end: log.end });
+            let topic = job.plan.input.topics[partition.topic].clone();
+            return Err(Fault::LogRewound { topic, partition: partition.partition, committed, end: log.end });
         }
-        return Ok((committed, Checkpoint { idle: false, ..state.clone() }));
+        return Ok((committed, MapCheckpoint { idle: false, ..state.clone() }));
     }
-    let siblings = checkpoints.iter().filter(|(other, _)| other.topic == source.topic);
+    let siblings = checkpoints.iter().filter(|(other, _)| other.topic == partition.topic);
     let first_partitions = siblings.map(|(_, state)| state.first_partitions).min();
-    let first_partitions = first_partitions.unwrap_or(recovery.partitions[source.topic]);
-    if source.partition < first_partitions {
+    let first_partitions = first_partitions.unwrap_or(recovery.partitions[partition.topic]);
+    if partition.partition < first_partitions {
         let offset = if job.plan.input.start == Start::Latest { log.end } else { log.start };
-        return Ok((offset, Checkpoint::new(NEVER, first_partitions)));
+        return Ok((offset, MapCheckpoint::new(NEVER, first_partitions)));
     }
     // The merge stage did not wait for a partition that was added, so it must start out promising all that may
     // have closed. Its older records then become dead letters, where they would have vanished.
-    let promise = promised.or_else(|| checkpoints.values().map(|state| state.promise).min());
-    Ok((log.start, Checkpoint::new(promise.unwrap_or(NEVER), first_partitions)))
+    let watermark = closed_to.or_else(|| checkpoints.values().map(|state| state.promise).min());
+    Ok((log.start, MapCheckpoint::new(watermark.unwrap_or(NEVER), first_partitions)))
 }

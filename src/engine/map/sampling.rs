@@ -1,4 +1,4 @@
-//! One source's strata, from when admission plans them until the merge stage has been told how they went.
+//! One partition's strata, from when admission plans them until the merge stage has been told how they went.
 
 use std::collections::VecDeque;
 
@@ -6,7 +6,7 @@ use super::batch::Batch;
 use super::task::Times;
 use crate::control::admission::Sample;
 use crate::engine::partials::{Span, Stratum};
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, NEVER};
 
@@ -14,9 +14,9 @@ use crate::model::time::{Millis, NEVER};
 pub struct Sampling(VecDeque<Stratum>);
 
 impl Sampling {
-    pub fn plan(&mut self, source: Source, Sample { offsets, read }: Sample) {
+    pub fn plan(&mut self, partition: TopicPartition, Sample { offsets, read }: Sample) {
         self.0.push_back(Stratum {
-            span: Span::new(source, offsets.start..offsets.start),
+            span: Span::new(partition, offsets.start..offsets.start),
             read: 0,
             planned_to: offsets.end,
             planned_read: read,

@@ -10,7 +10,7 @@ use crate::engine::output::{self, Message};
 use crate::engine::repartition::Copies;
 use crate::expr::filter::Filter;
 use crate::job::plan::{Job, Work};
-use crate::model::block::{Offset, Record, Records, Source, Ticket};
+use crate::model::block::{Offset, Record, Records, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate, Reason, Rejection, Tally};
 use crate::model::time::Millis;
 use crate::record::RecordReader;
@@ -21,7 +21,7 @@ use crate::state::{Rows, Table};
 pub struct MapTask<R> {
     pub ticket: Ticket,
     pub records: Records<R>,
-    /// The source's promise so far. Blocks that are still running may raise it.
+    /// The partition's watermark so far. Blocks that are still running may raise it.
     pub promise: Millis,
     /// A record whose pane starts at or after this is `future`. Only a debt has such a limit.
     pub before: Millis,
@@ -47,8 +47,8 @@ pub struct Mapped<R> {
 
 impl<R> Mapped<R> {
     pub fn entry(&self, fate: Fate) -> Entry {
-        let Ticket { source, offsets, .. } = &self.task.ticket;
-        Entry { source: *source, offsets: offsets.clone(), fate, tally: self.tally, oldest: self.oldest_timestamp }
+        let Ticket { source: partition, offsets, .. } = &self.task.ticket;
+        Entry { source: *partition, offsets: offsets.clone(), fate, tally: self.tally, oldest: self.oldest_timestamp }
     }
 }
 
@@ -93,8 +93,8 @@ pub struct Times {
     pub newest: Millis,
 }
 
-/// Rows, with the source and first offset of the stratum that they are a sample of, if any.
-pub type Bundle = (Option<(Source, Offset)>, Rows);
+/// Rows, with the partition and first offset of the stratum that they are a sample of, if any.
+pub type Bundle = (Option<(TopicPartition, Offset)>, Rows);
 
 #[derive(Debug)]
 pub struct ReduceTask {

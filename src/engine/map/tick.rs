@@ -1,17 +1,17 @@
-//! The map stage's turn: admit, hand out, settle, promise, seal, and steer the client, in that order.
+//! The map stage's turn: admit, hand out, settle, watermark, seal, and steer the client, in that order.
 
 use super::debts::Debts;
 use super::dispatch::{Class, Repaying};
-use super::reading::Reading;
+use super::input::InputPartition;
 use super::{Action, MapStage};
 use crate::control::admission::Position;
 use crate::control::grouping;
-use crate::engine::event::{Event, Standing};
+use crate::engine::event::{Event, PartitionOffsets};
 use crate::engine::repartition::Spreader;
-use crate::model::block::{Record, Source};
+use crate::model::block::{Record, TopicPartition};
 use crate::model::time::{Millis, NEVER, Now, Seconds};
 
-/// Admission looks at every source, so it runs at most this often, however many events there are.
+/// Admission looks at every partition, so it runs at most this often, however many events there are.
 const DECIDE_EVERY: Seconds = 0.002;
 
 /// Repayment begins once nothing has been shed for this many slices.
@@ -24,7 +24,7 @@ impl<R: Record> MapStage<R> {
     pub fn handle_tick(&mut self, now: Now) {
         if now.steady - self.decided_at >= DECIDE_EVERY {
             self.decided_at = now.steady;
-            let positions: Vec<Position> = self.sources.values().map(|reading| reading.feed.position()).collect();
+            let positions: Vec<Position> = self.sources.values().map(|input| input.feed.position()).collect();
             if let Some(lookup) = &mut self.lookup {
                 lookup.since.get_or_insert(now.steady);
             } else {
@@ -33,7 +33,7 @@ impl<R: Record> MapStage<R> {
             }
             self.set_pace(now, &positions);
             self.report(now, &positions);
-            self.promise_for_idle(now);
+            self.advance_idle(now);
             self.limit_lead(now);
         }
         self.settle(now);
@@ -46,8 +46,8 @@ impl<R: Record> MapStage<R> {
 
     /// When to tick again if nothing else happens.
     pub fn next_deadline(&self) -> Option<Seconds> {
-        let waiting = |(&source, reading): (&Source, &Reading<R>)| {
-            reading.feed.next() < self.admission.end(source).min(reading.stop) || reading.cursor.debts.offsets() > 0
+        let waiting = |(&partition, input): (&TopicPartition, &InputPartition<R>)| {
+            input.feed.next() < self.admission.end(partition).min(input.stop) || input.cursor.debts.offsets() > 0
         };
         let decide =
             (self.lookup.is_none() && self.sources.iter().any(waiting)).then_some(self.decided_at + 2.0 * DECIDE_EVERY);
@@ -58,12 +58,12 @@ impl<R: Record> MapStage<R> {
         let running = self.running.offsets(Class::Controlled);
         let (orders, notice) = self.admission.admit(now.steady, positions, running);
         self.actions.extend(notice.map(Event::of_admission).map(Action::Report));
-        for (source, order) in orders {
-            self.sources.get_mut(&source).expect("an order is for a position").follow(order);
+        for (partition, order) in orders {
+            self.sources.get_mut(&partition).expect("an order is for a position").follow(order);
         }
-        for (reading, at) in self.sources.values_mut().zip(positions) {
+        for (input, at) in self.sources.values_mut().zip(positions) {
             if let Some(offset) = self.admission.overdue_to(now.steady, at, running) {
-                reading.feed.shed_to(offset);
+                input.feed.shed_to(offset);
             }
         }
     }
@@ -71,10 +71,10 @@ impl<R: Record> MapStage<R> {
     fn plan_backfill(&mut self, now: Now, positions: &[Position]) {
         // A run that drains repays every debt, however old.
         let shed_since = if self.drain.is_some() { 0 } else { now.wall - self.job.plan.overload.max_debt };
-        for reading in self.sources.values_mut() {
-            reading.plan_backfill(&self.job.plan, now.wall, shed_since, &mut self.batches.open);
+        for input in self.sources.values_mut() {
+            input.plan_backfill(&self.job.plan, now.wall, shed_since, &mut self.batches.open);
         }
-        let debts = || self.sources.values().map(|reading| &reading.cursor.debts);
+        let debts = || self.sources.values().map(|input| &input.cursor.debts);
         // Shedding can itself bring the lag down for a moment, which is no spare time.
         let calm_since = now.wall - (CALM_SLICES * self.admission.slice_time() * 1e3) as Millis;
         let is_calm = !debts().filter_map(Debts::newest).any(|debt| (calm_since..=now.wall).contains(&debt.since));
@@ -89,7 +89,7 @@ impl<R: Record> MapStage<R> {
 
     fn set_pace(&mut self, now: Now, positions: &[Position]) {
         let running = self.running.offsets(Class::Protected) + self.running.offsets(Class::Controlled);
-        let is_owed = self.sources.values().any(|reading| reading.cursor.debts.offsets() > 0);
+        let is_owed = self.sources.values().any(|input| input.cursor.debts.offsets() > 0);
         if is_owed || self.admission.is_pressed(positions, running) {
             self.pace.handle_pressure(now.steady);
         }
@@ -101,13 +101,13 @@ impl<R: Record> MapStage<R> {
             return;
         }
         self.reported_at = now.steady;
-        let standing = |at: &Position| Standing {
+        let standing = |at: &Position| PartitionOffsets {
             source: at.source,
             offered: self.admission.take_growth(at.source),
             waiting: self.admission.waiting(at),
             owed: self.sources[&at.source].cursor.debts.offsets(),
         };
-        let sources: Vec<Standing> = positions.iter().map(standing).collect();
+        let sources: Vec<PartitionOffsets> = positions.iter().map(standing).collect();
         let lag = Event::Lag {
             seconds: self.admission.lag(now.steady, positions),
             offsets: sources.iter().map(|it| it.waiting).sum(),
@@ -115,7 +115,7 @@ impl<R: Record> MapStage<R> {
         let costs = Event::Costs { seek: self.admission.costs.seek(), overhead: self.admission.costs.overhead() };
         let protected = positions.iter().filter(|at| self.admission.is_protected(at.source));
         let protected = Event::ProtectedLag { seconds: self.admission.lag(now.steady, protected) };
-        let debts = || self.sources.values().map(|reading| &reading.cursor.debts);
+        let debts = || self.sources.values().map(|input| &input.cursor.debts);
         let since = debts().filter_map(|debts| Some(debts.oldest()?.since)).fold(now.wall, Millis::min);
         let debt =
             Event::Debt { offsets: sources.iter().map(|it| it.owed).sum(), seconds: (now.wall - since) as f64 / 1e3 };
@@ -124,58 +124,61 @@ impl<R: Record> MapStage<R> {
 
     fn settle(&mut self, now: Now) {
         let mut again = Vec::new();
-        for reading in self.sources.values_mut() {
-            again.extend(reading.settle(&self.job.plan, now.wall, &mut self.batches.open).into_iter().flatten());
-            if reading.cursor.has_entries() {
+        for input in self.sources.values_mut() {
+            again.extend(input.settle(&self.job.plan, now.wall, &mut self.batches.open).into_iter().flatten());
+            if input.cursor.has_entries() {
                 self.batches.touch(now.steady);
             }
         }
         again.into_iter().for_each(|task| self.run(task));
     }
 
-    fn promise_for_idle(&mut self, now: Now) {
+    fn advance_idle(&mut self, now: Now) {
         let Some(idle_after) = self.job.plan.idle_after.filter(|_| self.drain.is_none()) else { return };
         let working = self.is_working(now);
         let mut any_idle = false;
-        for reading in self.sources.values_mut() {
-            let settled_to = reading.cursor.settled_to();
+        for input in self.sources.values_mut() {
+            let settled_to = input.cursor.settled_to();
             let idle = working
-                && settled_to == reading.feed.next()
-                && reading.feed.bytes() == 0
-                && reading.quiet.is_idle(now.steady, idle_after.as_secs_f64(), settled_to);
-            reading.cursor.state.idle = idle;
+                && settled_to == input.feed.next()
+                && input.feed.bytes() == 0
+                && input.quiet.is_idle(now.steady, idle_after.as_secs_f64(), settled_to);
+            input.cursor.state.idle = idle;
             any_idle |= idle;
         }
         if !any_idle {
             return self.idle_clock.stop();
         }
-        let state = |source| match self.sources.get(&source) {
-            Some(reading) => Some(&reading.cursor.state),
-            None => self.peers.fresh(now.steady, source),
+        let state = |partition| match self.sources.get(&partition) {
+            Some(input) => Some(&input.cursor.state),
+            None => self.peers.fresh(now.steady, partition),
         };
-        let promise =
-            self.idle_clock.promise(now.steady, self.job.plan.windows, Source::all(&self.partitions).map(state));
-        for Reading { cursor, .. } in self.sources.values_mut().filter(|reading| reading.cursor.state.idle) {
+        let watermark = self.idle_clock.watermark(
+            now.steady,
+            self.job.plan.windows,
+            TopicPartition::all(&self.partitions).map(state),
+        );
+        for InputPartition { cursor, .. } in self.sources.values_mut().filter(|input| input.cursor.state.idle) {
             cursor.give_up_gap(&mut self.batches.open);
-            cursor.state.promise = cursor.state.promise.max(promise);
+            cursor.state.promise = cursor.state.promise.max(watermark);
         }
     }
 
     fn limit_lead(&mut self, now: Now) {
-        let Some(lead) = &mut self.lead else { return };
-        let standing = |source| {
-            let own = self.sources.get(&source).map(|it| (it.cursor.settled_to(), it.cursor.state.promise));
-            let peer = || self.peers.sources.get(&source).map(|(offset, state)| (*offset, state.promise));
-            let (offset, promise) = own.or_else(peer).unwrap_or((0, NEVER));
-            let end = self.drain.as_ref().map(|drain| drain.end(source)).or(self.ends.get(&source).copied());
-            (promise, end.unwrap_or(0) - offset)
+        let Some(alignment) = &mut self.alignment else { return };
+        let standing = |partition| {
+            let own = self.sources.get(&partition).map(|it| (it.cursor.settled_to(), it.cursor.state.promise));
+            let peer = || self.peers.sources.get(&partition).map(|(offset, state)| (*offset, state.promise));
+            let (offset, watermark) = own.or_else(peer).unwrap_or((0, NEVER));
+            let end = self.drain.as_ref().map(|drain| drain.end(partition)).or(self.ends.get(&partition).copied());
+            (watermark, end.unwrap_or(0) - offset)
         };
-        lead.update(now.steady, Source::all(&self.partitions).map(standing));
+        alignment.update(now.steady, TopicPartition::all(&self.partitions).map(standing));
     }
 
-    /// The end of the last window that this instance's sources let close.
+    /// The end of the last window that this instance's partitions let close.
     fn closes(&self) -> Millis {
-        self.job.plan.windows.pane(self.least_promise().unwrap_or(NEVER))
+        self.job.plan.windows.pane(self.least_watermark().unwrap_or(NEVER))
     }
 
     fn seal_at(&self) -> Option<Seconds> {
@@ -194,7 +197,7 @@ impl<R: Record> MapStage<R> {
         if is_due {
             let closes = self.closes();
             let batch = &mut self.batches.open;
-            self.sources.values_mut().for_each(|reading| reading.cursor.seal(batch));
+            self.sources.values_mut().for_each(|input| input.cursor.seal(batch));
             batch.partitions.clone_from(&self.partitions);
             let imbalance = self.spreader.as_ref().map_or(grouping::imbalance(&batch.loads()), Spreader::imbalance);
             self.actions.extend(imbalance.map(|imbalance| Action::Report(Event::Grouped { imbalance })));

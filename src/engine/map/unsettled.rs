@@ -1,4 +1,4 @@
-//! Blocks finish in any order and settle in offset order, so that promises, lateness and the ledger do not depend on
+//! Blocks finish in any order and settle in offset order, so that watermarks, lateness and the ledger do not depend on
 //! workers or speed.
 
 use std::collections::VecDeque;
@@ -25,7 +25,7 @@ pub enum Ready<R> {
     Again(MapTask<R>),
 }
 
-/// The blocks of one source in one lane.
+/// The blocks of one partition in one lane.
 #[derive(Debug)]
 pub struct Unsettled<R> {
     blocks: VecDeque<Block<R>>,
@@ -57,16 +57,16 @@ impl<R: Record> Unsettled<R> {
         *block.expect("a ticket of the current lease is for a running block") = Block::Mapped(Box::new(mapped));
     }
 
-    /// `promise` is what the blocks before the head have made.
-    pub fn pop(&mut self, windows: Windows, promise: Millis) -> Option<Ready<R>> {
+    /// `watermark` is what the blocks before the head have made.
+    pub fn pop(&mut self, windows: Windows, watermark: Millis) -> Option<Ready<R>> {
         Some(match self.blocks.pop_front_if(|block| !matches!(block, Block::Running(_)))? {
             Block::Running(_) => unreachable!("only a block that is not running was taken"),
             Block::Bare(entry) => Ready::Bare(entry),
-            // The worker could not know what the blocks before this one would promise. They have closed a
+            // The worker could not know what the blocks before this one would watermark. They have closed a
             // pane that it used, so some records are late after all, and each needs its dead letter.
-            Block::Mapped(mapped) if mapped.times.is_some_and(|times| windows.is_late(times.oldest, promise)) => {
+            Block::Mapped(mapped) if mapped.times.is_some_and(|times| windows.is_late(times.oldest, watermark)) => {
                 self.blocks.push_front(Block::Running(mapped.task.ticket.offsets.start));
-                Ready::Again(MapTask { promise, ..mapped.task })
+                Ready::Again(MapTask { promise: watermark, ..mapped.task })
             }
             Block::Mapped(mapped) => {
                 let records = mapped.task.records.as_slice().len() as u64;

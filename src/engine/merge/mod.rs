@@ -1,34 +1,34 @@
-//! The merge stage: parcels to result rows, in the second transaction. It never sheds.
+//! The merge stage: partials to result rows, in the second transaction. It never sheds.
 //!
 //! Its state is the partials topic itself. It commits the first offset that an unfinished window needs, and a
-//! mark of what it has written; a new owner replays from there and writes only what lies past the mark. Where
+//! checkpoint of what it has written; a new owner replays from there and writes only what lies past the checkpoint. Where
 //! that replay would be long, it writes a snapshot of its state to the topic, and moves the offset up to that.
 
 mod draft;
-mod lacks;
+mod emitted;
 mod page;
 mod panes;
+mod partition;
 mod replay;
 mod rows;
-mod shard;
-mod shown;
 mod snapshot;
 mod store;
 mod strata;
+mod unread;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer, Transaction};
-use crate::engine::checkpoint::{self, Mark};
+use crate::engine::checkpoint::{self, MergeCheckpoint};
 use crate::engine::event::Event;
 use crate::engine::output::Destination;
-use crate::engine::partials::{DecodeError, Parcel};
+use crate::engine::partials::{DecodeError, Partials};
 use crate::job::plan::Job;
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Now, Seconds};
-use shard::{Folded, Shard, Step};
+use partition::{Folded, MergePartition, Step};
 
 /// With no rows to write, offsets are still committed this often, so that the partials topic can be trimmed.
 const CHECKPOINT_EVERY: Seconds = 5.0;
@@ -59,7 +59,7 @@ impl Ending {
 #[derive(Debug)]
 struct Pending {
     /// Each with its low-water offset.
-    steps: Vec<(Source, Step, Offset)>,
+    steps: Vec<(TopicPartition, Step, Offset)>,
     rows: u64,
 }
 
@@ -69,9 +69,9 @@ pub struct MergeStage {
     ending: Option<Ending>,
     /// Whether other instances have committed all that the ending asks for.
     is_done_by_peers: bool,
-    owned: BTreeSet<Source>,
+    owned: BTreeSet<TopicPartition>,
     /// The owned partitions that have been taken up.
-    shards: BTreeMap<Source, Shard>,
+    shards: BTreeMap<TopicPartition, MergePartition>,
     pending: Option<Pending>,
     committed_at: Seconds,
     actions: VecDeque<Action>,
@@ -97,7 +97,7 @@ impl MergeStage {
     pub fn is_finished(&self) -> bool {
         // A member's first assignment may be empty, while the others have yet to give up its share.
         (self.is_done_by_peers || !self.owned.is_empty())
-            && self.owned.iter().all(|source| self.shards.get(source).is_some_and(Shard::is_finished))
+            && self.owned.iter().all(|partition| self.shards.get(partition).is_some_and(MergePartition::is_finished))
     }
 
     /// Whether only [`Self::handle_peers`] can tell that the run has ended.
@@ -105,42 +105,45 @@ impl MergeStage {
         self.ending.is_some() && self.owned.is_empty()
     }
 
-    pub fn handle_peers(&mut self, committed: &BTreeMap<Source, Committed>) -> Result<(), Fault> {
-        let marks = committed.values().map(|committed| self.mark_of(committed)).collect::<Result<Vec<_>, _>>()?;
-        let is_done = |mark: &&Mark| self.ending.as_ref().is_some_and(|ending| mark.drained == Some(ending.sum()));
-        self.is_done_by_peers = marks.iter().filter(is_done).count() == self.job.shards as usize;
+    pub fn handle_peers(&mut self, committed: &BTreeMap<TopicPartition, Committed>) -> Result<(), Fault> {
+        let checkpoints =
+            committed.values().map(|committed| self.checkpoint_of(committed)).collect::<Result<Vec<_>, _>>()?;
+        let is_done = |checkpoint: &&MergeCheckpoint| {
+            self.ending.as_ref().is_some_and(|ending| checkpoint.drained == Some(ending.sum()))
+        };
+        self.is_done_by_peers = checkpoints.iter().filter(is_done).count() == self.job.shards as usize;
         Ok(())
     }
 
-    fn mark_of(&self, committed: &Committed) -> Result<Mark, Fault> {
+    fn checkpoint_of(&self, committed: &Committed) -> Result<MergeCheckpoint, Fault> {
         checkpoint::decode(&self.job, &self.job.plan.merge_group(), &committed.metadata)
     }
 
     /// Whether every owned partition is back where its last owner was.
     pub fn is_working(&self) -> bool {
-        self.shards.len() == self.owned.len() && !self.shards.values().any(Shard::is_replaying)
+        self.shards.len() == self.owned.len() && !self.shards.values().any(MergePartition::is_replaying)
     }
 
-    pub fn handle_assigned(&mut self, sources: &[Source]) {
+    pub fn handle_assigned(&mut self, sources: &[TopicPartition]) {
         self.owned.extend(sources);
     }
 
-    pub fn handle_revoked(&mut self, sources: &[Source]) {
-        for source in sources {
-            self.owned.remove(source);
-            self.release(*source);
+    pub fn handle_revoked(&mut self, sources: &[TopicPartition]) {
+        for partition in sources {
+            self.owned.remove(partition);
+            self.release(*partition);
         }
     }
 
     /// The client cannot go on from where it was: a log was truncated, or a seek failed.
     pub fn handle_position_lost(&mut self) {
-        self.owned.clone().into_iter().for_each(|source| self.release(source));
+        self.owned.clone().into_iter().for_each(|partition| self.release(partition));
     }
 
-    fn release(&mut self, source: Source) {
-        if self.shards.remove(&source).is_some() {
-            self.actions.push_back(Action::Steer(Steer::Release(source)));
-            self.actions.push_back(Action::Report(Event::ShardReleased { shard: source.partition }));
+    fn release(&mut self, partition: TopicPartition) {
+        if self.shards.remove(&partition).is_some() {
+            self.actions.push_back(Action::Steer(Steer::Release(partition)));
+            self.actions.push_back(Action::Report(Event::ShardReleased { shard: partition.partition }));
         }
     }
 
@@ -150,68 +153,75 @@ impl MergeStage {
     }
 
     pub fn handle_recovered(&mut self, recovery: &Recovery) -> Result<(), Fault> {
-        for &source in &self.owned {
-            let Some(log) = recovery.logs.get(&source).filter(|_| !self.shards.contains_key(&source)) else { continue };
-            let (offset, mark) = match recovery.committed.get(&source) {
-                Some(committed) => (committed.offset, self.mark_of(committed)?),
-                None => (0, Mark::default()),
+        for &partition in &self.owned {
+            let Some(log) = recovery.logs.get(&partition).filter(|_| !self.shards.contains_key(&partition)) else {
+                continue;
+            };
+            let (offset, checkpoint) = match recovery.committed.get(&partition) {
+                Some(committed) => (committed.offset, self.checkpoint_of(committed)?),
+                None => (0, MergeCheckpoint::default()),
             };
             if offset < log.start {
                 return Err(Fault::ParcelsLost {
                     topic: self.job.plan.partials_topic(),
-                    shard: source.partition,
+                    shard: partition.partition,
                     offset,
                 });
             }
-            self.shards.insert(source, Shard::new(source.partition, offset, mark));
-            self.actions.push_back(Action::Steer(Steer::Fetch(source, offset)));
+            self.shards.insert(partition, MergePartition::new(partition.partition, offset, checkpoint));
+            self.actions.push_back(Action::Steer(Steer::Fetch(partition, offset)));
         }
         Ok(())
     }
 
-    pub fn handle_parcel(&mut self, source: Source, offset: Offset, bytes: &[u8]) -> Result<(), Fault> {
-        let Some(shard) = self.shards.get_mut(&source) else { return Ok(()) };
+    pub(crate) fn handle_partials(
+        &mut self,
+        partition: TopicPartition,
+        offset: Offset,
+        bytes: &[u8],
+    ) -> Result<(), Fault> {
+        let Some(shard) = self.shards.get_mut(&partition) else { return Ok(()) };
         let topic = || self.job.plan.partials_topic();
-        let parcel = Parcel::decode(bytes).map_err(|error| match error {
+        let partials = Partials::decode(bytes).map_err(|error| match error {
             DecodeError::Version(version) => {
                 Fault::UnknownVersion { what: format!("the parcels in `{}`", topic()), version: version.into() }
             }
-            _ => Fault::BadParcel { topic: topic(), shard: source.partition, offset, cause: error.to_string() },
+            _ => Fault::BadParcel { topic: topic(), shard: partition.partition, offset, cause: error.to_string() },
         })?;
-        self.job.check_fingerprint(&parcel.fingerprint)?;
-        match shard.fold(&self.job, offset, &parcel, bytes.len())? {
+        self.job.check_fingerprint(&partials.fingerprint)?;
+        match shard.fold(&self.job, offset, &partials, bytes.len())? {
             Folded::Report(events) => self.actions.extend(events.into_iter().map(Action::Report)),
-            Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(source, shard.low_water()))),
+            Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(partition, shard.low_water()))),
         }
         Ok(())
     }
 
-    /// Writes the windows that the parcels so far have closed.
+    /// Writes the windows that the partials so far have closed.
     pub fn handle_tick(&mut self, now: Now) {
         if self.pending.is_some() {
             return;
         }
         let mut transaction = Transaction::default();
         let mut steps = Vec::new();
-        for (&source, shard) in &mut self.shards {
+        for (&partition, shard) in &mut self.shards {
             if let Some(mut step) = shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages) {
                 shard.snapshot(&self.job, &mut step, &mut transaction.messages);
-                steps.push((source, step));
+                steps.push((partition, step));
             }
         }
         let checkpoint_due = now.steady - self.committed_at >= CHECKPOINT_EVERY;
-        let worthwhile = |(source, step): &(Source, Step)| {
-            step.finishes || (checkpoint_due && self.shards[source].is_moved_by(&self.job, step))
+        let worthwhile = |(partition, step): &(TopicPartition, Step)| {
+            step.finishes || (checkpoint_due && self.shards[partition].is_moved_by(&self.job, step))
         };
         if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
             return;
         }
-        let committed = |(source, mut step): (Source, Step)| {
-            let offset = self.shards[&source].seal(&self.job, &mut step);
+        let committed = |(partition, mut step): (TopicPartition, Step)| {
+            let offset = self.shards[&partition].seal(&self.job, &mut step);
             transaction
                 .offsets
-                .push((source, Committed { offset, metadata: checkpoint::encode(&self.job, &step.mark) }));
-            (source, step, offset)
+                .push((partition, Committed { offset, metadata: checkpoint::encode(&self.job, &step.checkpoint) }));
+            (partition, step, offset)
         };
         let steps = steps.into_iter().map(committed).collect();
         let rows = transaction.messages.iter().filter(|message| message.to == Destination::Rows).count() as u64;
@@ -225,8 +235,8 @@ impl MergeStage {
             Outcome::Committed => {
                 self.committed_at = now.steady;
                 let mut excerpts = Vec::new();
-                for (source, mut step, low_water) in steps {
-                    if let Some(shard) = self.shards.get_mut(&source) {
+                for (partition, mut step, low_water) in steps {
+                    if let Some(shard) = self.shards.get_mut(&partition) {
                         excerpts.append(&mut step.excerpts);
                         shard.apply(&self.job, step, low_water);
                     }
@@ -235,7 +245,7 @@ impl MergeStage {
             }
             // The panes are still there, so the next tick writes the same rows again.
             Outcome::Aborted => {}
-            Outcome::Unknown => steps.into_iter().for_each(|(source, ..)| self.release(source)),
+            Outcome::Unknown => steps.into_iter().for_each(|(partition, ..)| self.release(partition)),
         }
     }
 
@@ -244,8 +254,8 @@ impl MergeStage {
         Event::Previewed(self.shards.values().flat_map(|shard| shard.preview(&self.job)).collect())
     }
 
-    /// For each partition, the committed offset before which no parcel is needed any more.
-    pub fn low_waters(&self) -> impl Iterator<Item = (Source, Offset)> {
-        self.shards.iter().map(|(&source, shard)| (source, shard.low_water()))
+    /// For each partition, the committed offset before which no message is needed any more.
+    pub fn low_waters(&self) -> impl Iterator<Item = (TopicPartition, Offset)> {
+        self.shards.iter().map(|(&partition, shard)| (partition, shard.low_water()))
     }
 }

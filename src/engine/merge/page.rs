@@ -1,6 +1,6 @@
 //! The part of a window that one transaction writes: its groups with a key hash in some range.
 //!
-//! A hash, unlike a key, is sure to fit in a mark.
+//! A hash, unlike a key, is sure to fit in a checkpoint.
 
 use std::ops::RangeInclusive;
 

@@ -1,6 +1,6 @@
 //! The panes of a merge partition's windows that are not final.
 //!
-//! Each remembers the first parcel that added to it, which is where a replay would have to begin.
+//! Each remembers the first message that added to it, which is where a replay would have to begin.
 //!
 //! Past a limit, the groups with the smallest hashes stay. A group among the smallest of a window is among the
 //! smallest of each of its panes, from its first record on, so it is whole whatever the order of the input.
@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::page::Page;
-use crate::engine::checkpoint::Mark;
+use crate::engine::checkpoint::MergeCheckpoint;
 use crate::model::block::Offset;
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
@@ -33,7 +33,7 @@ fn first_out<'k>(keys: impl Iterator<Item = &'k [u8]>, limit: usize) -> Option<(
 #[derive(Debug)]
 pub struct Pane {
     start: Millis,
-    first_parcel: Offset,
+    first_offset: Offset,
     table: Table,
     /// Groups of this standing or worse are in the overflow.
     cut: Option<(u64, Vec<u8>)>,
@@ -67,9 +67,9 @@ impl Pane {
 pub struct Panes(BTreeMap<Millis, Pane>);
 
 impl Panes {
-    /// The pane that the parcel at `offset` adds to.
+    /// The pane that the message at `offset` adds to.
     pub fn open(&mut self, start: Millis, offset: Offset) -> &mut Pane {
-        self.0.entry(start).or_insert_with(|| Pane { start, first_parcel: offset, table: Table::default(), cut: None })
+        self.0.entry(start).or_insert_with(|| Pane { start, first_offset: offset, table: Table::default(), cut: None })
     }
 
     /// The start of the first pane, or `limit` if that comes first. A job's ledger begins there.
@@ -112,21 +112,21 @@ impl Panes {
         groups
     }
 
-    fn needed(&self, windows: Windows, mark: &Mark) -> impl Iterator<Item = &Pane> {
-        self.0.values().filter(move |pane| !mark.is_final(pane.start, windows.last_end(pane.start)))
+    fn needed(&self, windows: Windows, checkpoint: &MergeCheckpoint) -> impl Iterator<Item = &Pane> {
+        self.0.values().filter(move |pane| !checkpoint.is_final(pane.start, windows.last_end(pane.start)))
     }
 
     /// The start and rows of each pane of the windows that are not final.
-    pub fn unfinished(&self, windows: Windows, mark: &Mark) -> impl Iterator<Item = (Millis, &Rows)> {
-        self.needed(windows, mark).map(|pane| (pane.start, pane.table.rows()))
+    pub fn unfinished(&self, windows: Windows, checkpoint: &MergeCheckpoint) -> impl Iterator<Item = (Millis, &Rows)> {
+        self.needed(windows, checkpoint).map(|pane| (pane.start, pane.table.rows()))
     }
 
-    /// The first parcel that the windows which are not final need.
-    pub fn first_offset(&self, windows: Windows, mark: &Mark) -> Option<Offset> {
-        self.needed(windows, mark).map(|pane| pane.first_parcel).min()
+    /// The first message that the windows which are not final need.
+    pub fn first_offset(&self, windows: Windows, checkpoint: &MergeCheckpoint) -> Option<Offset> {
+        self.needed(windows, checkpoint).map(|pane| pane.first_offset).min()
     }
 
-    pub fn drop_final(&mut self, windows: Windows, mark: &Mark) {
-        self.0.retain(|&start, _| !mark.is_final(start, windows.last_end(start)));
+    pub fn drop_final(&mut self, windows: Windows, checkpoint: &MergeCheckpoint) {
+        self.0.retain(|&start, _| !checkpoint.is_final(start, windows.last_end(start)));
     }
 }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use crate::model::block::Offset;
 
-/// What reading any parcel costs, in bytes of a large one.
-const PARCEL_COST: usize = 256;
+/// What reading any message costs, in bytes of a large one.
+const MESSAGE_COST: usize = 256;
 
 /// This many times a snapshot's size is folded before the next. So snapshots add a quarter at most to the work, and
 /// one that is too large to commit is not tried again at once.
@@ -13,7 +13,7 @@ const SPACING: usize = 4;
 
 #[derive(Debug, Default)]
 pub struct Replay {
-    /// Each parcel from the low-water offset on, with the bytes folded before it.
+    /// Each message from the low-water offset on, with the bytes folded before it.
     parcels: VecDeque<(Offset, usize)>,
     folded: usize,
     /// No snapshot is taken before this much is folded.
@@ -21,9 +21,9 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn handle_parcel(&mut self, offset: Offset, bytes: usize) {
+    pub fn handle_partials(&mut self, offset: Offset, bytes: usize) {
         self.parcels.push_back((offset, self.folded));
-        self.folded += bytes + PARCEL_COST;
+        self.folded += bytes + MESSAGE_COST;
     }
 
     /// A part of a snapshot was sent, or restored.

@@ -79,7 +79,7 @@ impl<'a> Window<'a> {
     pub fn write<'k>(
         &self,
         mut writer: RowWriter<'_>,
-        shown: impl Iterator<Item = &'k [u8]>,
+        emitted: impl Iterator<Item = &'k [u8]>,
         out: &mut Vec<Message>,
     ) -> Vec<&'a [u8]> {
         let mut figures = Vec::new();
@@ -94,7 +94,7 @@ impl<'a> Window<'a> {
             standing.push(*key);
         }
         standing.sort_unstable();
-        for key in shown.filter(|key| standing.binary_search(key).is_err()) {
+        for key in emitted.filter(|key| standing.binary_search(key).is_err()) {
             write(key, self.state(key).unwrap_or(&State::default()), None, true);
         }
         standing

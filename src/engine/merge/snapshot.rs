@@ -1,21 +1,21 @@
-//! A snapshot: all that a merge partition has folded before some offset, sent to that partition as parcels.
+//! A snapshot: all that a merge partition has folded before some offset, sent to that partition as partials.
 //!
-//! It lands after that offset, among later parcels. So a new owner reads on until it has the snapshot, and then goes
+//! It lands after that offset, among later partials. So a new owner reads on until it has the snapshot, and then goes
 //! back and folds what came after the offset.
 
 use super::store::Store;
-use crate::engine::checkpoint::Mark;
+use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::output::Message;
 use crate::engine::partials::packer::{self, Packer, RANGE_BYTES};
-use crate::engine::partials::{Pane, Parcel, Row, Sample, Snapshot};
+use crate::engine::partials::{Pane, Partials, Row, Sample, Snapshot};
 use crate::job::plan::Job;
 use crate::model::block::Offset;
 use crate::model::fault::Fault;
 use crate::model::time::Millis;
 use crate::state::State;
 
-fn part(parcel: &mut Parcel) -> &mut Snapshot {
-    parcel.snapshot.as_mut().expect("the blank is a snapshot")
+fn part(partials: &mut Partials) -> &mut Snapshot {
+    partials.snapshot.as_mut().expect("the blank is a snapshot")
 }
 
 /// Adds a row to the last of `panes`, or to a new one.
@@ -29,12 +29,12 @@ fn encode((start, key, state): (Millis, &[u8], &State)) -> (Millis, Row) {
 }
 
 impl Store {
-    /// Adds the parcels of what the windows need that `mark` leaves unfinished.
-    pub fn send_snapshot(&self, job: &Job, mark: &Mark, messages: &mut Vec<Message>) {
-        let (windows, snapshot) = (job.plan.windows, Some(Snapshot { of: mark.read_to, ..Snapshot::default() }));
-        let blank = Parcel { fingerprint: job.fingerprint.clone(), snapshot, ..Parcel::default() };
+    /// Adds the partials of what the windows need that `checkpoint` leaves unfinished.
+    pub fn send_snapshot(&self, job: &Job, checkpoint: &MergeCheckpoint, messages: &mut Vec<Message>) {
+        let (windows, snapshot) = (job.plan.windows, Some(Snapshot { of: checkpoint.read_to, ..Snapshot::default() }));
+        let blank = Partials { fingerprint: job.fingerprint.clone(), snapshot, ..Partials::default() };
         let mut packer = Packer::new(self.shard, &blank, messages);
-        for (start, rows) in self.panes.unfinished(windows, mark) {
+        for (start, rows) in self.panes.unfinished(windows, checkpoint) {
             // A pane with no rows here still decides which windows get a ledger row.
             packer.room(0).panes.push(Pane { start, stratum: None, rows: Vec::new() });
             rows.iter().map(encode).for_each(|(_, row)| add(&mut packer.room(row.bytes()).panes, start, row));
@@ -48,8 +48,8 @@ impl Store {
                 add(&mut samples.push_mut(sample).panes, start, row);
             }
         }
-        self.lacks.iter(windows).for_each(|lack| part(packer.room(RANGE_BYTES)).lacks.push(lack));
-        self.shown.pack(&mut packer);
+        self.unread.iter(windows).for_each(|missing| part(packer.room(RANGE_BYTES)).lacks.push(missing));
+        self.emitted.pack(&mut packer);
         let last = packer.room(RANGE_BYTES * self.heard.len());
         last.progress = self.heard.values().copied().collect();
         part(last).is_last = true;
@@ -60,14 +60,15 @@ impl Store {
     pub fn restore(
         &mut self,
         job: &Job,
-        mark: &Mark,
+        checkpoint: &MergeCheckpoint,
         offset: Offset,
-        parcel: &Parcel,
+        partials: &Partials,
         part: &Snapshot,
     ) -> Result<(), Fault> {
-        // What seems to have come just before the snapshot keeps it in the mark for as long as it is needed.
+        // What seems to have come just before the snapshot keeps it in the checkpoint for as long as it is needed.
         let (windows, before) = (job.plan.windows, part.of - 1);
-        for told in parcel.panes.iter().filter(|pane| !mark.is_final(pane.start, windows.last_end(pane.start))) {
+        for told in partials.panes.iter().filter(|pane| !checkpoint.is_final(pane.start, windows.last_end(pane.start)))
+        {
             self.panes.open(told.start, before);
             self.add(job, offset, told, None)?;
         }
@@ -78,9 +79,9 @@ impl Store {
                 self.strata.add(stratum.span, start, row.key.as_bytes(), state.as_sample());
             }
         }
-        part.lacks.iter().for_each(|lack| self.lacks.add(windows, before, lack.unread, lack.unsampled));
-        self.shown.fold(parcel);
-        self.heard.extend(parcel.progress.iter().map(|progress| (progress.source(), *progress)));
+        part.lacks.iter().for_each(|missing| self.unread.add(windows, before, missing.unread, missing.unsampled));
+        self.emitted.fold(partials);
+        self.heard.extend(partials.progress.iter().map(|progress| (progress.topic_partition(), *progress)));
         Ok(())
     }
 }

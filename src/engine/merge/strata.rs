@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use crate::engine::partials::{self, Progress, Span};
-use crate::model::block::{Offset, Source, overlap};
+use crate::model::block::{Offset, TopicPartition, overlap};
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
 use crate::state::estimate::{Design, Slice};
@@ -36,7 +36,7 @@ impl Stratum {
 
     fn slice(&self, progress: Option<&Progress>, inside: bool) -> Slice {
         let partials::Stratum { span, read, planned_to, planned_read, .. } = self.told;
-        // If its source has gone on without it, the plan died with the instance that made it.
+        // If its input partition has gone on without it, the plan died with the instance that made it.
         let under_way = span.to < planned_to && progress.is_some_and(|progress| progress.to <= span.to);
         let (to, read) = if under_way { (planned_to, planned_read.max(read)) } else { (span.to, read) };
         Slice { read: read as f64, missing: (to - span.from - read - self.repaid).max(0) as f64, inside }
@@ -59,8 +59,8 @@ pub type Sampled<'a> = (&'a [u8], usize, &'a State);
 
 #[derive(Debug, Default)]
 pub struct Strata {
-    /// Each source's, in offset order.
-    sources: BTreeMap<Source, VecDeque<Stratum>>,
+    /// Each input partition's, in offset order.
+    sources: BTreeMap<TopicPartition, VecDeque<Stratum>>,
     bytes: usize,
     /// What was left after the last joining.
     joined_bytes: usize,
@@ -68,7 +68,7 @@ pub struct Strata {
 
 impl Strata {
     pub fn update(&mut self, told: partials::Stratum) {
-        let strata = self.sources.entry(told.span.source()).or_default();
+        let strata = self.sources.entry(told.span.topic_partition()).or_default();
         let reach = strata.back().map_or(NEVER, |last| last.reach).max(told.newest);
         match strata.iter_mut().rev().take_while(|known| known.told.span.from >= told.span.from).last() {
             Some(known) => (known.told, known.reach) = (told, known.reach.max(told.newest)),
@@ -89,11 +89,12 @@ impl Strata {
     /// Takes one of [`Self::iter`] back, in that order.
     pub fn restore(&mut self, told: partials::Stratum, repaid: i64) {
         self.update(told);
-        self.sources.get_mut(&told.span.source()).and_then(VecDeque::back_mut).expect("it was added").repaid = repaid;
+        self.sources.get_mut(&told.span.topic_partition()).and_then(VecDeque::back_mut).expect("it was added").repaid =
+            repaid;
     }
 
     pub fn add(&mut self, span: Span, pane: Millis, key: &[u8], state: State) {
-        let strata = self.sources.entry(span.source()).or_default();
+        let strata = self.sources.entry(span.topic_partition()).or_default();
         let Some(stratum) = strata.iter_mut().rfind(|stratum| stratum.told.span.from <= span.from) else { return };
         self.bytes -= stratum.bytes();
         // The overflow comes once for each of the keys in it, which have no bound.
@@ -106,7 +107,7 @@ impl Strata {
     }
 
     fn overlapping(&mut self, span: Span) -> impl Iterator<Item = (&mut Stratum, Offset)> {
-        let strata = self.sources.entry(span.source()).or_default();
+        let strata = self.sources.entry(span.topic_partition()).or_default();
         let first = strata.partition_point(|stratum| stratum.told.span.to <= span.from);
         let shared = move |stratum: &Stratum| overlap(&stratum.told.span.offsets(), &span.offsets());
         let strata = strata.range_mut(first..).map(move |stratum| (shared(stratum), stratum));
@@ -127,18 +128,18 @@ impl Strata {
         &self,
         windows: Windows,
         window: &Range<Millis>,
-        heard: &BTreeMap<Source, Progress>,
+        heard: &BTreeMap<TopicPartition, Progress>,
         design: &mut Design,
     ) -> Vec<Sampled<'_>> {
         let mut samples = Vec::new();
-        for (source, strata) in &self.sources {
+        for (partition, strata) in &self.sources {
             let first = strata.partition_point(|stratum| stratum.reach < window.start);
             // The stratum that closed the window is the last that can have a record of it.
             let closing = strata.partition_point(|stratum| stratum.reach < window.end + windows.lateness);
             let strata = strata.range(first.saturating_sub(1)..(closing + 2).min(strata.len()));
             let inside = |stratum: &Stratum| stratum.told.newest >= window.start && stratum.told.oldest < window.end;
-            let slice = |stratum: &Stratum| stratum.slice(heard.get(source), inside(stratum));
-            let first_index = design.add_source(&strata.clone().map(slice).collect::<Vec<_>>());
+            let slice = |stratum: &Stratum| stratum.slice(heard.get(partition), inside(stratum));
+            let first_index = design.add_partition(&strata.clone().map(slice).collect::<Vec<_>>());
             for (index, stratum) in (first_index..).zip(strata) {
                 let rows = stratum.states().filter(|(pane, ..)| window.contains(pane));
                 samples.extend(rows.map(|(_, key, state)| (key, index, state)));
@@ -188,7 +189,7 @@ mod tests {
     const WINDOWS: Windows = Windows { size: 100_000, every: 100_000, lateness: 0 };
 
     fn span(offsets: Range<Offset>) -> Span {
-        Span::new(Source { topic: 0, partition: 0 }, offsets)
+        Span::new(TopicPartition { topic: 0, partition: 0 }, offsets)
     }
 
     /// Slices of 100 offsets, each with 10 read, and 5 of those of one key.

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::{Destination, Message, signed};
 use crate::job::plan::Job;
-use crate::model::block::{Offset, Record, Source};
+use crate::model::block::{Offset, Record, TopicPartition};
 use crate::model::ledger::{Reason, Rejection};
 
 /// Room in a dead letter for its other fields, its key and Kafka's framing.
@@ -26,8 +26,8 @@ struct DeadLetter<'a> {
 }
 
 #[cold]
-pub fn dead_letter(job: &Job, source: Source, record: &impl Record, rejection: &Rejection) -> Message {
-    let (topic, partition, offset) = (&job.plan.input.topics[source.topic], source.partition, record.offset());
+pub fn dead_letter(job: &Job, partition: TopicPartition, record: &impl Record, rejection: &Rejection) -> Message {
+    let (topic, partition, offset) = (&job.plan.input.topics[partition.topic], partition.partition, record.offset());
     let (value, detail) = (record.value().unwrap_or_default(), &rejection.detail);
     let detail = &detail[..detail.floor_char_boundary(DETAIL_BYTES_MAX)];
     // As JSON, a byte of the detail may take six.

@@ -1,7 +1,7 @@
-//! A parcel as Avro's binary encoding. With many keys every record becomes a row, and the library's way through serde
+//! A message as Avro's binary encoding. With many keys every record becomes a row, and the library's way through serde
 //! took longer for each than the workers did.
 
-use super::{Lack, Pane, Parcel, Progress, Row, Sample, Shown, Snapshot, Span, Stratum, Unread};
+use super::{Emitted, Pane, Partials, Progress, Row, Sample, Snapshot, Span, Stratum, Unread, UnreadRange};
 use crate::engine::debt::Owing;
 use crate::job::plan::Fingerprint;
 use crate::record::wire::{Cursor, Flaw, Scan, put_bytes, put_long};
@@ -27,17 +27,17 @@ macro_rules! records {
 }
 
 records! {
-    Parcel { fingerprint, partitions, strata, panes, unread, repaid, progress, shown, echo, snapshot }
+    Partials { fingerprint, partitions, strata, panes, unread, repaid, progress, shown, echo, snapshot }
     Stratum { span, read, planned_to, planned_read, oldest, newest }
     Span { topic, partition, from, to }
     Pane { start, stratum, rows }
     Unread { offsets, after, before, span, owed }
     Progress { topic, partition, from, to, promise, owing }
     Owing { from, offsets, promise }
-    Shown { end, keys }
+    Emitted { end, keys }
     Snapshot { of, is_last, samples, lacks }
     Sample { stratum, repaid, panes }
-    Lack { unread, unsampled }
+    UnreadRange { unread, unsampled }
 }
 
 impl Datum for Row {

@@ -1,4 +1,4 @@
-//! Parcels: what the map stage tells the merge stage. One version byte, then Avro by `schemas/parcel.avsc`.
+//! Partials: what the map stage tells the merge stage. One version byte, then Avro by `schemas/parcel.avsc`.
 
 mod datum;
 mod older;
@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::engine::debt::Owing;
 use crate::job::plan::Fingerprint;
-use crate::model::block::{Offset, Source};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::Millis;
 use crate::record::wire::Cursor;
 use datum::Datum;
@@ -18,7 +18,7 @@ use datum::Datum;
 pub const VERSION: u8 = 4;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-pub struct Parcel {
+pub struct Partials {
     pub fingerprint: Fingerprint,
     pub partitions: Vec<i32>,
     pub strata: Vec<Stratum>,
@@ -27,18 +27,18 @@ pub struct Parcel {
     pub repaid: Vec<Span>,
     pub progress: Vec<Progress>,
     /// These three come from the merge stage itself. `echo` ends the keys of the step with that `read_to`.
-    pub shown: Vec<Shown>,
+    pub shown: Vec<Emitted>,
     pub echo: Option<Offset>,
     pub snapshot: Option<Snapshot>,
 }
 
-/// With its parcel's panes, shown keys and progress, one part of all that was folded before the offset `of`.
+/// With its message's panes, shown keys and progress, one part of all that was folded before the offset `of`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Snapshot {
     pub of: Offset,
     pub is_last: bool,
     pub samples: Vec<Sample>,
-    pub lacks: Vec<Lack>,
+    pub lacks: Vec<UnreadRange>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -50,7 +50,7 @@ pub struct Sample {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-pub struct Lack {
+pub struct UnreadRange {
     pub unread: Unread,
     /// The offsets for which no sample stands.
     pub unsampled: i64,
@@ -58,7 +58,7 @@ pub struct Lack {
 
 /// Groups that have had a provisional row in the window that ends at `end`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct Shown {
+pub struct Emitted {
     pub end: Millis,
     pub keys: Vec<String>,
 }
@@ -66,7 +66,7 @@ pub struct Shown {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Pane {
     pub start: Millis,
-    /// An index into the parcel's strata, if these rows are the sample of one.
+    /// An index into the message's strata, if these rows are the sample of one.
     pub stratum: Option<i32>,
     /// A key that was split among reducers comes once from each.
     pub rows: Vec<Row>,
@@ -86,7 +86,7 @@ impl Row {
     }
 }
 
-/// The offsets `from..to` of a source.
+/// The offsets `from..to` of an input partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Span {
     pub topic: i32,
@@ -96,12 +96,12 @@ pub struct Span {
 }
 
 impl Span {
-    pub fn new(source: Source, offsets: Range<Offset>) -> Self {
-        Self { topic: source.topic as i32, partition: source.partition, from: offsets.start, to: offsets.end }
+    pub fn new(partition: TopicPartition, offsets: Range<Offset>) -> Self {
+        Self { topic: partition.topic as i32, partition: partition.partition, from: offsets.start, to: offsets.end }
     }
 
-    pub fn source(&self) -> Source {
-        Source { topic: self.topic as usize, partition: self.partition }
+    pub(crate) fn topic_partition(&self) -> TopicPartition {
+        TopicPartition { topic: self.topic as usize, partition: self.partition }
     }
 
     pub fn offsets(&self) -> Range<Offset> {
@@ -109,7 +109,7 @@ impl Span {
     }
 }
 
-/// One slice of one source, of which only a sample is read. It is sent again each time that it grows.
+/// One slice of one input partition, of which only a sample is read. It is sent again each time that it grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Stratum {
     /// The part that is settled, and how many of its offsets were read.
@@ -135,7 +135,7 @@ pub struct Unread {
     pub owed: bool,
 }
 
-/// A source has settled `from..to`, and now makes `promise`.
+/// An input partition has settled `from..to`, and now makes `watermark`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Progress {
     pub topic: i32,
@@ -147,13 +147,13 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// The promise that waits for the source's debts.
-    pub fn settled_promise(&self) -> Millis {
+    /// The watermark that waits for the input partition's debts.
+    pub(crate) fn settled_watermark(&self) -> Millis {
         self.owing.map_or(self.promise, |owing| owing.promise)
     }
 
-    pub fn source(&self) -> Source {
-        Source { topic: self.topic as usize, partition: self.partition }
+    pub(crate) fn topic_partition(&self) -> TopicPartition {
+        TopicPartition { topic: self.topic as usize, partition: self.partition }
     }
 }
 
@@ -170,7 +170,7 @@ pub enum DecodeError {
     Avro(#[from] apache_avro::Error),
 }
 
-impl Parcel {
+impl Partials {
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![VERSION];
         self.put(&mut bytes);
@@ -181,8 +181,8 @@ impl Parcel {
         match bytes.split_first() {
             Some((&VERSION, rest)) => {
                 let mut cursor = Cursor { rest };
-                let parcel = Self::take(&mut cursor);
-                parcel.map_err(|flaw| {
+                let partials = Self::take(&mut cursor);
+                partials.map_err(|flaw| {
                     DecodeError::Malformed(flaw.rejection("Avro", bytes.len() - cursor.rest.len()).detail)
                 })
             }

@@ -1,11 +1,11 @@
-//! Parcels of earlier versions, which Avro's schema resolution gives the defaults of the fields that they lack.
+//! Partials of earlier versions, which Avro's schema resolution gives the defaults of the fields that they lack.
 
 use std::sync::LazyLock;
 
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
 
-use super::{Parcel, VERSION};
+use super::{Partials, VERSION};
 
 /// From version 1 to today's.
 static SCHEMAS: LazyLock<[Schema; VERSION as usize]> = LazyLock::new(|| {
@@ -23,7 +23,7 @@ static READERS: LazyLock<[GenericDatumReader<'static>; VERSION as usize]> = Lazy
     SCHEMAS.each_ref().map(|schema| reader(schema).expect("the schemas have no references"))
 });
 
-pub fn decode(version: u8, mut avro: &[u8]) -> apache_avro::AvroResult<Parcel> {
+pub fn decode(version: u8, mut avro: &[u8]) -> apache_avro::AvroResult<Partials> {
     apache_avro::from_value(&READERS[usize::from(version) - 1].read_value(&mut avro)?)
 }
 
@@ -31,11 +31,11 @@ pub fn decode(version: u8, mut avro: &[u8]) -> apache_avro::AvroResult<Parcel> {
 mod tests {
     use super::*;
     use crate::engine::debt::Owing;
-    use crate::engine::partials::{Lack, Pane, Progress, Row, Sample, Shown, Snapshot, Span, Stratum, Unread};
+    use crate::engine::partials::{Emitted, Pane, Progress, Row, Sample, Snapshot, Span, Stratum, Unread, UnreadRange};
     use crate::job::plan::Fingerprint;
 
     #[test]
-    fn the_library_reads_every_field_of_a_parcel_by_the_schema() {
+    fn the_library_reads_every_field_by_the_schema() {
         let span = Span { topic: 1, partition: 2, from: 3, to: i64::MAX };
         let stratum = Stratum { span, read: 5, planned_to: 6, planned_read: 7, oldest: i64::MIN, newest: 9 };
         let unread = Unread { offsets: 10, after: 11, before: 12, span, owed: true };
@@ -43,8 +43,8 @@ mod tests {
         let panes = [None, Some(14)].map(|stratum| Pane { start: -15, stratum, rows: vec![row.clone(); 200] }).to_vec();
         let owing = Some(Owing { from: 16, offsets: 17, promise: 18 });
         let (samples, lacks) =
-            (vec![Sample { stratum, repaid: 19, panes: panes.clone() }], vec![Lack { unread, unsampled: 20 }]);
-        let parcel = Parcel {
+            (vec![Sample { stratum, repaid: 19, panes: panes.clone() }], vec![UnreadRange { unread, unsampled: 20 }]);
+        let partials = Partials {
             fingerprint: Fingerprint("f".into()),
             partitions: vec![21, 22],
             strata: vec![stratum],
@@ -52,13 +52,13 @@ mod tests {
             unread: vec![unread],
             repaid: vec![span],
             progress: vec![Progress { topic: 23, partition: 24, from: 25, to: 26, promise: 27, owing }],
-            shown: vec![Shown { end: 28, keys: vec![String::new()] }],
+            shown: vec![Emitted { end: 28, keys: vec![String::new()] }],
             echo: Some(29),
             snapshot: Some(Snapshot { of: 30, is_last: true, samples, lacks }),
         };
-        let bytes = parcel.encode();
-        assert_eq!(decode(VERSION, &bytes[1..]).unwrap(), parcel);
-        assert_eq!(Parcel::decode(&bytes).unwrap(), parcel);
-        assert!((0..bytes.len()).step_by(7).all(|length| Parcel::decode(&bytes[..length]).is_err()));
+        let bytes = partials.encode();
+        assert_eq!(decode(VERSION, &bytes[1..]).unwrap(), partials);
+        assert_eq!(Partials::decode(&bytes).unwrap(), partials);
+        assert!((0..bytes.len()).step_by(7).all(|length| Partials::decode(&bytes[..length]).is_err()));
     }
 }

@@ -30,8 +30,8 @@ impl Memory {
         self.0 / 8
     }
 
-    /// The rows that an instance makes for windows beyond the slowest source's, before it pauses those ahead.
-    pub fn lead(self) -> usize {
+    /// The rows that an instance makes for windows beyond the slowest partition's, before it pauses those ahead.
+    pub(crate) fn alignment(self) -> usize {
         self.0 / 4
     }
 

@@ -28,7 +28,7 @@ pub struct Plan {
     pub kafka: Connection,
     pub input: Input,
     pub windows: Windows,
-    /// `None` when sources never go idle.
+    /// `None` when partitions never go idle.
     pub idle_after: Option<Duration>,
     pub work: Work,
     pub overload: Overload,

@@ -19,7 +19,7 @@ pub struct Runtime {
     pub show_rows: bool,
     pub instance: Option<String>,
     pub merge_partitions: Option<i32>,
-    /// The bytes of parcels that a merge partition may leave its next owner to replay.
+    /// The bytes of partials that a merge partition may leave its next owner to replay.
     pub snapshot_after: usize,
     /// About the most rows of one window that go in one transaction.
     pub transaction_rows: usize,

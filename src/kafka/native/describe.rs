@@ -10,7 +10,7 @@ use rdkafka::client::Client;
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
 use crate::kafka::access::Operation;
-use crate::kafka::tenure::Standing;
+use crate::kafka::membership::Member;
 
 type Result<T> = std::result::Result<T, RDKafkaErrorCode>;
 
@@ -115,17 +115,17 @@ pub fn group_members<C: ClientContext>(client: &Client<C>, group: &str, timeout:
 }
 
 /// A consumer's place in its group at this moment, which rdkafka's own type for it does not show.
-pub fn standing<C: ClientContext>(client: &Client<C>) -> Standing {
+pub fn member<C: ClientContext>(client: &Client<C>) -> Member {
     // SAFETY: the handle is live, the metadata is checked for null, and its id, which is never null, is copied
     // before it is destroyed.
     unsafe {
         let metadata = sys::rd_kafka_consumer_group_metadata(client.native_ptr());
         if metadata.is_null() {
-            return Standing::default();
+            return Member::default();
         }
         let member = CStr::from_ptr(sys::rd_kafka_consumer_group_metadata_member_id(metadata)).to_string_lossy().into();
         let generation = sys::rd_kafka_consumer_group_metadata_generation_id(metadata);
         sys::rd_kafka_consumer_group_metadata_destroy(metadata);
-        Standing { member, generation }
+        Member { id: member, generation }
     }
 }

@@ -13,7 +13,7 @@ use rdkafka::ClientContext;
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 
-pub use describe::{describe_topic, group_members, standing};
+pub use describe::{describe_topic, group_members, member};
 pub use fetch::Queue;
 pub use message::{Fetched, Message};
 pub use send::{Outlet, flush};

@@ -9,7 +9,7 @@ use crate::engine::event::Event;
 use crate::engine::merge::Ending;
 use crate::engine::output::Message;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Line, Offset, Source};
+use crate::model::block::{Lane, Line, Offset, TopicPartition};
 use crate::model::time::Seconds;
 use crate::observe::{Shared, clock};
 use crate::runtime::Error;
@@ -25,15 +25,15 @@ const MEASURE_FOR: Seconds = 0.8;
 /// Records a second in the log that is drained to measure capacity, which holds an hour of them.
 const BACKLOG_RATE: f64 = 4e6;
 
-fn each_source(offset: Offset) -> Ends {
-    Source::all(&[PARTITIONS]).map(|source| (source, offset)).collect()
+fn each_partition(offset: Offset) -> Ends {
+    TopicPartition::all(&[PARTITIONS]).map(|partition| (partition, offset)).collect()
 }
 
 struct Player<'a> {
     engine: Engine<Line>,
     log: &'a Mutex<Log>,
-    /// For each lane, where its client is in the sources that it fetches.
-    positions: [BTreeMap<Source, Offset>; 2],
+    /// For each lane, where its client is in the partitions that it fetches.
+    positions: [BTreeMap<TopicPartition, Offset>; 2],
     /// Where every partition was last seen to end.
     end: Offset,
     sampled_at: Seconds,
@@ -55,7 +55,9 @@ impl<'a> Player<'a> {
         }
         self.engine.turn(|effect| {
             match effect {
-                Effect::Steer(lane, Steer::Fetch(source, at)) => _ = self.positions[lane as usize].insert(source, at),
+                Effect::Steer(lane, Steer::Fetch(partition, at)) => {
+                    _ = self.positions[lane as usize].insert(partition, at)
+                }
                 Effect::Steer(lane, Steer::Pause(it) | Steer::Release(it)) => {
                     _ = self.positions[lane as usize].remove(&it)
                 }
@@ -76,9 +78,10 @@ impl<'a> Player<'a> {
         let mut log = self.log.lock().expect("a panic ends the process");
         let now = clock::now();
         (self.end, self.sampled_at) = (log.grow_to(now.wall), now.steady);
-        Source::all(&[PARTITIONS]).for_each(|it| self.engine.mapping.handle_end(now.steady, it, self.end, false));
+        TopicPartition::all(&[PARTITIONS])
+            .for_each(|it| self.engine.mapping.handle_end(now.steady, it, self.end, false));
         if log.is_closed() {
-            self.engine.merging.end_at(Ending { ends: each_source(self.end), for_good: true });
+            self.engine.merging.end_at(Ending { ends: each_partition(self.end), for_good: true });
         }
     }
 
@@ -89,10 +92,10 @@ impl<'a> Player<'a> {
         }
         let (log, now) = (self.log.lock().expect("a panic ends the process"), clock::now());
         let mut delivered = 0;
-        for (&source, at) in self.positions[lane as usize].iter_mut().filter(|(_, at)| **at < self.end) {
+        for (&partition, at) in self.positions[lane as usize].iter_mut().filter(|(_, at)| **at < self.end) {
             let offsets = *at..self.end.min(*at + RUN);
             *at = offsets.end;
-            self.engine.mapping.handle_records(now, lane, source, log.read(source.partition, offsets));
+            self.engine.mapping.handle_records(now, lane, partition, log.read(partition.partition, offsets));
             delivered += 1;
         }
         delivered
@@ -102,7 +105,7 @@ impl<'a> Player<'a> {
 /// How many records a second the job drains from a backlog on this machine.
 pub fn measure_capacity(plan: Plan) -> Result<f64, Error> {
     let log = Mutex::new(Log::new(clock::now().wall - 3_600_000, BACKLOG_RATE));
-    let mut player = Player::start(plan, &log, Some(each_source(Offset::MAX)))?;
+    let mut player = Player::start(plan, &log, Some(each_partition(Offset::MAX)))?;
     let (from, mut records) = (clock::now().steady + WARM_UP, 0);
     while clock::now().steady < from + MEASURE_FOR || records == 0 {
         player.turn(drop, |event| match event {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::engine::driver::{Committed, Recovery, Steer, Transaction};
 use crate::engine::output::{Destination, Message};
 use crate::engine::repartition::{Placed, Routed};
-use crate::model::block::{Line, Offset, Records, Source};
+use crate::model::block::{Line, Offset, Records, TopicPartition};
 use crate::model::time::{Millis, Seconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +40,7 @@ pub struct Topics {
     /// The partitions of each.
     size: usize,
     pub logs: Vec<Log>,
-    pub committed: BTreeMap<Source, Committed>,
+    pub committed: BTreeMap<TopicPartition, Committed>,
 }
 
 impl Topics {
@@ -52,16 +52,18 @@ impl Topics {
         }
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = (Source, &Log)> {
-        (0..).map(|index| Source { topic: index / self.size, partition: (index % self.size) as i32 }).zip(&self.logs)
+    pub fn partitions(&self) -> impl Iterator<Item = (TopicPartition, &Log)> {
+        (0..)
+            .map(|index| TopicPartition { topic: index / self.size, partition: (index % self.size) as i32 })
+            .zip(&self.logs)
     }
 
-    pub fn log(&self, source: Source) -> &Log {
-        &self.logs[source.topic * self.size + source.partition as usize]
+    pub fn log(&self, partition: TopicPartition) -> &Log {
+        &self.logs[partition.topic * self.size + partition.partition as usize]
     }
 
     pub fn recovery(&self) -> Recovery {
-        let logs = self.sources().map(|(source, log)| (source, log.offsets.clone())).collect();
+        let logs = self.partitions().map(|(partition, log)| (partition, log.offsets.clone())).collect();
         Recovery {
             partitions: vec![self.size as i32; self.logs.len() / self.size],
             committed: self.committed.clone(),
@@ -93,8 +95,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(topics: usize, partitions: usize, shards: usize) -> Self {
-        let (input, partials) = (Topics::new(topics, partitions), Topics::new(1, shards));
+    pub fn new(topics: usize, partitions: usize, merge_partitions: usize) -> Self {
+        let (input, partials) = (Topics::new(topics, partitions), Topics::new(1, merge_partitions));
         Self {
             input,
             partials,
@@ -118,9 +120,9 @@ impl Cluster {
         self.generation += 1;
     }
 
-    pub fn assignment(&self, topics: &Topics, member: u64) -> Vec<Source> {
-        let owners = topics.sources().zip(self.members.iter().cycle());
-        owners.filter(|&(_, &owner)| owner == member).map(|((source, _), _)| source).collect()
+    pub fn assignment(&self, topics: &Topics, member: u64) -> Vec<TopicPartition> {
+        let owners = topics.partitions().zip(self.members.iter().cycle());
+        owners.filter(|&(_, &owner)| owner == member).map(|((partition, _), _)| partition).collect()
     }
 
     /// Lands a transaction whole, unless the group has moved on from `generation`.
@@ -133,18 +135,20 @@ impl Cluster {
         }
         for message in transaction.messages {
             match message.to {
-                Destination::Partials(shard) => self.partials.logs[shard as usize].append(wall, message.value),
+                Destination::Partials(index) => self.partials.logs[index as usize].append(wall, message.value),
                 Destination::Debts if message.value.is_empty() => drop(self.debts.remove(&message.key)),
                 Destination::Debts => drop(self.debts.insert(message.key, message.value)),
                 _ => self.output.push((wall, message)),
             }
         }
-        for (source, committed) in transaction.offsets {
+        for (partition, committed) in transaction.offsets {
             if stage == Stage::Merge {
                 // Trimming at once is the harshest test of the low-water offset.
-                self.partials.logs[source.partition as usize].offsets.start = committed.offset;
+                self.partials.logs[partition.partition as usize].offsets.start = committed.offset;
             }
-            if stage == Stage::Map { &mut self.input } else { &mut self.partials }.committed.insert(source, committed);
+            if stage == Stage::Map { &mut self.input } else { &mut self.partials }
+                .committed
+                .insert(partition, committed);
         }
         true
     }
@@ -158,32 +162,32 @@ pub enum Fetch {
 
 /// The partitions that are being fetched: each one's position, and when its last seek is answered.
 #[derive(Debug, Default)]
-pub struct Client(BTreeMap<Source, (Offset, Seconds)>);
+pub struct Client(BTreeMap<TopicPartition, (Offset, Seconds)>);
 
 impl Client {
     pub fn steer(&mut self, steer: Steer, answered_at: Seconds) {
         match steer {
-            Steer::Fetch(source, offset) => self.0.insert(source, (offset, answered_at)),
-            Steer::Pause(source) | Steer::Release(source) => self.0.remove(&source),
+            Steer::Fetch(partition, offset) => self.0.insert(partition, (offset, answered_at)),
+            Steer::Pause(partition) | Steer::Release(partition) => self.0.remove(&partition),
         };
     }
 
-    pub fn position(&self, source: Source) -> Option<Offset> {
-        self.0.get(&source).map(|&(position, _)| position)
+    pub fn position(&self, partition: TopicPartition) -> Option<Offset> {
+        self.0.get(&partition).map(|&(position, _)| position)
     }
 
     /// Up to `limit` records of each partition.
-    pub fn fetch(&mut self, now: Seconds, topics: &Topics, limit: usize) -> Vec<(Source, Fetch)> {
+    pub fn fetch(&mut self, now: Seconds, topics: &Topics, limit: usize) -> Vec<(TopicPartition, Fetch)> {
         let ready = self.0.iter_mut().filter(|(_, (_, answered_at))| *answered_at <= now);
-        let fetch = |(&source, (position, _)): (&Source, &mut (Offset, Seconds))| {
-            let log = topics.log(source);
+        let fetch = |(&partition, (position, _)): (&TopicPartition, &mut (Offset, Seconds))| {
+            let log = topics.log(partition);
             if *position < log.offsets.start {
-                return (source, Fetch::Truncated);
+                return (partition, Fetch::Truncated);
             }
             let first = log.records.partition_point(|record| record.offset < *position);
             let records: Records<Line> = log.records[first..].iter().take(limit).cloned().collect();
             *position = records.offsets().map_or(log.offsets.end, |offsets| offsets.end);
-            (source, if records.offsets().is_some() { Fetch::Records(records) } else { Fetch::CaughtUp(*position) })
+            (partition, if records.offsets().is_some() { Fetch::Records(records) } else { Fetch::CaughtUp(*position) })
         };
         ready.map(fetch).collect()
     }

@@ -1,25 +1,25 @@
 //! Rules of the protocol, each broken on purpose, to show that a simulation notices.
 //!
 //! The stages are not touched. What they commit is changed on its way to the cluster, into what they would have
-//! committed without the rule. Promises are kept from falling, so that no assertion of the stages gives it away.
+//! committed without the rule. Watermarks are kept from falling, so that no assertion of the stages gives it away.
 
 use std::collections::BTreeMap;
 
 use super::cluster::{Client, Stage, Topics};
-use crate::engine::checkpoint::{self, Checkpoint, Mark};
+use crate::engine::checkpoint::{self, MapCheckpoint, MergeCheckpoint};
 use crate::engine::driver::Transaction;
 use crate::engine::output::Destination;
-use crate::engine::partials::Parcel;
+use crate::engine::partials::Partials;
 use crate::job::plan::Job;
-use crate::model::block::Source;
+use crate::model::block::TopicPartition;
 use crate::model::time::{Millis, NEVER};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
-    /// An idle source is only flagged, and its next owner does not know what closed meanwhile.
+    /// An idle partition is only flagged, and its next owner does not know what closed meanwhile.
     IdleFlag,
     PromiseNotInherited,
-    /// A record moves the promise as soon as it is fetched.
+    /// A record moves the watermark as soon as it is fetched.
     PromiseFromQueued,
     /// The committed offset is the client's, not the ledger's.
     CommitReadPosition,
@@ -34,10 +34,10 @@ impl Flaw {
 #[derive(Debug)]
 pub struct Saboteur {
     flaw: Flaw,
-    /// Each source's last promise while it was not idle.
-    busy: BTreeMap<Source, Millis>,
+    /// Each partition's last watermark while it was not idle.
+    busy: BTreeMap<TopicPartition, Millis>,
     /// And the highest that the merge stage has been told.
-    told: BTreeMap<Source, Millis>,
+    told: BTreeMap<TopicPartition, Millis>,
 }
 
 impl Saboteur {
@@ -47,33 +47,37 @@ impl Saboteur {
 
     /// `client` is the one that fetches `input` for the sender.
     pub fn spoil(&mut self, job: &Job, stage: Stage, transaction: &mut Transaction, client: &Client, input: &Topics) {
-        for (source, committed) in &mut transaction.offsets {
+        for (partition, committed) in &mut transaction.offsets {
             if stage == Stage::Map {
-                let mut state: Checkpoint = checkpoint::decode(job, "", &committed.metadata).expect("it is ours");
+                let mut state: MapCheckpoint = checkpoint::decode(job, "", &committed.metadata).expect("it is ours");
                 match self.flaw {
-                    Flaw::IdleFlag if state.idle => state.promise = self.busy.get(source).copied().unwrap_or(NEVER),
+                    Flaw::IdleFlag if state.idle => state.promise = self.busy.get(partition).copied().unwrap_or(NEVER),
                     Flaw::PromiseNotInherited => state.promise = NEVER,
-                    Flaw::CommitReadPosition => committed.offset = client.position(*source).unwrap_or(committed.offset),
-                    _ => _ = self.busy.insert(*source, state.promise),
+                    Flaw::CommitReadPosition => {
+                        committed.offset = client.position(*partition).unwrap_or(committed.offset)
+                    }
+                    _ => _ = self.busy.insert(*partition, state.promise),
                 }
                 committed.metadata = checkpoint::encode(job, &state);
             } else if self.flaw == Flaw::NoMark {
-                let Mark { snapshot, .. } = checkpoint::decode(job, "", &committed.metadata).expect("it is ours");
-                committed.metadata = checkpoint::encode(job, &Mark { snapshot, ..Mark::default() });
+                let MergeCheckpoint { snapshot, .. } =
+                    checkpoint::decode(job, "", &committed.metadata).expect("it is ours");
+                committed.metadata =
+                    checkpoint::encode(job, &MergeCheckpoint { snapshot, ..MergeCheckpoint::default() });
             }
         }
         let is_parcel = |to| stage == Stage::Map && matches!(to, Destination::Partials(_));
         for message in transaction.messages.iter_mut().filter(|message| is_parcel(message.to)) {
-            let mut parcel = Parcel::decode(&message.value).expect("it is ours");
-            for progress in &mut parcel.progress {
-                let source = progress.source();
-                let fetched = client.position(source).and_then(|offset| input.log(source).time_before(offset));
+            let mut partials = Partials::decode(&message.value).expect("it is ours");
+            for progress in &mut partials.progress {
+                let partition = progress.topic_partition();
+                let fetched = client.position(partition).and_then(|offset| input.log(partition).time_before(offset));
                 let queued = fetched.filter(|_| self.flaw == Flaw::PromiseFromQueued);
-                let told = self.told.entry(source).or_insert(NEVER);
+                let told = self.told.entry(partition).or_insert(NEVER);
                 *told = progress.promise.max(*told).max(queued.map_or(NEVER, |time| time - job.plan.windows.lateness));
                 progress.promise = *told;
             }
-            message.value = parcel.encode();
+            message.value = partials.encode();
         }
     }
 }

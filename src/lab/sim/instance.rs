@@ -11,7 +11,7 @@ use crate::engine::driver::{Outcome, Recovery, Transaction};
 use crate::engine::map::{self, MapStage, MapTask, Mapped, Mapper, Reduced};
 use crate::engine::merge::{self, MergeStage};
 use crate::job::plan::Job;
-use crate::model::block::{Lane, Line, Source};
+use crate::model::block::{Lane, Line, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::Seconds;
 use crate::record::Format;
@@ -33,7 +33,7 @@ struct Sent {
 /// One stage's dealings with the cluster.
 #[derive(Default)]
 struct Link {
-    owned: Vec<Source>,
+    owned: Vec<TopicPartition>,
     client: Client,
     sent: Option<Sent>,
 }
@@ -69,9 +69,9 @@ impl World {
 
 impl Link {
     /// Takes on a new assignment, and returns what is revoked.
-    fn reassign(&mut self, owned: Vec<Source>, lost: bool) -> Vec<Source> {
+    fn reassign(&mut self, owned: Vec<TopicPartition>, lost: bool) -> Vec<TopicPartition> {
         let before = std::mem::replace(&mut self.owned, owned);
-        before.into_iter().filter(|source| lost || !self.owned.contains(source)).collect()
+        before.into_iter().filter(|partition| lost || !self.owned.contains(partition)).collect()
     }
 
     fn send(&mut self, world: &mut World, job: &Job, stage: Stage, generation: u64, mut transaction: Transaction) {
@@ -172,8 +172,8 @@ impl Instance {
         }
         if world.answers() && now.steady - self.sampled_at >= self.map.sample_interval(now) {
             self.sampled_at = now.steady;
-            for (source, log) in world.cluster.input.sources() {
-                self.map.handle_end(now.steady, source, log.offsets.end, false);
+            for (partition, log) in world.cluster.input.partitions() {
+                self.map.handle_end(now.steady, partition, log.offsets.end, false);
             }
             if self.map.needs_peers() {
                 self.map.handle_peers(now.steady, &world.cluster.input.committed)?;
@@ -187,10 +187,10 @@ impl Instance {
                 continue;
             }
             let limit = world.random.random_range(1..400);
-            for (source, fetch) in self.client(lane).fetch(now.steady, &world.cluster.input, limit) {
+            for (partition, fetch) in self.client(lane).fetch(now.steady, &world.cluster.input, limit) {
                 match fetch {
-                    Fetch::Records(records) => self.map.handle_records(now, lane, source, records),
-                    Fetch::CaughtUp(end) => self.map.handle_caught_up(lane, source, end),
+                    Fetch::Records(records) => self.map.handle_records(now, lane, partition, records),
+                    Fetch::CaughtUp(end) => self.map.handle_caught_up(lane, partition, end),
                     Fetch::Truncated => self.map.handle_position_lost(),
                 }
             }
@@ -275,11 +275,13 @@ impl Instance {
             world.reports.note(&self.merge.preview());
         }
         let limit = world.random.random_range(1..4);
-        for (source, fetch) in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {
+        for (partition, fetch) in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {
             match fetch {
                 Fetch::Records(parcels) => {
                     let mut parcels = parcels.as_slice().iter();
-                    parcels.try_for_each(|parcel| self.merge.handle_parcel(source, parcel.offset, &parcel.value))?;
+                    parcels.try_for_each(|partials| {
+                        self.merge.handle_partials(partition, partials.offset, &partials.value)
+                    })?;
                 }
                 Fetch::CaughtUp(_) => {}
                 Fetch::Truncated => self.merge.handle_position_lost(),

@@ -87,9 +87,9 @@ pub struct Sim {
 impl Sim {
     /// A cluster with no instance yet. The input topics share the partitions evenly, and number them through.
     pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
-        let shards = plan.runtime.merge_partitions.unwrap_or(2);
-        let cluster = Cluster::new(plan.input.topics.len(), partitions, shards as usize);
-        let job = Arc::new(Job::offline(plan, shards));
+        let merge_partitions = plan.runtime.merge_partitions.unwrap_or(2);
+        let cluster = Cluster::new(plan.input.topics.len(), partitions, merge_partitions as usize);
+        let job = Arc::new(Job::offline(plan, merge_partitions));
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
         let (registry, reports, cut_off_until, saboteur) = Default::default();
         let world = World { now, physics, cluster, registry, random, reports, cut_off_until, saboteur };
@@ -138,8 +138,8 @@ impl Sim {
     /// Whether all input is read or shed, and no debt is left.
     pub fn is_settled(&self) -> bool {
         let Cluster { input, debts, .. } = &self.world.cluster;
-        let offset = |source| input.committed.get(&source).map_or(0, |committed| committed.offset);
-        debts.is_empty() && input.sources().all(|(source, log)| offset(source) >= log.offsets.end)
+        let offset = |partition| input.committed.get(&partition).map_or(0, |committed| committed.offset);
+        debts.is_empty() && input.partitions().all(|(partition, log)| offset(partition) >= log.offsets.end)
     }
 
     pub fn instances(&self) -> usize {
@@ -178,7 +178,7 @@ impl Sim {
         self.world.saboteur = Some(Saboteur::new(flaw));
     }
 
-    /// The bytes of parcels that new owners of the merge partitions would have to read.
+    /// The bytes of partials that new owners of the merge partitions would have to read.
     pub fn replay_bytes(&self) -> usize {
         let kept = |log: &cluster::Log| {
             log.records[log.offsets.start as usize..].iter().map(|it| it.value.len()).sum::<usize>()

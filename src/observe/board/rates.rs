@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Serialize;
 
 use super::Totals;
-use crate::engine::event::{Event, Standing};
-use crate::model::block::Source;
+use crate::engine::event::{Event, PartitionOffsets};
+use crate::model::block::TopicPartition;
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now, Seconds};
 use crate::observe::latencies::Latencies;
@@ -77,7 +77,7 @@ pub struct Partition {
 #[derive(Debug)]
 struct Period {
     start: Seconds,
-    sources: BTreeMap<Source, Flow>,
+    flows: BTreeMap<TopicPartition, Flow>,
     /// Records and time.
     workers: Vec<(u64, Seconds)>,
     shadow_shed: u64,
@@ -86,16 +86,16 @@ struct Period {
 
 impl Period {
     fn new(start: Seconds, workers: usize) -> Self {
-        let (sources, shadow_shed, latencies) = Default::default();
-        Self { start, sources, workers: vec![(0, 0.0); workers], shadow_shed, latencies }
+        let (flows, shadow_shed, latencies) = Default::default();
+        Self { start, flows, workers: vec![(0, 0.0); workers], shadow_shed, latencies }
     }
 }
 
 #[derive(Debug)]
 pub struct Rates {
     period: Period,
-    standings: Vec<Standing>,
-    sources: BTreeMap<Source, Flow>,
+    offsets: Vec<PartitionOffsets>,
+    flows: BTreeMap<TopicPartition, Flow>,
     pub workers: Vec<Worker>,
     pub history: VecDeque<Sample>,
     pub(super) totals: Totals,
@@ -103,9 +103,9 @@ pub struct Rates {
 
 impl Rates {
     pub fn new(now: Now, workers: usize) -> Self {
-        let (standings, sources, history, totals) = Default::default();
+        let (offsets, flows, history, totals) = Default::default();
         let idle = vec![Worker { records: 0, busy: 0.0 }; workers];
-        Self { period: Period::new(now.steady, workers), standings, sources, workers: idle, history, totals }
+        Self { period: Period::new(now.steady, workers), offsets, flows, workers: idle, history, totals }
     }
 
     pub fn report(&mut self, now: Now, event: &Event) {
@@ -117,9 +117,9 @@ impl Rates {
             }
             Event::ShadowShed { offsets } => self.period.shadow_shed += offsets,
             Event::RowsWritten { rows, .. } => self.totals.rows += rows,
-            Event::Sources(ref standings) => {
-                standings.iter().for_each(|it| self.count(it.source, Flow { offered: it.offered, ..Flow::default() }));
-                self.standings.clone_from(standings);
+            Event::Sources(ref offsets) => {
+                offsets.iter().for_each(|it| self.count(it.source, Flow { offered: it.offered, ..Flow::default() }));
+                self.offsets.clone_from(offsets);
                 // A sample that ended between two of these would have a tenth more or less on offer than the next.
                 if now.steady - self.period.start >= SAMPLE_EVERY {
                     self.sample(now);
@@ -136,8 +136,8 @@ impl Rates {
         }
     }
 
-    fn count(&mut self, source: Source, flow: Flow) {
-        self.period.sources.entry(source).or_default().add(flow);
+    fn count(&mut self, partition: TopicPartition, flow: Flow) {
+        self.period.flows.entry(partition).or_default().add(flow);
         self.totals.offsets.add(flow);
     }
 
@@ -159,8 +159,8 @@ impl Rates {
     fn sample(&mut self, now: Now) {
         let period = std::mem::replace(&mut self.period, Period::new(now.steady, self.workers.len()));
         let (time, mut all) = (now.steady - period.start, Flow::default());
-        period.sources.values().for_each(|&flow| all.add(flow));
-        self.sources = period.sources.into_iter().map(|(source, flow)| (source, flow.over(time))).collect();
+        period.flows.values().for_each(|&flow| all.add(flow));
+        self.flows = period.flows.into_iter().map(|(partition, flow)| (partition, flow.over(time))).collect();
         let worker = |(records, took): (u64, Seconds)| Worker {
             records: rate(records, time),
             busy: ((took / time).min(1.0) * 1e3).round() / 1e3,
@@ -174,19 +174,19 @@ impl Rates {
             rates: all.over(time),
             shadow_shed: rate(period.shadow_shed, time),
             latency_ms: period.latencies.p99(),
-            lag: self.standings.iter().map(|it| it.waiting).sum(),
-            debt: self.standings.iter().map(|it| it.owed).sum(),
+            lag: self.offsets.iter().map(|it| it.waiting).sum(),
+            debt: self.offsets.iter().map(|it| it.owed).sum(),
         });
     }
 
     pub fn partitions(&self, topics: &[String]) -> Vec<Partition> {
-        let partition = |&Standing { source, waiting, owed, .. }| Partition {
-            topic: topics[source.topic].clone(),
-            partition: source.partition,
-            rates: self.sources.get(&source).copied().unwrap_or_default(),
+        let partition = |&PartitionOffsets { source: partition, waiting, owed, .. }| Partition {
+            topic: topics[partition.topic].clone(),
+            partition: partition.partition,
+            rates: self.flows.get(&partition).copied().unwrap_or_default(),
             lag: waiting,
             debt: owed,
         };
-        self.standings.iter().map(partition).collect()
+        self.offsets.iter().map(partition).collect()
     }
 }

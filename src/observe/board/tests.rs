@@ -1,15 +1,15 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::engine::event::Standing;
+use crate::engine::event::PartitionOffsets;
 use crate::engine::output::{Excerpt, ExcerptRow, Verdict};
 use crate::job::config::{self, Isolated, Purpose};
-use crate::model::block::Source;
+use crate::model::block::TopicPartition;
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::record::Number;
 use crate::state::Figure;
 
-const SOURCE: Source = Source { topic: 0, partition: 3 };
+const PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 3 };
 
 fn at(steady: Seconds) -> Now {
     Now { steady, wall: (steady * 1e3) as i64 }
@@ -50,10 +50,13 @@ fn estimated_seconds(board: &mut Board) -> Vec<i64> {
 fn rates_are_over_the_time_that_passed_and_fall_when_the_stage_goes_quiet() {
     let mut board = board("");
     let tally = Tally { counted: 98, rejected: 2, ..Tally::default() };
-    let read = Entry { tally, oldest: Some(700), ..Entry::bare(SOURCE, 0..100, Fate::Read) };
-    let entries = vec![read, Entry::bare(SOURCE, 100..500, Fate::Shed)];
+    let read = Entry { tally, oldest: Some(700), ..Entry::bare(PARTITION, 0..100, Fate::Read) };
+    let entries = vec![read, Entry::bare(PARTITION, 100..500, Fate::Shed)];
     board.report(at(1.0), Event::Settled { entries, wall: 1_000 });
-    board.report(at(1.25), Event::Sources(vec![Standing { source: SOURCE, offered: 600, waiting: 100, owed: 400 }]));
+    board.report(
+        at(1.25),
+        Event::Sources(vec![PartitionOffsets { source: PARTITION, offered: 600, waiting: 100, owed: 400 }]),
+    );
     let now = status(&mut board, 1.5);
     let rates = json!({"topic": "in", "partition": 3, "offered": 480, "read": 80, "shed": 320, "backfilled": 0,
         "lag": 100, "debt": 400});
@@ -84,7 +87,7 @@ fn an_estimate_stays_beside_the_exact_row_that_follows_it() {
 }
 
 #[test]
-fn the_greatest_rows_of_all_pages_and_shards_are_shown_and_long_keys_are_cut() {
+fn the_greatest_rows_of_all_pages_and_partitions_are_shown_and_long_keys_are_cut() {
     let mut board = board("");
     let keys: Vec<String> = (0..30).map(|index| format!("{index:02}{}", "é".repeat(500))).collect();
     let rows: Vec<_> = keys.iter().map(String::as_str).zip(1..).collect();
@@ -98,7 +101,7 @@ fn the_greatest_rows_of_all_pages_and_shards_are_shown_and_long_keys_are_cut() {
 }
 
 #[test]
-fn a_long_overload_shows_its_oldest_and_newest_windows_until_their_shard_goes() {
+fn a_long_overload_shows_its_oldest_and_newest_windows_until_their_partition_goes() {
     let mut board = board("");
     (1..=50).for_each(|second| write(&mut board, excerpt(second, 0, 9, &[("a", 5)])));
     assert_eq!(estimated_seconds(&mut board), [1, 2, 3, 4, 5, 48, 49, 50]);

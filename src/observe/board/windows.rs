@@ -84,9 +84,9 @@ impl Windows {
     }
 
     /// Forgets the rows that would never be seen to become final.
-    pub fn release(&mut self, shard: i32) {
+    pub fn release(&mut self, merge_partition: i32) {
         let forget = |shares: &mut Shares| {
-            shares.retain(|&of, share| of != shard || share.now.verdict.is_final);
+            shares.retain(|&of, share| of != merge_partition || share.now.verdict.is_final);
             shares.is_empty()
         };
         self.estimates.retain(|_, shares| !forget(shares));

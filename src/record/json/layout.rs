@@ -26,12 +26,12 @@ struct Node {
     slot: Option<Slot>,
     children: Vec<Node>,
     /// By the member's place in the object that was last read here.
-    leads: Vec<Lead>,
+    prefixes: Vec<Prefix>,
 }
 
 /// From an object's opening bracket, or from the end of a value, to the start of the next value.
 #[derive(Debug)]
-struct Lead {
+struct Prefix {
     start: Chunk,
     /// One that is longer than a chunk never matches.
     length: usize,
@@ -53,7 +53,7 @@ impl Layout {
 impl Node {
     fn new(wanted: &Wanted) -> Self {
         let children = wanted.children.iter().map(Self::new).collect();
-        Self { name: wanted.name.clone(), slot: wanted.slot, children, leads: Vec::new() }
+        Self { name: wanted.name.clone(), slot: wanted.slot, children, prefixes: Vec::new() }
     }
 
     #[inline(always)]
@@ -72,16 +72,16 @@ impl Node {
     fn object<'a>(&mut self, scanner: &mut Scanner<'_, 'a, impl Simd>, slots: &mut [Value<'a>]) -> Scan<()> {
         for place in 0.. {
             let (chunk, from) = (scanner.chunk(), scanner.at);
-            let child = match self.leads.get(place) {
-                Some(lead) if chunk::shared_len(scanner.simd, chunk, &lead.start) >= lead.length => {
-                    scanner.at += lead.length;
-                    lead.child
+            let child = match self.prefixes.get(place) {
+                Some(prefix) if chunk::shared_len(scanner.simd, chunk, &prefix.start) >= prefix.length => {
+                    scanner.at += prefix.length;
+                    prefix.child
                 }
                 _ if !scanner.has_item(place == 0, b'}')? => break,
                 _ => {
                     let child = self.find(scanner.name()?);
                     scanner.peek();
-                    self.remember(place, Lead { start: *chunk, length: scanner.at - from, child });
+                    self.remember(place, Prefix { start: *chunk, length: scanner.at - from, child });
                     child
                 }
             };
@@ -127,11 +127,11 @@ impl Node {
     }
 
     #[inline(always)]
-    fn remember(&mut self, place: usize, lead: Lead) {
-        if let Some(old) = self.leads.get_mut(place) {
-            *old = lead;
+    fn remember(&mut self, place: usize, prefix: Prefix) {
+        if let Some(old) = self.prefixes.get_mut(place) {
+            *old = prefix;
         } else if place < LEADS_MAX {
-            self.leads.push(lead);
+            self.prefixes.push(prefix);
         }
     }
 

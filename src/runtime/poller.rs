@@ -9,7 +9,7 @@ use super::Error;
 use crate::engine::driver::{Committed, Ends};
 use crate::job::plan::Plan;
 use crate::kafka::Group;
-use crate::model::block::Source;
+use crate::model::block::TopicPartition;
 use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
 
@@ -19,23 +19,23 @@ const PEERS_EVERY: Seconds = 0.25;
 
 /// An answer, with the time at which it was asked for.
 #[derive(Debug)]
-pub enum Sighting {
+pub enum Answer {
     Partitions(Vec<i32>),
     /// The partitions of the output topic of a job that repartitions.
     Target(usize),
     Ends(Seconds, Ends),
-    Peers(Seconds, BTreeMap<Source, Committed>),
+    Peers(Seconds, BTreeMap<TopicPartition, Committed>),
 }
 
-/// What the stage wants of the scout.
+/// What the stage wants of the poller.
 #[derive(Debug, Default)]
-pub struct Wishes {
+pub struct Schedule {
     peers: AtomicBool,
     /// The bits of the seconds between samples.
     interval: AtomicU64,
 }
 
-impl Wishes {
+impl Schedule {
     pub fn set_peers(&self, wanted: bool) {
         self.peers.store(wanted, Ordering::Relaxed);
     }
@@ -45,7 +45,13 @@ impl Wishes {
     }
 }
 
-pub fn run(group: &Group, plan: &Plan, wishes: &Wishes, shared: &Shared, tell: impl Fn(Sighting)) -> Result<(), Error> {
+pub fn run(
+    group: &Group,
+    plan: &Plan,
+    schedule: &Schedule,
+    shared: &Shared,
+    tell: impl Fn(Answer),
+) -> Result<(), Error> {
     let mut partitions = Vec::new();
     let (mut partitions_at, mut peers_at) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
     while !shared.is_stopping() {
@@ -54,21 +60,21 @@ pub fn run(group: &Group, plan: &Plan, wishes: &Wishes, shared: &Shared, tell: i
             if asked_at - partitions_at >= PARTITIONS_EVERY {
                 partitions = group.partitions()?;
                 partitions_at = asked_at;
-                tell(Sighting::Partitions(partitions.clone()));
+                tell(Answer::Partitions(partitions.clone()));
                 if plan.repartition().is_some() {
-                    tell(Sighting::Target(group.partitions_of(&plan.output.topic)? as usize));
+                    tell(Answer::Target(group.partitions_of(&plan.output.topic)? as usize));
                 }
             }
-            tell(Sighting::Ends(asked_at, group.ends(&partitions)?));
-            if wishes.peers.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
+            tell(Answer::Ends(asked_at, group.ends(&partitions)?));
+            if schedule.peers.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
                 peers_at = asked_at;
-                tell(Sighting::Peers(asked_at, group.peers(&partitions)?));
+                tell(Answer::Peers(asked_at, group.peers(&partitions)?));
             }
             Ok(())
         };
         if shared.tolerate(Part::Input, look())?.is_some() {
             shared.status.clear(Part::Input);
-            shared.sleep(clock::until(asked_at + f64::from_bits(wishes.interval.load(Ordering::Relaxed))));
+            shared.sleep(clock::until(asked_at + f64::from_bits(schedule.interval.load(Ordering::Relaxed))));
         } else {
             shared.sleep(Duration::from_millis(200));
         }

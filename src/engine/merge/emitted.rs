@@ -1,24 +1,24 @@
 //! The groups that have had provisional rows, in case `top` or `max_groups` later leaves them without a final one.
 //!
 //! A replay could not tell which they were: that depended on when their window was written. So the transaction that
-//! writes the rows also sends their keys to the shard's own partition, where they are read back like any parcel.
+//! writes the rows also sends their keys to the merge partition's own partition, where they are read back like any message.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::engine::checkpoint::Mark;
+use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::output::Message;
 use crate::engine::partials::packer::{self, Packer};
-use crate::engine::partials::{self, Parcel};
+use crate::engine::partials::{self, Partials};
 use crate::job::plan::Job;
 use crate::model::block::Offset;
 use crate::model::time::Millis;
 
-/// Adds the parcels of a step's keys, which are by the window's end.
+/// Adds the partials of a step's keys, which are by the window's end.
 pub fn send(job: &Job, shard: i32, windows: &[(Millis, Vec<&[u8]>)], read_to: Offset, messages: &mut Vec<Message>) {
     if windows.is_empty() {
         return;
     }
-    let blank = Parcel { fingerprint: job.fingerprint.clone(), ..Parcel::default() };
+    let blank = Partials { fingerprint: job.fingerprint.clone(), ..Partials::default() };
     let mut packer = Packer::new(shard, &blank, messages);
     windows.iter().for_each(|(end, keys)| keys.iter().for_each(|key| pack(&mut packer, *end, key)));
     packer.room(0).echo = Some(read_to);
@@ -26,30 +26,30 @@ pub fn send(job: &Job, shard: i32, windows: &[(Millis, Vec<&[u8]>)], read_to: Of
 }
 
 fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
-    let shown = &mut packer.room(key.len()).shown;
-    let window = shown.pop_if(|last| last.end == end).unwrap_or(partials::Shown { end, keys: Vec::new() });
-    shown.push_mut(window).keys.push(packer::text(key));
+    let emitted = &mut packer.room(key.len()).shown;
+    let window = emitted.pop_if(|last| last.end == end).unwrap_or(partials::Emitted { end, keys: Vec::new() });
+    emitted.push_mut(window).keys.push(packer::text(key));
 }
 
 #[derive(Debug, Default)]
-pub struct Shown {
+pub struct EmittedKeys {
     /// By the window's end.
     keys: BTreeMap<Millis, BTreeSet<Vec<u8>>>,
     /// The `read_to` of the last step whose keys have all come back.
     echoed: Option<Offset>,
 }
 
-impl Shown {
-    pub fn fold(&mut self, parcel: &Parcel) {
-        for window in &parcel.shown {
+impl EmittedKeys {
+    pub fn fold(&mut self, partials: &Partials) {
+        for window in &partials.shown {
             self.keys.entry(window.end).or_default().extend(window.keys.iter().map(|key| key.as_bytes().to_vec()));
         }
-        self.echoed = parcel.echo.or(self.echoed);
+        self.echoed = partials.echo.or(self.echoed);
     }
 
-    /// Whether all keys up to the mark are known. Until then, no window can be given its final rows.
-    pub fn is_complete(&self, mark: &Mark) -> bool {
-        !mark.awaits_echo || self.echoed == Some(mark.read_to)
+    /// Whether all keys up to the checkpoint are known. Until then, no window can be given its final rows.
+    pub fn is_complete(&self, checkpoint: &MergeCheckpoint) -> bool {
+        !checkpoint.awaits_echo || self.echoed == Some(checkpoint.read_to)
     }
 
     pub fn of(&self, end: Millis) -> impl Iterator<Item = &[u8]> {
@@ -61,7 +61,7 @@ impl Shown {
         self.keys.iter().for_each(|(&end, keys)| keys.iter().for_each(|key| pack(packer, end, key)));
     }
 
-    pub fn drop_final(&mut self, mark: &Mark) {
-        self.keys.retain(|&end, _| !mark.is_final(end - 1, end));
+    pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {
+        self.keys.retain(|&end, _| !checkpoint.is_final(end - 1, end));
     }
 }

@@ -1,6 +1,6 @@
-//! Keeps sources from running far ahead of one that is working off a backlog.
+//! Keeps partitions from running far ahead of one that is working off a backlog.
 //!
-//! No window closes before the slowest source has passed it, so reading the others sooner brings no row sooner. It only
+//! No window closes before the slowest partition has passed it, so reading the others sooner brings no row sooner. It only
 //! fills the merge stage with panes, where the records could wait in Kafka.
 
 use std::collections::BTreeMap;
@@ -10,30 +10,30 @@ use crate::model::block::Offset;
 use crate::model::time::{Millis, NEVER, Seconds};
 use crate::model::window::Windows;
 
-/// A source with fewer offsets waiting is not behind, whatever its clock says.
+/// A partition with fewer offsets waiting is not behind, whatever its clock says.
 const BACKLOG_MIN: Offset = 1_000;
 
-/// A source that makes no progress for this long holds up no other. Its owner may be waiting for them.
+/// A partition that makes no progress for this long holds up no other. Its owner may be waiting for them.
 const PATIENCE: Seconds = 15.0;
 
 #[derive(Debug)]
-pub struct Lead {
+pub struct Alignment {
     windows: Windows,
     budget: usize,
-    /// By pane, the bytes of the rows that were made for later windows than the slowest source's.
+    /// By pane, the bytes of the rows that were made for later windows than the slowest partition's.
     ahead: BTreeMap<Millis, usize>,
     bytes: usize,
-    /// The slowest promise, and since when it has been that.
+    /// The slowest watermark, and since when it has been that.
     slowest: (Millis, Option<Seconds>),
-    /// Sources that have promised more than this are paused.
+    /// Partitions that have promised more than this are paused.
     limit: Option<Millis>,
 }
 
-impl Lead {
+impl Alignment {
     /// `None` where there are no windows, or a controller decides what is read.
     pub fn new(plan: &Plan, drains: bool) -> Option<Self> {
         let reads_in_order = drains || plan.overload.deadline().is_none() || plan.overload.shadow;
-        let (windows, budget, ahead) = (plan.windows, plan.runtime.memory.lead(), BTreeMap::new());
+        let (windows, budget, ahead) = (plan.windows, plan.runtime.memory.alignment(), BTreeMap::new());
         (reads_in_order && plan.repartition().is_none()).then_some(Self {
             windows,
             budget,
@@ -49,13 +49,15 @@ impl Lead {
         self.bytes += bytes;
     }
 
-    /// `sources` has the promise of every source of the job, and how many of its offsets are waiting.
+    /// `partitions` has the watermark of every partition of the job, and how many of its offsets are waiting.
     pub fn update(&mut self, now: Seconds, sources: impl Iterator<Item = (Millis, Offset)>) {
-        let Some((promise, waiting)) = sources.min_by_key(|&(promise, waiting)| (promise, -waiting)) else { return };
-        if promise != self.slowest.0 {
-            self.slowest = (promise, None);
+        let Some((watermark, waiting)) = sources.min_by_key(|&(watermark, waiting)| (watermark, -waiting)) else {
+            return;
+        };
+        if watermark != self.slowest.0 {
+            self.slowest = (watermark, None);
         }
-        let limit = self.windows.last_end(promise) + self.windows.lateness;
+        let limit = self.windows.last_end(watermark) + self.windows.lateness;
         while let Some(pane) = self.ahead.first_entry().filter(|pane| *pane.key() <= limit) {
             self.bytes -= pane.remove();
         }
@@ -69,8 +71,8 @@ impl Lead {
         self.bytes > self.budget / 2
     }
 
-    pub fn pauses(&self, promise: Millis) -> bool {
-        self.limit.is_some_and(|limit| promise > limit)
+    pub fn pauses(&self, watermark: Millis) -> bool {
+        self.limit.is_some_and(|limit| watermark > limit)
     }
 }
 
@@ -82,12 +84,12 @@ mod tests {
     #[test]
     fn only_a_source_that_is_catching_up_holds_others_back() {
         let plan = config::parse("window.size = '1s'\naggregate = {}", Purpose::Local, &Isolated).unwrap();
-        let mut lead = Lead::new(&plan, false).unwrap();
-        lead.handle_rows(60_000, plan.runtime.memory.lead() + 1);
-        let mut pauses = |now, promise, waiting| {
-            lead.update(now, [(60_000, 0), (promise, waiting)].into_iter());
-            assert!(!lead.pauses(promise));
-            lead.pauses(60_000)
+        let mut alignment = Alignment::new(&plan, false).unwrap();
+        alignment.handle_rows(60_000, plan.runtime.memory.alignment() + 1);
+        let mut pauses = |now, watermark, waiting| {
+            alignment.update(now, [(60_000, 0), (watermark, waiting)].into_iter());
+            assert!(!alignment.pauses(watermark));
+            alignment.pauses(60_000)
         };
         assert!(!pauses(0.0, 1_000, 10));
         assert!(pauses(1.0, 2_000, 5_000) && pauses(10.0, 2_000, 5_000) && !pauses(20.0, 2_000, 5_000));

@@ -1,4 +1,4 @@
-//! All that the stage holds for a source that it is reading.
+//! All that the stage holds for a partition that it is reading.
 
 use super::backfill::Backfill;
 use super::batch::Batch;
@@ -8,7 +8,7 @@ use super::idle::Quiet;
 use super::task::{MapTask, Mapped};
 use crate::control::admission::Order;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Offset, Record, Source, Ticket};
+use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
 use crate::model::ledger::Entry;
 use crate::model::time::Millis;
 
@@ -19,21 +19,21 @@ const OPEN_MAX: Millis = 5_000;
 const CLEARED_ENOUGH: usize = 2_000;
 
 #[derive(Debug)]
-pub struct Reading<R> {
-    pub source: Source,
+pub struct InputPartition<R> {
+    pub partition: TopicPartition,
     pub feed: Feed<R>,
     pub cursor: Cursor<R>,
-    /// There while the source has debts.
+    /// There while the partition has debts.
     pub backfill: Option<Backfill<R>>,
     pub quiet: Quiet,
-    /// Where the log began when the source was taken up. If a client finds that passed, it is taken up anew.
+    /// Where the log began when the partition was taken up. If a client finds that passed, it is taken up anew.
     pub log_start: Offset,
     pub taken_up_at: Millis,
     /// Where a draining run stops.
     pub stop: Offset,
 }
 
-impl<R: Record> Reading<R> {
+impl<R: Record> InputPartition<R> {
     pub fn feed_of(&mut self, lane: Lane) -> Option<&mut Feed<R>> {
         match lane {
             Lane::Live => Some(&mut self.feed),
@@ -49,7 +49,7 @@ impl<R: Record> Reading<R> {
     pub fn follow(&mut self, mut order: Order) {
         order.then_up_to = order.then_up_to.map(|offset| offset.min(self.stop));
         if let Some(sample) = order.sample.take() {
-            self.cursor.sampling.plan(self.source, sample);
+            self.cursor.sampling.plan(self.partition, sample);
         }
         self.feed.follow(order);
     }
@@ -62,7 +62,7 @@ impl<R: Record> Reading<R> {
         if self.cursor.debts.open().next().is_some_and(|debt| wall - debt.since.max(self.taken_up_at) > patience) {
             self.cursor.give_up_gap(batch);
         }
-        let backfill = self.backfill.get_or_insert_with(|| Backfill::new(self.source, owing.from));
+        let backfill = self.backfill.get_or_insert_with(|| Backfill::new(self.partition, owing.from));
         if batch.debts.len() < CLEARED_ENOUGH && backfill.expire(&self.cursor.debts, self.log_start, shed_since) {
             backfill.plan(&self.cursor.debts);
         }
@@ -74,7 +74,7 @@ impl<R: Record> Reading<R> {
             return self.backfill.as_mut()?.take_task(&self.cursor.debts, lease, span, wall);
         }
         let (offsets, records) = self.feed.take_records(span)?;
-        let ticket = Ticket { source: self.source, lane, lease, offsets };
+        let ticket = Ticket { source: self.partition, lane, lease, offsets };
         let task = MapTask { ticket, records, promise: self.cursor.state.promise, before: Millis::MAX, wall };
         self.cursor.unsettled.push_running(&task);
         self.pass_bare();
@@ -92,7 +92,7 @@ impl<R: Record> Reading<R> {
     /// Passes the ranges that need no worker from the feed to the cursor.
     fn pass_bare(&mut self) {
         while let Some((offsets, fate)) = self.feed.take_bare() {
-            self.cursor.unsettled.push_bare(Entry::bare(self.source, offsets, fate));
+            self.cursor.unsettled.push_bare(Entry::bare(self.partition, offsets, fate));
         }
     }
 

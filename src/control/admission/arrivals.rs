@@ -1,4 +1,4 @@
-//! When each offset of a source appeared. An offset's birth is the last sample of the log's end that did not show it.
+//! When each offset of a partition appeared. An offset's arrival time is the last sample of the log's end that did not show it.
 
 use std::collections::VecDeque;
 
@@ -12,21 +12,21 @@ const SAMPLES_MAX: usize = 2_048;
 const TAIL: Offset = 2;
 
 #[derive(Debug)]
-pub struct Births {
-    /// Never empty. The offsets before `end`, back to the end of the block before, were born at `at`.
-    blocks: VecDeque<Born>,
+pub struct ArrivalTimes {
+    /// Never empty. The offsets before `end`, back to the end of the block before, were arrived at `at`.
+    blocks: VecDeque<Arrival>,
     sampled_at: Seconds,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Born {
+struct Arrival {
     end: Offset,
     at: Seconds,
 }
 
-impl Births {
+impl ArrivalTimes {
     pub fn new(now: Seconds, end: Offset) -> Self {
-        Self { blocks: [Born { end, at: now }].into(), sampled_at: now }
+        Self { blocks: [Arrival { end, at: now }].into(), sampled_at: now }
     }
 
     pub fn end(&self) -> Offset {
@@ -39,7 +39,7 @@ impl Births {
 
     pub fn observe(&mut self, asked_at: Seconds, end: Offset) {
         if end > self.end() {
-            self.blocks.push_back(Born { end, at: self.sampled_at });
+            self.blocks.push_back(Arrival { end, at: self.sampled_at });
         }
         self.sampled_at = self.sampled_at.max(asked_at);
         if self.blocks.len() > SAMPLES_MAX {
@@ -49,9 +49,9 @@ impl Births {
 
     /// Joins the older half in pairs, so that endless lag takes bounded memory. Ages only ever round up.
     fn coarsen(&mut self) {
-        let older: Vec<Born> = self.blocks.drain(..SAMPLES_MAX / 2).collect();
+        let older: Vec<Arrival> = self.blocks.drain(..SAMPLES_MAX / 2).collect();
         for [first, second] in older.as_chunks().0.iter().rev() {
-            self.blocks.push_front(Born { end: second.end, at: first.at });
+            self.blocks.push_front(Arrival { end: second.end, at: first.at });
         }
     }
 
@@ -60,7 +60,7 @@ impl Births {
         self.blocks.get(index).map_or(self.sampled_at, |block| block.at)
     }
 
-    /// The end of the offsets known to be born before `time`.
+    /// The end of the offsets known to be arrived before `time`.
     pub fn before(&self, time: Seconds) -> Offset {
         let count = self.blocks.partition_point(|block| block.at < time);
         count.checked_sub(1).map_or(0, |last| self.blocks[last].end)
@@ -78,21 +78,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_offset_is_born_at_the_last_sample_without_it() {
-        let mut births = Births::new(0.0, 10);
-        births.observe(1.0, 10);
-        births.observe(2.0, 30);
-        births.observe(3.0, 40);
-        assert_eq!([9, 10, 29, 30, 40].map(|offset| births.of(offset)), [0.0, 1.0, 1.0, 2.0, 3.0]);
-        assert_eq!([0.0, 1.0, 1.5, 9.0].map(|time| births.before(time)), [0, 10, 30, 40]);
+    fn an_offset_arrives_at_the_last_sample_without_it() {
+        let mut arrivals = ArrivalTimes::new(0.0, 10);
+        arrivals.observe(1.0, 10);
+        arrivals.observe(2.0, 30);
+        arrivals.observe(3.0, 40);
+        assert_eq!([9, 10, 29, 30, 40].map(|offset| arrivals.of(offset)), [0.0, 1.0, 1.0, 2.0, 3.0]);
+        assert_eq!([0.0, 1.0, 1.5, 9.0].map(|time| arrivals.before(time)), [0, 10, 30, 40]);
     }
 
     #[test]
     fn endless_lag_takes_bounded_memory_and_understates_no_age() {
-        let mut births = Births::new(0.0, 0);
-        (1..100_000).for_each(|sample| births.observe(sample as f64, sample));
-        assert!(births.blocks.len() <= SAMPLES_MAX);
-        assert!((0..99_999).all(|offset| births.of(offset) <= offset as f64));
-        assert_eq!(births.of(99_990), 99_990.0);
+        let mut arrivals = ArrivalTimes::new(0.0, 0);
+        (1..100_000).for_each(|sample| arrivals.observe(sample as f64, sample));
+        assert!(arrivals.blocks.len() <= SAMPLES_MAX);
+        assert!((0..99_999).all(|offset| arrivals.of(offset) <= offset as f64));
+        assert_eq!(arrivals.of(99_990), 99_990.0);
     }
 }
