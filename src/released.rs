@@ -244,6 +244,57 @@ pub mod window {
     pub use crate::model::window::Windows;
 }
 
+/// What the room `kafka` shows under its own name, and no longer holds.
+pub(crate) mod in_kafka {
+    use super::block::{Offset, Records, Source};
+    use super::stage::Steer;
+    use crate::engine::fetcher::{self, Fetcher};
+    use crate::kafka::{KafkaFetcher, Message, Result, Settings};
+
+    #[derive(Debug)]
+    pub enum Delivery {
+        Records(Source, Records<Message>),
+        CaughtUp(Source, Offset),
+        Truncated,
+        Trouble(String),
+    }
+
+    pub struct Reader(KafkaFetcher);
+
+    impl Reader {
+        pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
+            KafkaFetcher::new(settings, topics, wake).map(Self)
+        }
+
+        pub fn steer(&mut self, steer: Steer) -> Result<()> {
+            self.0.steer(steer)
+        }
+
+        pub fn pull(&mut self, mut deliver: impl FnMut(Delivery)) -> usize {
+            self.0.poll(|delivery| {
+                deliver(match delivery {
+                    fetcher::Delivery::Records(source, records) => Delivery::Records(source, records),
+                    fetcher::Delivery::CaughtUp(source, end) => Delivery::CaughtUp(source, end),
+                    fetcher::Delivery::Truncated => Delivery::Truncated,
+                    fetcher::Delivery::Trouble(cause) => Delivery::Trouble(cause),
+                })
+            })
+        }
+
+        pub fn is_forbidden(&self) -> bool {
+            self.0.is_forbidden()
+        }
+
+        pub fn high_watermark(&self, source: Source) -> Option<Offset> {
+            self.0.high_watermark(source)
+        }
+
+        pub fn serve(&self) {
+            self.0.serve();
+        }
+    }
+}
+
 /// What the room `runtime` shows under its own name, and no longer holds.
 pub(crate) mod in_runtime {
     pub use crate::observe::{Shared, Status};
@@ -282,6 +333,13 @@ impl estimate::Design {
     }
 }
 
+impl filter::Filter {
+    /// Compiles the filter on each call.
+    pub fn accepts(&self, slots: &[format::Value<'_>]) -> bool {
+        crate::expr::Expr::from(self).holds(slots)
+    }
+}
+
 impl parcel::Progress {
     pub fn settled_promise(&self) -> Millis {
         self.settled_watermark()
@@ -307,6 +365,10 @@ impl plan::Memory {
 impl stage::merge::MergeStage {
     pub fn handle_parcel(&mut self, source: Source, offset: Offset, bytes: &[u8]) -> Result<(), Fault> {
         self.handle_partials(source, offset, bytes)
+    }
+
+    pub fn low_waters(&self) -> impl Iterator<Item = (Source, Offset)> {
+        self.committed_offsets()
     }
 }
 

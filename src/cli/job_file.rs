@@ -9,6 +9,6 @@ use crate::runtime::host::{ThisHost, read_text};
 
 pub fn load(path: &Path, purpose: Purpose) -> Result<Plan, Usage> {
     let text = read_text(path).map_err(Usage::new)?;
-    let host = ThisHost { folder: path.parent().unwrap_or(path) };
-    config::parse(&text, purpose, &host).map_err(|error| Usage(error.render(&path.display().to_string(), &text)))
+    config::parse(&text, purpose, &ThisHost::beside(path))
+        .map_err(|error| Usage(error.render(&path.display().to_string(), &text)))
 }

@@ -19,7 +19,7 @@ impl Format {
             Self::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
             Self::Json => log.json().flatten_event(true).init(),
         }
-        // A thread that has broken an invariant must not leave the others running: a crash costs only a replay.
+        // A thread that has broken an invariant ends the process at once: a crash costs only a replay.
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             match self {

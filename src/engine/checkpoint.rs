@@ -12,10 +12,10 @@ use crate::model::time::{Millis, NEVER};
 /// Older versions lack fields that have a default.
 const VERSION: u32 = 4;
 
-/// The state of a partition, which its next owner inherits.
+/// The state of an input partition, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MapCheckpoint {
-    /// The partition adds nothing more to windows that end at or before this.
+    /// The watermark, under its stored name: the partition adds nothing more to windows that end at or before this.
     pub promise: Millis,
     /// The end of the last window that this partition has data in.
     pub last_window_end: Millis,
@@ -38,13 +38,13 @@ impl MapCheckpoint {
 pub struct Gap {
     #[serde(default)]
     pub from: Offset,
-    /// Those that will never be read. The rest are debts.
+    /// How many of its offsets will never be read. The rest are debts.
     pub offsets: u64,
     /// A record of the gap dated after this would have been rejected as future.
     pub newest_possible: Millis,
 }
 
-/// The state of a merge partition: how much of what a replay finds is written already.
+/// The state of a merge partition: which windows are written, so that a replay does not write them again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MergeCheckpoint {
     /// Windows that end at or before this have their rows, which are final unless the window is held.
@@ -54,17 +54,18 @@ pub struct MergeCheckpoint {
     pub held: Vec<(Millis, Millis)>,
     /// The revision of the newest rows of windows that were still open.
     pub revision: u64,
-    /// Partials before this offset have been folded before.
+    /// Where the stage had read to when it wrote this. A replay writes nothing before it gets here.
     pub read_to: i64,
     /// The input topics' partition counts. A replay may begin after the message that raised one.
     pub partitions: Vec<i32>,
-    /// Whether this checkpoint's transaction sent the keys of its provisional rows, which lie somewhere past `read_to`.
+    /// Whether this checkpoint's transaction wrote emitted keys. They lie past `read_to`, and no more rows may be
+    /// written until they have been read back.
     #[serde(default)]
     pub awaits_echo: bool,
-    /// The committed offset again, if what lies before it is needed and is in the snapshot of that offset.
+    /// Set if a replay must first load the snapshot of this offset. It is then also the committed offset.
     #[serde(default)]
     pub snapshot: Option<Offset>,
-    /// There while the window after the frontier is written in part.
+    /// Set while the window after the frontier has had some of its pages, and not all.
     #[serde(default)]
     pub closing: Option<Closing>,
     /// The groups of the first held window with a key hash below this have their final rows.

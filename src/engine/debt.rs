@@ -20,9 +20,9 @@ const VERSION: u32 = 1;
 pub struct Debt {
     pub from: Offset,
     pub to: Offset,
-    /// It is owed to the windows that end after this,
+    /// The watermark when it was shed. Its records can belong only to windows that end after this.
     pub after: Millis,
-    /// and start before this, which is known once a record has been read after it.
+    /// They can belong only to windows that start before this. It is known once a record has been read after the debt.
     pub before: Option<Millis>,
     /// When it was shed, by the wall clock.
     pub since: Millis,
@@ -36,7 +36,8 @@ pub struct Owing {
     /// The first offset that is owed.
     pub from: Offset,
     pub offsets: i64,
-    /// Neither the partition nor its debts add any more to windows that end at or before this.
+    /// The settled watermark, under its stored name: neither the partition nor its debts add any more to windows that
+    /// end at or before this.
     pub promise: Millis,
 }
 
@@ -47,7 +48,7 @@ struct Stored<T> {
     debt: T,
 }
 
-/// The epoch keeps out the debts of an earlier life of the job.
+/// The epoch keeps out debts from before a reset.
 fn key_prefix(job: &Job, partition: TopicPartition) -> String {
     format!("{}/{}/{}/", job.epoch, job.plan.input.topics[partition.topic], partition.partition)
 }
@@ -84,7 +85,7 @@ pub fn recover(job: &Job, partition: TopicPartition, owing: Owing, recovery: &Re
     let prefix = key_prefix(job, partition).into_bytes();
     let own = recovery.debts.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
     let mut debts: Vec<Debt> = own.map(|(_, value)| decode(value)).collect::<Result<_, _>>()?;
-    // Compaction may take a tombstone away between our reading the debt and our getting there.
+    // We may have read a cleared debt and missed its tombstone, if compaction removed that before we got to it.
     debts.retain(|debt| debt.to > owing.from);
     debts.sort_by_key(|debt| debt.from);
     let found: i64 = debts.iter().map(|debt| debt.to - debt.from.max(owing.from)).sum();

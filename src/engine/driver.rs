@@ -10,7 +10,7 @@ use crate::model::block::{Offset, TopicPartition};
 /// Where each partition ends, for a run that stops there.
 pub type Ends = BTreeMap<TopicPartition, Offset>;
 
-/// What a stage wants of the client that fetches for it. The driver does it before it hands over more records.
+/// What a stage wants of its fetcher. The driver does it before it hands over more records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Steer {
     /// Deliver the partition from this offset, and nothing that was fetched before.

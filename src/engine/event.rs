@@ -1,4 +1,4 @@
-//! What happened, once a batch or block. Only `telemetry` turns these into metrics and log lines.
+//! What happened, once a batch or block. Only `observe` turns these into metrics and log lines.
 
 use crate::control::admission::Notice;
 use crate::control::placement::Scheduled;
@@ -7,7 +7,7 @@ use crate::model::block::TopicPartition;
 use crate::model::ledger::Entry;
 use crate::model::time::{Millis, Seconds};
 
-/// One partition, in offsets.
+/// One input partition's load, in offsets.
 #[derive(Clone, Copy, Debug)]
 pub struct PartitionOffsets {
     pub source: TopicPartition,

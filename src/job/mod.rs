@@ -2,4 +2,5 @@
 //! [`pipeline`].
 
 pub mod config;
+pub mod pipeline;
 pub mod plan;

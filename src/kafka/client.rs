@@ -114,7 +114,7 @@ impl Settings {
 
     pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(&self, context: C) -> Result<T> {
         // Left to librdkafka, OpenSSL would be torn down at exit, under the threads of clients that are still running.
-        openssl_sys::init();
+        openssl::init();
         let mut config = self.config.clone();
         config.set_log_level(RDKafkaLogLevel::Debug);
         config

@@ -1,7 +1,7 @@
 //! A stage's place in its consumer group. It fetches no record.
 
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::config::RDKafkaLogLevel;
@@ -35,7 +35,7 @@ impl Context {
     }
 
     fn membership_log(&self) -> MutexGuard<'_, MembershipLog> {
-        self.membership_log.lock().expect("a panic ends the process")
+        self.membership_log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -116,7 +116,7 @@ impl Group {
     }
 
     pub(super) fn consumer(&self) -> Arc<BaseConsumer<Context>> {
-        Arc::clone(&self.consumer.lock().expect("a panic ends the process"))
+        Arc::clone(&self.consumer.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     pub fn join(&self) -> Result<()> {
@@ -185,14 +185,14 @@ impl Group {
     /// A client can fence itself, with a request to join that it repeats while the broker restarts. Only if it happens
     /// twice in a row is it another instance, which takes its place back each time.
     fn replace_fenced(&self) -> Result<Vec<Change>> {
-        let before = self.fenced_at.lock().expect("a panic ends the process").replace(Instant::now());
+        let before = self.fenced_at.lock().unwrap_or_else(PoisonError::into_inner).replace(Instant::now());
         if before.is_some_and(|before| before.elapsed() < RIVAL_WITHIN) {
             let (name, fix) = (&self.name, "give each its own `runtime.instance`");
             return Err(Error::Fatal(format!("another instance has joined group `{name}` under this one's id; {fix}")));
         }
         tracing::warn!("group `{}` has given this instance's id to another member; joining again", self.name);
         let new = Arc::new(self.settings.create(Context::new(self.topics.clone()))?);
-        let old = std::mem::replace(&mut *self.consumer.lock().expect("a panic ends the process"), new);
+        let old = std::mem::replace(&mut *self.consumer.lock().unwrap_or_else(PoisonError::into_inner), new);
         let mut changes = old.context().membership_log().take_changes();
         changes.push(Change::Revoked(old.context().membership_log().owned()));
         // Closing may block, so it must not fall to a thread that is still asking the client something.

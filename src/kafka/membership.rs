@@ -35,7 +35,7 @@ impl Member {
 
 #[derive(Debug, Default)]
 pub struct MembershipLog {
-    /// At the last assignment. Each generation has one, if only of nothing new.
+    /// Who the client was at its last assignment. Each generation brings an assignment, even if it is empty.
     member: Member,
     owned: BTreeSet<TopicPartition>,
     /// Those that the stage has yet to hear of.
@@ -67,7 +67,7 @@ impl MembershipLog {
         self.owned.iter().copied().collect()
     }
 
-    /// Whether what the stage holds may be committed under `standing`.
+    /// Whether what the stage holds may be committed by `member`.
     pub fn vouches_for(&self, member: &Member) -> bool {
         self.changes.is_empty() && member.follows(&self.member)
     }

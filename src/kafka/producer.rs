@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::Sender;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::{DeliveryResult, Message as _};
@@ -75,32 +76,46 @@ pub fn abort(producer: &BaseProducer<Context>) -> bool {
     })
 }
 
+type Call = Box<dyn FnOnce() + Send>;
+
+/// The thread on which one producer sends the offsets of all its transactions.
+///
 /// librdkafka's call can outlast its timeout without end: it waits for a coordinator whose connection it has retired
-/// (confluentinc/librdkafka#5511). So the call has a thread that can be left behind, with its producer, which the next
-/// one fences.
-pub fn send_offsets(
-    producer: &Arc<BaseProducer<Context>>,
-    offsets: TopicPartitionList,
-    membership: &Membership,
-    deadline: Instant,
-) -> KafkaResult<()> {
-    let failed = KafkaError::ConsumerCommit;
-    let ((answer, answered), caller, metadata) =
-        (crossbeam_channel::bounded(1), Arc::clone(producer), Arc::clone(&membership.0));
-    let call = move || drop(answer.send(caller.send_offsets_to_transaction(&offsets, &metadata, TRANSACTION_TIMEOUT)));
-    std::thread::Builder::new()
-        .name("offsets".into())
-        .spawn(call)
-        .map_err(|_| failed(RDKafkaErrorCode::CriticalSystemResource))?;
-    let mut busy_at = Instant::now();
-    while busy_at.elapsed() < OFFSETS_TIMEOUT && Instant::now() < deadline {
-        if let Ok(result) = answered.recv_timeout(Duration::from_millis(100)) {
-            return result;
-        }
-        serve(producer);
-        busy_at = if producer.in_flight_count() > 0 { Instant::now() } else { busy_at };
+/// (confluentinc/librdkafka#5511). The thread is then left behind with its producer, which the next producer fences.
+/// Otherwise it ends when this is dropped.
+pub struct OffsetSender(Sender<Call>);
+
+impl OffsetSender {
+    pub fn start() -> std::io::Result<Self> {
+        let (sender, calls) = crossbeam_channel::bounded::<Call>(1);
+        std::thread::Builder::new().name("offsets".into()).spawn(move || calls.iter().for_each(|call| call()))?;
+        Ok(Self(sender))
     }
-    Err(failed(RDKafkaErrorCode::OperationTimedOut))
+
+    /// After an error that is no broker's answer, the call may still be under way, and this must not be used again.
+    pub fn send(
+        &self,
+        producer: &Arc<BaseProducer<Context>>,
+        offsets: TopicPartitionList,
+        membership: &Membership,
+        deadline: Instant,
+    ) -> KafkaResult<()> {
+        let failed = KafkaError::ConsumerCommit;
+        let (answer, answered) = crossbeam_channel::bounded(1);
+        let (caller, metadata) = (Arc::clone(producer), Arc::clone(&membership.0));
+        let call =
+            move || drop(answer.send(caller.send_offsets_to_transaction(&offsets, &metadata, TRANSACTION_TIMEOUT)));
+        self.0.try_send(Box::new(call)).map_err(|_| failed(RDKafkaErrorCode::State))?;
+        let mut busy_at = Instant::now();
+        while busy_at.elapsed() < OFFSETS_TIMEOUT && Instant::now() < deadline {
+            if let Ok(result) = answered.recv_timeout(Duration::from_millis(100)) {
+                return result;
+            }
+            serve(producer);
+            busy_at = if producer.in_flight_count() > 0 { Instant::now() } else { busy_at };
+        }
+        Err(failed(RDKafkaErrorCode::OperationTimedOut))
+    }
 }
 
 pub fn end(producer: &BaseProducer<Context>, deadline: Instant) -> KafkaResult<()> {

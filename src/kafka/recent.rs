@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::{Delivery, Error, Group, Message, Reader, Result, Settings};
+use super::{Error, Group, KafkaFetcher, Message, Result, Settings};
 use crate::engine::driver::Steer;
+use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::job::plan::{Connection, Memory};
 use crate::model::block::{Offset, Record, TopicPartition};
 use crate::model::time::Millis;
@@ -35,15 +36,15 @@ pub fn read(
     let ranges = choose(&Group::new(settings.clone(), GROUP, GROUP, vec![topic.into()])?, partitions, wanted, wall)?;
     let (wake, woken) = crossbeam_channel::bounded(1);
     let settings = settings.consumer(GROUP).fetching(Memory(256 << 20), Duration::from_millis(50));
-    let mut reader = Reader::new(settings, vec![topic.into()], move || _ = wake.try_send(()))?;
+    let mut fetcher = KafkaFetcher::new(settings, vec![topic.into()], move || _ = wake.try_send(()))?;
     let mut left: Ranges = ranges.clone().into_iter().filter(|(_, range)| !range.is_empty()).collect();
-    left.iter().try_for_each(|(&partition, range)| reader.steer(Steer::Fetch(partition, range.start)))?;
+    left.iter().try_for_each(|(&partition, range)| fetcher.steer(Steer::Fetch(partition, range.start)))?;
 
     let (started, mut heard_at, mut trouble) = (Instant::now(), Instant::now(), None);
     while !left.is_empty() && started.elapsed() < TIME_MAX {
-        reader.serve();
+        fetcher.serve();
         let before = total(&left);
-        let pulled = reader.pull(|delivery| match delivery {
+        let fetched = fetcher.poll(|delivery| match delivery {
             Delivery::Records(partition, records) => {
                 let Some(range) = left.get_mut(&partition) else { return };
                 let records = records.as_slice();
@@ -57,10 +58,10 @@ pub fn read(
             Delivery::Trouble(cause) => trouble = Some(cause),
         });
         heard_at = if total(&left) < before { Instant::now() } else { heard_at };
-        left.extract_if(.., |_, range| range.is_empty()).try_for_each(|(it, _)| reader.steer(Steer::Pause(it)))?;
+        left.extract_if(.., |_, range| range.is_empty()).try_for_each(|(it, _)| fetcher.steer(Steer::Pause(it)))?;
         if heard_at.elapsed() > SILENCE_MAX {
             return Err(Error::Transient(trouble.unwrap_or(format!("the brokers stopped sending `{topic}`"))));
-        } else if pulled == 0 {
+        } else if fetched == 0 {
             _ = woken.recv_timeout(Duration::from_millis(50));
         }
     }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use super::client::{CALL_TIMEOUT, Settings};
-use super::{Delivery, Error, Reader, Result};
+use super::{Error, KafkaFetcher, Result};
 use crate::engine::driver::Steer;
+use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::model::block::{Offset, Record, TopicPartition};
 
 const PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
@@ -16,7 +17,7 @@ const PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
 const BEGINNING: Offset = -2;
 
 pub struct Table {
-    reader: Reader,
+    fetcher: KafkaFetcher,
     woken: Receiver<()>,
     topic: String,
 }
@@ -24,14 +25,18 @@ pub struct Table {
 impl Table {
     pub fn new(settings: Settings, topic: String) -> Result<Self> {
         let (wake, woken) = crossbeam_channel::bounded(1);
-        Ok(Self { reader: Reader::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?, woken, topic })
+        Ok(Self {
+            fetcher: KafkaFetcher::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?,
+            woken,
+            topic,
+        })
     }
 
     /// The newest value of each key, from every transaction that had committed when the call was made.
     pub fn read(&mut self) -> Result<BTreeMap<Vec<u8>, Vec<u8>>> {
-        self.reader.steer(Steer::Fetch(PARTITION, BEGINNING))?;
+        self.fetcher.steer(Steer::Fetch(PARTITION, BEGINNING))?;
         let values = self.read_to_the_end();
-        self.reader.steer(Steer::Release(PARTITION))?;
+        self.fetcher.steer(Steer::Release(PARTITION))?;
         values
     }
 
@@ -40,8 +45,8 @@ impl Table {
         let mut trouble = None;
         // Another instance's open transaction hides the committed ones behind it, so the first end may not be the last.
         while caught_up.zip(goal).is_none_or(|(caught_up, goal)| caught_up < goal) {
-            self.reader.serve();
-            let pulled = self.reader.pull(|delivery| match delivery {
+            self.fetcher.serve();
+            let fetched = self.fetcher.poll(|delivery| match delivery {
                 Delivery::Records(_, records) => {
                     for record in records.as_slice() {
                         let key = record.key().unwrap_or_default().to_vec();
@@ -55,8 +60,8 @@ impl Table {
                 Delivery::Trouble(cause) => trouble = Some(cause),
                 Delivery::Truncated => {}
             });
-            goal = goal.or(caught_up.and_then(|_| self.reader.high_watermark(PARTITION)));
-            if pulled > 0 {
+            goal = goal.or(caught_up.and_then(|_| self.fetcher.high_watermark(PARTITION)));
+            if fetched > 0 {
                 heard_at = Instant::now();
             } else if heard_at.elapsed() > CALL_TIMEOUT {
                 return Err(Error::Transient(trouble.unwrap_or(format!("cannot read `{}` to its end", self.topic))));

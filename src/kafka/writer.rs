@@ -13,7 +13,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::access::{Acl, Operation, Resource, code, is_answer};
 use super::client::{CALL_TIMEOUT, Settings, transient};
 use super::native::{self, Outlet};
-use super::producer::{Context, TRANSACTION_TIMEOUT, abort, connect, end, queue, send_offsets, serve, wait};
+use super::producer::{Context, OffsetSender, TRANSACTION_TIMEOUT, abort, connect, end, queue, serve, wait};
 use super::{Error, Membership, Result};
 use crate::engine::driver::{Outcome, Transaction};
 use crate::engine::output::{Destination, Message};
@@ -27,6 +27,7 @@ pub struct Topics {
     pub dead_letters: String,
     pub partials: String,
     pub debts: String,
+    /// The topics that the stage reads.
     pub sources: Vec<String>,
 }
 
@@ -35,7 +36,7 @@ pub struct Writer {
     id: String,
     topics: Topics,
     /// `None` until it is initialised, and after a failure that it cannot get over.
-    producer: Option<Arc<BaseProducer<Context>>>,
+    producer: Option<(Arc<BaseProducer<Context>>, OffsetSender)>,
     /// How many partitions the client is known to see in the topic of the copies.
     partitions: Cell<usize>,
 }
@@ -64,7 +65,9 @@ impl Writer {
                     complaint.unwrap_or_default()
                 )));
             }
-            self.producer = Some(Arc::new(producer));
+            let offsets = OffsetSender::start()
+                .map_err(|error| Error::Transient(format!("cannot start thread offsets: {error}")))?;
+            self.producer = Some((Arc::new(producer), offsets));
             self.partitions.set(0);
         }
         Ok(())
@@ -76,11 +79,11 @@ impl Writer {
         transaction: &Transaction,
         membership: &Membership,
     ) -> std::result::Result<(), (Outcome, String)> {
-        let Some(producer) = &self.producer else {
+        let Some((producer, offsets)) = &self.producer else {
             return Err((Outcome::Aborted, "transactions have not started".into()));
         };
         let deadline = Instant::now() + TRANSACTION_TIMEOUT;
-        let sent = self.send(producer, transaction, membership, deadline);
+        let sent = self.send(producer, offsets, transaction, membership, deadline);
         let may_have_landed = sent.is_ok();
         let Err(error) = sent.and_then(|()| end(producer, deadline)) else { return Ok(()) };
         let aborted = abort(producer) && !may_have_landed;
@@ -127,6 +130,7 @@ impl Writer {
     fn send(
         &self,
         producer: &Arc<BaseProducer<Context>>,
+        sender: &OffsetSender,
         transaction: &Transaction,
         membership: &Membership,
         deadline: Instant,
@@ -145,7 +149,7 @@ impl Writer {
             entry.set_offset(Offset::Offset(committed.offset))?;
             entry.set_metadata(&committed.metadata);
         }
-        send_offsets(producer, offsets, membership, deadline)?;
+        sender.send(producer, offsets, membership, deadline)?;
         while producer.in_flight_count() > 0 {
             wait()?;
         }

@@ -23,7 +23,7 @@ impl TopicPartition {
     }
 }
 
-/// The two places at which a partition is read, each by a client of its own.
+/// The two places at which a partition is read, each by a fetcher of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
     Live,

@@ -18,7 +18,7 @@ pub enum Fault {
          `{name}` afresh, run `dslash reset`"
     )]
     PartialsReplaced { topic: String, name: String },
-    #[error("partition {shard} of `{topic}` holds no valid parcel at offset {offset}: {cause}")]
+    #[error("partition {shard} of `{topic}` holds no valid partials at offset {offset}: {cause}")]
     BadParcel { topic: String, shard: i32, offset: Offset, cause: String },
     #[error(
         "partition {shard} of `{topic}` was deleted from offset {offset}, which open windows still need, or the job's \

@@ -29,7 +29,7 @@ impl Windows {
         self.pane(time) + self.size
     }
 
-    /// Whether a record at `time` comes too late for a partition that has made `watermark`.
+    /// Whether a record at `time` comes too late for a partition at `watermark`.
     pub fn is_late(&self, time: Millis, watermark: Millis) -> bool {
         self.first_end(time) <= watermark
     }

@@ -1,6 +1,6 @@
 //! Events to metrics, log lines and the dashboard's figures.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::board::{Board, Sample, Snapshot};
 use super::{clock, log, meters};
@@ -22,11 +22,11 @@ impl Telemetry {
     }
 
     fn log(&self) -> MutexGuard<'_, Option<log::Log>> {
-        self.log.lock().expect("a panic ends the process")
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().expect("a panic ends the process")
+        self.board.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn report(&self, event: Event) {

@@ -14,6 +14,13 @@ pub struct ThisHost<'a> {
     pub folder: &'a Path,
 }
 
+impl<'a> ThisHost<'a> {
+    /// For the job file at `path`.
+    pub fn beside(path: &'a Path) -> Self {
+        Self { folder: path.parent().unwrap_or(path) }
+    }
+}
+
 impl Host for ThisHost<'_> {
     fn variable(&self, name: &str) -> Option<String> {
         std::env::var(name).ok()

@@ -10,11 +10,13 @@ use super::committer::Committer;
 use super::poller::{self, Answer, Schedule};
 use super::pool::{Done, Pool};
 use super::setup::Deployment;
+use super::threads::Supervisor;
 use crate::engine::driver::{Outcome, Recovery};
 use crate::engine::event::Event;
+use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::map::{Action, Batch, MapStage};
 use crate::kafka::registry;
-use crate::kafka::{self, Change, Delivery, Group, Membership, Message, Reader, Table};
+use crate::kafka::{self, Change, Group, KafkaFetcher, Membership, Table};
 use crate::model::block::{Lane, TopicPartition};
 use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
@@ -26,23 +28,24 @@ pub const GROUP_POLL: Seconds = 0.05;
 /// How long a stage that stops waits for its group to let it go.
 pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Each sender is bounded at its partition: by the tasks handed out, the one commit, the one lookup, and the pace of the samples.
-enum Input {
-    /// The client has something to pull.
+/// What other threads tell the driver. The channel needs no bound, because each sender has its own: the tasks handed out,
+/// the one commit, the one lookup, and the poller's pace.
+enum Input<R> {
+    /// A fetcher has something to deliver.
     Wake,
-    Done(Done<Message>),
-    Answer(Answer),
+    Done(Done<R>),
+    Polled(Answer),
     Outcome(Outcome),
     LookedUp,
 }
 
-struct Driver<'a> {
-    stage: MapStage<Message>,
+struct Driver<'a, F: Fetcher> {
+    stage: MapStage<F::Record>,
     group: &'a Group,
     /// By lane.
-    readers: [Reader; 2],
+    fetchers: [F; 2],
     debts: Table,
-    pool: Pool<Message>,
+    pool: Pool<F::Record>,
     batches: Sender<(Batch, Option<Membership>)>,
     lookups: Sender<Vec<SchemaId>>,
     shared: &'a Shared,
@@ -53,7 +56,8 @@ struct Driver<'a> {
     failing: bool,
 }
 
-pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
+pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error> {
+    let shared = &*supervisor.shared;
     let Deployment { job, input: group, .. } = deployment;
     let plan = &job.plan;
     let writer = deployment.writer(&plan.name, plan.input.topics.clone());
@@ -67,23 +71,23 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     // With a target, the wait is a small part of it. Without, nothing says that any wait is harmless.
     let settings = if plan.overload.deadline().is_some() { settings.gathering() } else { settings };
     let (done, answered) = (tell.clone(), tell.clone());
-    let reader = || {
+    let fetcher = || {
         let wake = tell.clone();
-        Reader::new(settings.clone(), plan.input.topics.clone(), move || wake(Input::Wake))
+        KafkaFetcher::new(settings.clone(), plan.input.topics.clone(), move || wake(Input::Wake))
     };
-    let (readers, debts) = ([reader()?, reader()?], Table::new(settings.clone(), plan.debts_topic())?);
+    let (fetchers, debts) = ([fetcher()?, fetcher()?], Table::new(settings.clone(), plan.debts_topic())?);
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
     let schedule = Arc::new(Schedule::default());
     schedule.set_interval(plan.overload.sample_interval().as_secs_f64());
-    super::spawn("scout", shared, {
+    supervisor.spawn("poller", {
         let (job, group, schedule) = (Arc::clone(job), Arc::clone(group), Arc::clone(&schedule));
-        move |shared| poller::run(&group, &job.plan, &schedule, shared, |seen| answered(Input::Answer(seen)))
+        move |it| poller::run(&group, &job.plan, &schedule, &it.shared, |answer| answered(Input::Polled(answer)))
     })?;
     let (lookups, questions) = crossbeam_channel::bounded::<Vec<SchemaId>>(1);
     if let Some(client) = plan.input.registry.as_ref().map(registry::Client::new).transpose()? {
         let (job, tell) = (Arc::clone(job), tell.clone());
-        super::spawn("registry", shared, move |shared| {
+        supervisor.spawn("registry", move |Supervisor { shared, .. }| {
             while let Ok(ids) = questions.recv()
                 && shared.insist(Part::Registry, || client.look_up(&job.plan.input.decoder, &ids))?.is_some()
             {
@@ -94,9 +98,9 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
         })?;
     }
     let (batches, sealed) = crossbeam_channel::bounded::<(Batch, Option<Membership>)>(1);
-    let committing = super::spawn("committer", shared, {
+    let committing = supervisor.spawn("committer", {
         let job = Arc::clone(job);
-        move |shared| {
+        move |Supervisor { shared, .. }| {
             sealed.iter().try_for_each(|(batch, membership)| {
                 let transaction = batch.into_transaction(&job, clock::now().wall);
                 committer.commit(&transaction, membership.as_ref(), shared).map(|outcome| tell(Input::Outcome(outcome)))
@@ -110,7 +114,7 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
     let mut driver = Driver {
         stage,
         group,
-        readers,
+        fetchers,
         debts,
         pool,
         batches,
@@ -121,22 +125,21 @@ pub fn run(deployment: &Deployment, shared: &Arc<Shared>) -> Result<(), Error> {
         joined: false,
         failing: false,
     };
-    let result = driver.run(&inbox);
-    shared.stop();
+    supervisor.run(|| driver.run(&inbox));
     // The last transaction must end while this instance is still a member, or its offsets would be refused.
     drop(driver);
-    let committed = committing.join().expect("a panic ends the process");
+    let committed = committing.join();
     group.leave(LEAVE_TIMEOUT);
-    result.and(committed)
+    committed
 }
 
-impl Driver<'_> {
-    fn run(&mut self, inbox: &Receiver<Input>) -> Result<(), Error> {
+impl<F: Fetcher> Driver<'_, F> {
+    fn run(&mut self, inbox: &Receiver<Input<F::Record>>) -> Result<(), Error> {
         while !self.shared.is_stopping() && !self.stage.is_finished() {
             inbox.try_iter().try_for_each(|input| self.handle(input))?;
             self.follow_group()?;
             self.act()?;
-            if self.pull(Lane::Live) + self.pull(Lane::Backfill) > 0 {
+            if self.fetch(Lane::Live) + self.fetch(Lane::Backfill) > 0 {
                 continue;
             }
             let deadline = self.stage.next_deadline().unwrap_or(f64::MAX).min(self.polled_at + GROUP_POLL);
@@ -158,23 +161,23 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn handle(&mut self, input: Input) -> Result<(), Error> {
+    fn handle(&mut self, input: Input<F::Record>) -> Result<(), Error> {
         match input {
             Input::Wake => {}
             Input::LookedUp => self.stage.handle_looked_up(clock::now()),
             Input::Done(done) => {
-                done.deliver(&mut self.stage).into_iter().for_each(|event| self.shared.telemetry.report(event))
+                done.deliver(&mut self.stage)?.into_iter().for_each(|event| self.shared.telemetry.report(event))
             }
             Input::Outcome(outcome) => {
                 self.failing = outcome != Outcome::Committed;
                 self.stage.handle_outcome(clock::now(), outcome);
             }
-            Input::Answer(Answer::Partitions(partitions)) => self.stage.handle_partitions(&partitions),
-            Input::Answer(Answer::Target(partitions)) => self.stage.handle_target(partitions),
-            Input::Answer(Answer::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
-            Input::Answer(Answer::Ends(asked_at, ends)) => {
+            Input::Polled(Answer::Partitions(counts)) => self.stage.handle_partitions(&counts),
+            Input::Polled(Answer::Target(partitions)) => self.stage.handle_target(partitions),
+            Input::Polled(Answer::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
+            Input::Polled(Answer::Ends(asked_at, ends)) => {
                 for (partition, end) in ends {
-                    let high = self.readers[Lane::Live as usize].high_watermark(partition);
+                    let high = self.fetchers[Lane::Live as usize].high_watermark(partition);
                     self.stage.handle_end(asked_at, partition, end, high.is_some_and(|high| high > end));
                 }
             }
@@ -186,16 +189,16 @@ impl Driver<'_> {
         let now = clock::now();
         if now.steady - self.polled_at >= GROUP_POLL {
             self.polled_at = now.steady;
-            self.readers.iter().for_each(Reader::serve);
+            self.fetchers.iter().for_each(F::serve);
             for change in self.shared.tolerate(Part::Map, self.group.poll())?.into_iter().flatten() {
                 self.joined = matches!(change, Change::Assigned(_));
                 match change {
-                    Change::Assigned(sources) => self.stage.handle_assigned(&sources),
-                    Change::Revoked(sources) => self.stage.handle_revoked(&sources),
+                    Change::Assigned(partitions) => self.stage.handle_assigned(&partitions),
+                    Change::Revoked(partitions) => self.stage.handle_revoked(&partitions),
                 }
             }
             self.schedule.set_peers(self.stage.needs_peers());
-            let is_forbidden = self.readers.iter().any(Reader::is_forbidden);
+            let is_forbidden = self.fetchers.iter().any(F::is_forbidden);
             if self.joined && !self.failing && !is_forbidden && self.stage.is_working(now) {
                 self.shared.status.clear(Part::Map);
             } else {
@@ -229,6 +232,7 @@ impl Driver<'_> {
         Ok(self.shared.tolerate(Part::Map, read())?.flatten())
     }
 
+    /// Ticks the stage, and performs its actions.
     fn act(&mut self) -> Result<(), Error> {
         let now = clock::now();
         self.stage.handle_tick(now);
@@ -236,7 +240,7 @@ impl Driver<'_> {
         while let Some(action) = self.stage.poll_action() {
             match action {
                 Action::Steer(lane, steer) => {
-                    if self.shared.tolerate(Part::Map, self.readers[lane as usize].steer(steer))?.is_none() {
+                    if self.shared.tolerate(Part::Map, self.fetchers[lane as usize].steer(steer))?.is_none() {
                         self.stage.handle_position_lost();
                     }
                 }
@@ -255,12 +259,13 @@ impl Driver<'_> {
         Ok(())
     }
 
-    fn pull(&mut self, lane: Lane) -> usize {
+    /// Hands the stage what a lane's fetcher has ready, if the stage wants it. Returns how much that was.
+    fn fetch(&mut self, lane: Lane) -> usize {
         if !self.stage.is_hungry(lane) {
             return 0;
         }
         let now = clock::now();
-        self.readers[lane as usize].pull(|delivery| match delivery {
+        self.fetchers[lane as usize].poll(|delivery| match delivery {
             Delivery::Records(partition, records) => {
                 self.shared.telemetry.report(Event::Fetched { records: records.as_slice().len() as u64 });
                 self.stage.handle_records(now, lane, partition, records);

@@ -9,9 +9,11 @@ use super::Error;
 use super::committer::Committer;
 use super::map_loop::{GROUP_POLL, LEAVE_TIMEOUT};
 use super::setup::Deployment;
+use super::threads::Supervisor;
 use crate::engine::driver::Outcome;
+use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::merge::{Action, Ending, MergeStage};
-use crate::kafka::{Admin, Change, Delivery, Group, Reader};
+use crate::kafka::{Admin, Change, Group, KafkaFetcher};
 use crate::model::block::{Offset, Record, TopicPartition};
 use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
@@ -21,21 +23,22 @@ const TRIM_EVERY: Seconds = 30.0;
 /// The merge stage seeks only to recover, and the broker answers a parked fetch as soon as a message is committed.
 const FETCH_WAIT: Duration = Duration::from_millis(250);
 
-struct Driver<'a> {
+struct Driver<'a, F> {
     stage: MergeStage,
     group: &'a Group,
-    reader: Reader,
+    fetcher: F,
     committer: Committer,
     shared: &'a Shared,
     trims: Sender<Vec<(TopicPartition, Offset)>>,
     trimmed_at: Seconds,
-    shards: i32,
+    merge_partitions: i32,
     joined: bool,
     /// Whether the last transaction failed.
     failing: bool,
 }
 
-pub fn run(deployment: &Deployment, admin: Admin, shared: &Shared) -> Result<(), Error> {
+pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Result<(), Error> {
+    let shared = &*supervisor.shared;
     let plan = &deployment.job.plan;
     let (name, topic) = (plan.merge_group(), plan.partials_topic());
     let Some(committer) = Committer::start(deployment.writer(&name, vec![topic.clone()]), Part::Merge, shared)? else {
@@ -43,13 +46,14 @@ pub fn run(deployment: &Deployment, admin: Admin, shared: &Shared) -> Result<(),
     };
     let (wake, woken) = crossbeam_channel::bounded(1);
     let settings = deployment.settings.clone().consumer(&name).fetching(plan.runtime.memory, FETCH_WAIT);
-    let reader = Reader::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?;
+    let fetcher = KafkaFetcher::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?;
 
     let (trims, wanted) = crossbeam_channel::bounded(1);
-    super::thread("trimmer", move || {
+    supervisor.spawn("trimmer", move |_| {
         for error in wanted.iter().filter_map(|offsets| admin.trim(&topic, offsets).err()) {
             tracing::warn!("{error}; `{topic}` grows until it can be trimmed");
         }
+        Ok(())
     })?;
 
     let mut stage = MergeStage::new(Arc::clone(&deployment.job));
@@ -58,48 +62,58 @@ pub fn run(deployment: &Deployment, admin: Admin, shared: &Shared) -> Result<(),
     }
     let group = &deployment.merge_group()?;
     group.join()?;
-    let (trimmed_at, shards) = (f64::NEG_INFINITY, deployment.job.shards);
-    let mut driver =
-        Driver { stage, group, reader, committer, shared, trims, trimmed_at, shards, joined: false, failing: false };
-    let mut result = Ok(());
-    while result.is_ok() && !shared.is_stopping() && !driver.stage.is_finished() {
-        result = driver.turn().map(|busy| {
-            if !busy {
+    let (trimmed_at, merge_partitions) = (f64::NEG_INFINITY, deployment.job.shards);
+    let mut driver = Driver {
+        stage,
+        group,
+        fetcher,
+        committer,
+        shared,
+        trims,
+        trimmed_at,
+        merge_partitions,
+        joined: false,
+        failing: false,
+    };
+    supervisor.run(|| {
+        while !shared.is_stopping() && !driver.stage.is_finished() {
+            if !driver.turn()? {
                 _ = woken.recv_timeout(Duration::from_secs_f64(GROUP_POLL));
             }
-        });
-    }
-    shared.stop();
+        }
+        Ok(())
+    });
     group.leave(LEAVE_TIMEOUT);
-    result
+    Ok(())
 }
 
-impl Driver<'_> {
+impl<F: Fetcher> Driver<'_, F> {
     /// Returns whether there was anything to do.
     fn turn(&mut self) -> Result<bool, Error> {
         self.follow_group()?;
         let steered = self.act()?;
-        let pulled = self.pull()?;
+        let fetched = self.fetch()?;
         let now = clock::now().steady;
         if self.shared.telemetry.wants_preview() {
             self.shared.telemetry.report(self.stage.preview());
         }
         // The first is at once, or a job that only ever drains for a few seconds would never trim.
-        if now - self.trimmed_at >= TRIM_EVERY && self.stage.low_waters().any(|(_, offset)| offset > 0) {
+        if now - self.trimmed_at >= TRIM_EVERY && self.stage.committed_offsets().any(|(_, offset)| offset > 0) {
             self.trimmed_at = now;
+            tracing::debug!(bytes = self.stage.pane_bytes(), "panes in memory");
             // If the last trim is still under way, the next one does this one's work too.
-            _ = self.trims.try_send(self.stage.low_waters().collect());
+            _ = self.trims.try_send(self.stage.committed_offsets().collect());
         }
-        Ok(steered || pulled)
+        Ok(steered || fetched)
     }
 
     fn follow_group(&mut self) -> Result<(), Error> {
-        self.reader.serve();
+        self.fetcher.serve();
         for change in self.shared.tolerate(Part::Merge, self.group.poll())?.into_iter().flatten() {
             self.joined = matches!(change, Change::Assigned(_));
             match change {
-                Change::Assigned(sources) => self.stage.handle_assigned(&sources),
-                Change::Revoked(sources) => self.stage.handle_revoked(&sources),
+                Change::Assigned(partitions) => self.stage.handle_assigned(&partitions),
+                Change::Revoked(partitions) => self.stage.handle_revoked(&partitions),
             }
         }
         if self.stage.needs_recovery()
@@ -109,11 +123,11 @@ impl Driver<'_> {
         }
         if self.joined
             && self.stage.needs_peers()
-            && let Some(peers) = self.shared.tolerate(Part::Merge, self.group.peers(&[self.shards]))?
+            && let Some(peers) = self.shared.tolerate(Part::Merge, self.group.peers(&[self.merge_partitions]))?
         {
             self.stage.handle_peers(&peers)?;
         }
-        if self.joined && !self.failing && !self.reader.is_forbidden() && self.stage.is_working() {
+        if self.joined && !self.failing && !self.fetcher.is_forbidden() && self.stage.is_working() {
             self.shared.status.clear(Part::Merge);
         } else {
             self.shared
@@ -130,7 +144,7 @@ impl Driver<'_> {
             acted = true;
             match action {
                 Action::Steer(steer) => {
-                    if self.shared.tolerate(Part::Merge, self.reader.steer(steer))?.is_none() {
+                    if self.shared.tolerate(Part::Merge, self.fetcher.steer(steer))?.is_none() {
                         self.stage.handle_position_lost();
                     }
                 }
@@ -145,19 +159,19 @@ impl Driver<'_> {
         Ok(acted)
     }
 
-    fn pull(&mut self) -> Result<bool, Error> {
+    /// Folds the partials that the fetcher has ready. Returns whether there were any.
+    fn fetch(&mut self) -> Result<bool, Error> {
         let mut folded = Ok(());
-        let pulled = self.reader.pull(|delivery| match delivery {
-            Delivery::Records(partition, parcels) if folded.is_ok() => {
-                let mut parcels = parcels.as_slice().iter();
-                folded = parcels.try_for_each(|partials| {
-                    self.stage.handle_partials(partition, partials.offset(), partials.value().unwrap_or_default())
+        let fetched = self.fetcher.poll(|delivery| match delivery {
+            Delivery::Records(partition, messages) if folded.is_ok() => {
+                folded = messages.as_slice().iter().try_for_each(|message| {
+                    self.stage.handle_partials(partition, message.offset(), message.value().unwrap_or_default())
                 });
             }
             Delivery::Records(..) | Delivery::CaughtUp(..) => {}
             Delivery::Truncated => self.stage.handle_position_lost(),
             Delivery::Trouble(cause) => self.shared.status.complain(Part::Merge, &cause),
         });
-        Ok(folded.map(|()| pulled > 0)?)
+        Ok(folded.map(|()| fetched > 0)?)
     }
 }

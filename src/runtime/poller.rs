@@ -1,5 +1,5 @@
-//! Asks the cluster what the map stage cannot learn from records: where the logs end, how many there are, and
-//! how far other instances have got. These calls can block, so they have a thread of their own.
+//! The end-offset poller. It asks the cluster what the map stage cannot learn from records: where the logs end, how many
+//! there are, and how far other instances have got. These calls can block, so they have a thread of their own.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -20,6 +20,7 @@ const PEERS_EVERY: Seconds = 0.25;
 /// An answer, with the time at which it was asked for.
 #[derive(Debug)]
 pub enum Answer {
+    /// Each input topic's number of partitions.
     Partitions(Vec<i32>),
     /// The partitions of the output topic of a job that repartitions.
     Target(usize),
@@ -27,11 +28,11 @@ pub enum Answer {
     Peers(Seconds, BTreeMap<TopicPartition, Committed>),
 }
 
-/// What the stage wants of the poller.
+/// How often the stage wants the end offsets, and whether it wants other instances' commits too.
 #[derive(Debug, Default)]
 pub struct Schedule {
     peers: AtomicBool,
-    /// The bits of the seconds between samples.
+    /// The seconds between polls, as the bits of an `f64`.
     interval: AtomicU64,
 }
 

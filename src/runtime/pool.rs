@@ -1,9 +1,10 @@
 //! The workers. `placement` decides who runs a block; this file only parks and wakes the threads.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::Error;
+use super::threads::{self, Thread};
 use crate::control::placement::{Placement, Scheduled};
 use crate::engine::event::Event;
 use crate::engine::map::{MapStage, MapTask, Mapped, Mapper, ReduceTask, Reduced};
@@ -15,14 +16,21 @@ use crate::observe::clock;
 /// A finished task.
 #[derive(Debug)]
 pub enum Done<R> {
-    Mapped { mapped: Box<Mapped<R>>, took: Seconds, worker: usize, scheduled: Scheduled },
+    Mapped {
+        mapped: Box<Mapped<R>>,
+        took: Seconds,
+        worker: usize,
+        scheduled: Scheduled,
+    },
     Reduced(Reduced),
+    /// The worker has ended, and its task is lost.
+    Panicked(Error),
 }
 
 impl<R: Record> Done<R> {
     /// Hands the result to the stage, and returns what there is to report.
-    pub fn deliver(self, stage: &mut MapStage<R>) -> Option<Event> {
-        match self {
+    pub fn deliver(self, stage: &mut MapStage<R>) -> Result<Option<Event>, Error> {
+        Ok(match self {
             Done::Mapped { mapped, took, worker, scheduled } => {
                 let records = mapped.tally.total();
                 stage.handle_mapped(*mapped, took);
@@ -32,7 +40,8 @@ impl<R: Record> Done<R> {
                 stage.handle_reduced(reduced);
                 None
             }
-        }
+            Done::Panicked(error) => return Err(error),
+        })
     }
 }
 
@@ -67,7 +76,12 @@ impl<R: Record + Send + 'static> Pool<R> {
         }));
         for worker in 0..runtime.workers {
             let (inner, job, done) = (Arc::clone(&pool.0), Arc::clone(job), done.clone());
-            super::thread(&format!("worker-{worker}"), move || inner.work(worker, &job, done))?;
+            Thread::spawn(&format!("worker-{worker}"), move || {
+                threads::catching(|| inner.work(worker, &job, &done)).or_else(|error| {
+                    done(Done::Panicked(error));
+                    Ok(())
+                })
+            })?;
         }
         Ok(pool)
     }
@@ -94,7 +108,7 @@ impl<R> Drop for Pool<R> {
 
 impl<R> Inner<R> {
     fn lock(&self) -> MutexGuard<'_, Queues<R>> {
-        self.queues.lock().expect("a panic ends the process")
+        self.queues.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Wakes `preferred` if it is parked, and otherwise any worker that is.
@@ -128,7 +142,7 @@ impl<R> Inner<R> {
 }
 
 impl<R: Record> Inner<R> {
-    fn work(&self, worker: usize, job: &Arc<Job>, done: impl Fn(Done<R>)) {
+    fn work(&self, worker: usize, job: &Arc<Job>, done: impl Fn(Done<R>)) -> Result<(), Error> {
         let runtime = &job.plan.runtime;
         let mut mapper = Mapper::new(Arc::clone(job));
         while let Some(task) = self.next(worker) {
@@ -146,5 +160,6 @@ impl<R: Record> Inner<R> {
                 }
             });
         }
+        Ok(())
     }
 }

@@ -28,6 +28,10 @@ impl Index {
         Self { entries: vec![Entry::default(); places], rows: 0 }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.entries.capacity() * size_of::<Entry>()
+    }
+
     #[inline(always)]
     fn home(&self, hash: u32) -> usize {
         ((u64::from(hash) * self.entries.len() as u64) >> 32) as usize

@@ -6,6 +6,7 @@ pub mod estimate;
 mod figure;
 mod index;
 pub mod key;
+pub mod panes;
 mod parse;
 mod quantile;
 mod sum;
@@ -56,7 +57,7 @@ impl State {
         self.cells.iter().map(Cell::bytes).sum()
     }
 
-    /// The cells as a message stores them. [`Values::decode`] reads them back.
+    /// The cells as partials store them. [`Values::decode`] reads them back.
     pub fn encode_cells(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.cells.iter().for_each(|cell| cell.encode(&mut bytes));

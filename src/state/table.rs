@@ -128,6 +128,12 @@ impl Table {
         &self.rows
     }
 
+    /// The memory that the table takes. States grow in place, so this visits every row.
+    pub(crate) fn bytes(&self) -> usize {
+        let states: usize = self.rows.iter().map(|(.., state)| state.heap_bytes()).sum();
+        self.rows.bytes() - self.rows.heap_bytes + states + self.index.bytes()
+    }
+
     pub fn into_rows(self) -> Rows {
         Rows { heap_bytes: self.rows.iter().map(|(.., state)| state.heap_bytes()).sum(), ..self.rows }
     }

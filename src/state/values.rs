@@ -5,7 +5,8 @@
 use super::State;
 use super::cell::{Cell, Kind};
 use super::parse::{self, Function};
-use crate::expr::filter::{Filter, Slots, SyntaxError};
+use crate::expr::Expr;
+use crate::expr::filter::{Slots, SyntaxError};
 use crate::record::wire::Cursor;
 use crate::record::{Slot, Value};
 
@@ -26,10 +27,10 @@ pub struct Column {
 #[derive(Clone, Debug)]
 struct Measure {
     kind: Kind,
-    /// `None` counts records.
-    slot: Option<Slot>,
-    /// With its text.
-    condition: Option<(String, Filter)>,
+    argument: Expr,
+    condition: Option<Expr>,
+    /// The argument's slot and the condition's text. Values that agree in these and in their kind share a measure.
+    identity: (Option<Slot>, Option<String>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -50,9 +51,16 @@ impl Values {
     pub fn push(&mut self, name: &str, text: &str, slots: Slots<'_>) -> Result<(), SyntaxError> {
         let call = parse::call(text, slots)?;
         let (function, spelling) = (call.function, call.to_string());
-        let new = Measure { kind: function.kind(), slot: call.field.map(|(_, slot)| slot), condition: call.condition };
-        let cell = (new.slot.is_some() || new.condition.is_some()).then(|| {
-            let known = self.measures.iter().position(|known| known.identity() == new.identity());
+        let (slot, (text, condition)) = (call.field.map(|(_, slot)| slot), call.condition.unzip());
+        let new = Measure {
+            kind: function.kind(),
+            // With no field it counts records, as a count of anything that is never null does.
+            argument: slot.map_or(Expr::Constant(Value::Bool(true)), Expr::Slot),
+            condition: condition.as_ref().map(Expr::from),
+            identity: (slot, text),
+        };
+        let cell = (slot.is_some() || condition.is_some()).then(|| {
+            let known = self.measures.iter().position(|known| known.kind == new.kind && known.identity == new.identity);
             known.unwrap_or_else(|| {
                 self.measures.push(new);
                 self.measures.len() - 1
@@ -84,8 +92,8 @@ impl Values {
             state.cells = self.measures.iter().map(|measure| Cell::new(measure.kind)).collect();
         }
         for (measure, cell) in self.measures.iter().zip(&mut state.cells) {
-            if measure.condition.as_ref().is_none_or(|(_, filter)| filter.accepts(slots)) {
-                cell.add(measure.slot.map_or(Value::Bool(true), |slot| slots[slot]), scratch);
+            if measure.condition.as_ref().is_none_or(|condition| condition.holds(slots)) {
+                cell.add(measure.argument.value(slots), scratch);
             }
         }
     }
@@ -95,11 +103,5 @@ impl Values {
         let mut cursor = Cursor { rest: cells };
         let cells = self.measures.iter().map(|it| Cell::decode(it.kind, &mut cursor).ok()).collect::<Option<_>>()?;
         cursor.rest.is_empty().then_some(State { seen, cells })
-    }
-}
-
-impl Measure {
-    fn identity(&self) -> (Kind, Option<Slot>, Option<&str>) {
-        (self.kind, self.slot, self.condition.as_ref().map(|(text, _)| text.as_str()))
     }
 }

@@ -1,4 +1,6 @@
-//! When each offset of a partition appeared. An offset's arrival time is the last sample of the log's end that did not show it.
+//! When each offset of a partition arrived in Kafka.
+//!
+//! The log's end offset is polled, and an offset's arrival time is that of the last poll that did not show it yet.
 
 use std::collections::VecDeque;
 
@@ -13,7 +15,7 @@ const TAIL: Offset = 2;
 
 #[derive(Debug)]
 pub struct ArrivalTimes {
-    /// Never empty. The offsets before `end`, back to the end of the block before, were arrived at `at`.
+    /// Never empty. The offsets before `end`, back to the end of the block before, arrived at `at`.
     blocks: VecDeque<Arrival>,
     sampled_at: Seconds,
 }
@@ -60,7 +62,7 @@ impl ArrivalTimes {
         self.blocks.get(index).map_or(self.sampled_at, |block| block.at)
     }
 
-    /// The end of the offsets known to be arrived before `time`.
+    /// The end of the offsets known to have arrived before `time`.
     pub fn before(&self, time: Seconds) -> Offset {
         let count = self.blocks.partition_point(|block| block.at < time);
         count.checked_sub(1).map_or(0, |last| self.blocks[last].end)

@@ -62,7 +62,7 @@ impl Deadline {
         random: &mut impl Rng,
     ) -> Vec<Order> {
         let slice_time = self.slice_time(costs);
-        // A block arrived at `just_in_time` has no slack at all.
+        // A block that arrived at `just_in_time` has no slack at all.
         let just_in_time = now + costs.time_for(in_hand) - self.age_limit(PLANNED, costs);
         let expiry = just_in_time + slice_time / 4.0;
 

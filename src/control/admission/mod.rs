@@ -181,7 +181,7 @@ impl Admission {
         self.target.map_or(0.1, |target| Deadline::new(target).slice_time(&self.costs))
     }
 
-    /// The end of the head of a partition that would miss the target even if a worker took it next.
+    /// Where to shed a partition up to, because its offsets before that would miss the target even if mapped next.
     pub fn overdue_to(&self, now: Seconds, at: &Position, running: u64) -> Option<Offset> {
         let Some(Controller::Deadline(deadline, _)) = &self.controller else { return None };
         let log = &self.logs[&at.source];

@@ -14,7 +14,7 @@ pub struct Waiting<'a> {
 }
 
 impl Waiting<'_> {
-    /// The end of those arrived before `time`.
+    /// The end of those that arrived before `time`.
     pub fn before(&self, time: Seconds) -> Offset {
         self.arrivals.before(time).max(self.from)
     }

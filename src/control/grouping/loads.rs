@@ -2,7 +2,8 @@
 
 use super::sweep::Sweep;
 
-/// Decay leaves a load alone that is up to this many items above the mean. What it forgave would add up, for a receiver that is often ahead.
+/// Decay leaves alone a load that is up to this many items above the mean. If it forgave those, they would add up for a
+/// receiver that is often ahead.
 const AHEAD_KEPT: i64 = 400;
 
 /// And a lag of this many. It is less, because a lag is made up in one burst.

@@ -13,7 +13,7 @@ use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::Millis;
 
-/// The feed is given steps this far ahead, so that its seeks overlap work.
+/// The feed is given up to this many steps ahead, so that its seeks overlap work.
 const STEPS_AHEAD: usize = 32;
 
 const EXPIRED_AT_ONCE: usize = 16;
@@ -31,12 +31,12 @@ impl<R: Record> Backfill<R> {
         Self { partition, feed: Feed::new(partition, from), unsettled: Unsettled::new() }
     }
 
-    /// Gives up what the log, which begins at `log_start`, has lost, and what was shed before `shed_since`.
-    /// Returns whether that was all of it.
-    pub fn expire(&mut self, debts: &Debts, log_start: Offset, shed_since: Millis) -> bool {
+    /// Gives up what the log, which begins at `log_start`, has lost, and what was shed before `expiry`.
+    /// Returns false if more is left to give up.
+    pub fn expire(&mut self, debts: &Debts, log_start: Offset, expiry: Millis) -> bool {
         let (mut to, mut whole) = (self.feed.next(), 0);
         for debt in debts.bounded_after(to).take(EXPIRED_AT_ONCE) {
-            let kept_from = if debt.since < shed_since && !debt.backlog { debt.to } else { log_start.min(debt.to) };
+            let kept_from = if debt.since < expiry && !debt.backlog { debt.to } else { log_start.min(debt.to) };
             to = if kept_from > debt.from { to.max(kept_from) } else { to };
             if kept_from < debt.to {
                 break;

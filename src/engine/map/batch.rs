@@ -33,8 +33,8 @@ pub struct Batch {
     pub(super) debts: Vec<(TopicPartition, Debt, bool)>,
     pub(super) unread: Vec<Unread>,
     pub(super) entries: Vec<Entry>,
-    pub(super) sources: Vec<(Progress, MapCheckpoint)>,
-    pub(super) partitions: Vec<i32>,
+    pub(super) progress: Vec<(Progress, MapCheckpoint)>,
+    pub(super) partition_counts: Vec<i32>,
 }
 
 impl Batch {
@@ -77,14 +77,18 @@ impl Batch {
         messages.extend(self.entries.iter().map(|entry| output::range_row(job, entry, wall)));
         messages.extend(self.debts.iter().map(|&(partition, debt, cleared)| debt.message(job, partition, cleared)));
         self.pack(job, &mut messages);
-        let committed = |(progress, state): &(Progress, MapCheckpoint)| {
-            (progress.topic_partition(), Committed { offset: progress.to, metadata: checkpoint::encode(job, state) })
+        let committed = |(progress, checkpoint): &(Progress, MapCheckpoint)| {
+            (
+                progress.topic_partition(),
+                Committed { offset: progress.to, metadata: checkpoint::encode(job, checkpoint) },
+            )
         };
-        Transaction { messages, offsets: self.sources.iter().map(committed).collect(), copies: self.routed }
+        Transaction { messages, offsets: self.progress.iter().map(committed).collect(), copies: self.routed }
     }
 
+    /// Adds the partials: each row goes to the merge partition that its key hashes to.
     fn pack(&self, job: &Job, messages: &mut Vec<Message>) {
-        let mut shards: Vec<BTreeMap<_, Vec<partials::Row>>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
+        let mut by_partition: Vec<BTreeMap<_, Vec<partials::Row>>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
         for (stratum, rows) in self.reduced.iter().flatten() {
             let find = |id| {
                 self.strata.binary_search_by_key(&id, |stratum| (stratum.span.topic_partition(), stratum.span.from))
@@ -92,18 +96,22 @@ impl Batch {
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
                 let row = packer::row(key, state);
-                shards[(key::hash(key) % job.shards as u64) as usize].entry((pane, stratum)).or_default().push(row);
+                by_partition[(key::hash(key) % job.shards as u64) as usize]
+                    .entry((pane, stratum))
+                    .or_default()
+                    .push(row);
             }
         }
         // Every merge partition hears of every pane, so that all of them write a ledger row for the same windows.
-        let starts: BTreeSet<Millis> = shards.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
+        let starts: BTreeSet<Millis> = by_partition.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
         let backfilled = self.entries.iter().filter(|entry| entry.fate == Fate::Backfilled);
         let repaid: Vec<Span> = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
-        let (fingerprint, partitions, strata) = (job.fingerprint.clone(), self.partitions.clone(), self.strata.clone());
+        let (fingerprint, partitions, strata) =
+            (job.fingerprint.clone(), self.partition_counts.clone(), self.strata.clone());
         let blank = Partials { fingerprint, partitions, strata, ..Partials::default() };
-        for (shard, mut panes) in (0..).zip(shards) {
+        for (merge_partition, mut panes) in (0..).zip(by_partition) {
             starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
-            let mut packer = Packer::new(shard, &blank, messages);
+            let mut packer = Packer::new(merge_partition, &blank, messages);
             for ((start, stratum), rows) in panes {
                 let empty = partials::Pane { start, stratum, rows: Vec::new() };
                 packer.room(0).panes.push(empty.clone());
@@ -115,10 +123,10 @@ impl Batch {
                 }
             }
             self.unread.iter().for_each(|&unread| packer.room(RANGE_BYTES).unread.push(unread));
-            // Progress goes last: a watermark may close a window only after all of its rows.
+            // Watermarks go in the last message. In an earlier one they could close a window before all its rows had come.
             let last = packer.room(0);
             (last.repaid, last.progress) =
-                (repaid.clone(), self.sources.iter().map(|(progress, _)| *progress).collect());
+                (repaid.clone(), self.progress.iter().map(|(progress, _)| *progress).collect());
             packer.send();
         }
     }

@@ -1,8 +1,13 @@
-//! The way of batches to the committer: one fills while the one before is reduced and committed.
+//! Batches on their way to the committer: one fills while the one before it is reduced and committed.
 
 use super::batch::Batch;
+use super::limit::BatchLimit;
 use super::task::{ReduceTask, Reduced};
+use crate::control::grouping;
 use crate::engine::checkpoint::MapCheckpoint;
+use crate::engine::driver::Outcome;
+use crate::engine::repartition::Spreader;
+use crate::job::plan::Job;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::ledger::Entry;
 use crate::model::time::{Millis, NEVER, Seconds};
@@ -18,7 +23,7 @@ pub struct Receipt {
     /// When its first block settled.
     pub opened_at: Option<Seconds>,
     pub sent_at: Seconds,
-    pub bytes: usize,
+    bytes: usize,
 }
 
 #[derive(Debug)]
@@ -35,14 +40,47 @@ pub struct Batches {
     sealed_at: Seconds,
     /// The end of the last window that the sealed batches let close.
     closed: Millis,
+    /// The number of the last batch sealed. Reduce tasks carry it, so that those of a discarded batch are ignored.
     count: u64,
+    /// How long a batch stays open.
     pub interval: Seconds,
+    limit: BatchLimit,
+    /// Set for a job that repartitions.
+    spreader: Option<Spreader>,
 }
 
 impl Batches {
-    pub fn new(interval: Seconds) -> Self {
-        let (open, sealed_at) = (Batch::default(), f64::NEG_INFINITY);
-        Self { open, opened_at: None, sealed: None, sealed_at, closed: NEVER, count: 0, interval }
+    pub fn new(job: &Job, drains: bool) -> Self {
+        Self {
+            open: Batch::default(),
+            opened_at: None,
+            sealed: None,
+            sealed_at: f64::NEG_INFINITY,
+            closed: NEVER,
+            count: 0,
+            interval: job.plan.overload.commit_interval.as_secs_f64(),
+            limit: BatchLimit::new(&job.plan, drains),
+            spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.open.bytes() >= self.limit.bytes()
+    }
+
+    /// Gives the open batch's copies their output partitions, in a job that repartitions.
+    pub fn route_copies(&mut self) {
+        self.spreader.iter_mut().for_each(|spreader| self.open.route(spreader));
+    }
+
+    /// Returns whether copies go to a new number of partitions from now on.
+    pub fn resize_target(&mut self, partitions: usize) -> bool {
+        self.spreader.as_mut().is_some_and(|spreader| spreader.resize(partitions))
+    }
+
+    /// The load of the busiest reducer or output partition, over the mean.
+    pub fn imbalance(&self) -> Option<f64> {
+        self.spreader.as_ref().map_or_else(|| grouping::imbalance(&self.open.loads()), Spreader::imbalance)
     }
 
     /// The open batch has something to commit.
@@ -62,9 +100,11 @@ impl Batches {
     /// When the open batch is to be sealed, given the last window that it lets close. `None` while one is sealed.
     pub fn due_at(&self, closes: Millis) -> Option<Seconds> {
         let filled = self.opened_at.map_or(self.sealed_at + HEARTBEAT, |opened_at| opened_at + self.interval);
-        // Rows wait for this batch. Old data closes windows all the time, though, and must not commit flat out.
+        // A batch that closes a window goes early, because rows wait for it. It still waits half an interval: old data
+        // closes windows all the time, and would commit flat out.
         let urgent = if closes > self.closed { self.sealed_at + self.interval / 2.0 } else { filled };
-        self.sealed.is_none().then_some(filled.min(urgent))
+        let is_large = self.open.bytes() >= self.limit.bytes() / 2;
+        self.sealed.is_none().then_some(if is_large { f64::NEG_INFINITY } else { filled.min(urgent) })
     }
 
     pub fn seal(&mut self, now: Seconds, closes: Millis) -> Vec<ReduceTask> {
@@ -89,22 +129,63 @@ impl Batches {
     pub fn take_reduced(&mut self, now: Seconds) -> Option<Batch> {
         let done = |sealed: &mut Sealed| matches!(sealed, Sealed::Reducing { batch, reducers, .. } if batch.reduced.len() == *reducers);
         let Some(Sealed::Reducing { batch, opened_at, .. }) = self.sealed.take_if(done) else { return None };
-        let offsets = batch.sources.iter().map(|(it, state)| (it.topic_partition(), it.to, state.clone())).collect();
+        let offsets =
+            batch.progress.iter().map(|(it, checkpoint)| (it.topic_partition(), it.to, checkpoint.clone())).collect();
         let (entries, bytes) = (batch.entries.clone(), batch.bytes());
         self.sealed = Some(Sealed::Committing(Receipt { entries, offsets, opened_at, sent_at: now, bytes }));
         Some(*batch)
     }
 
-    pub fn take_receipt(&mut self) -> Receipt {
-        match self.sealed.take() {
-            Some(Sealed::Committing(receipt)) => receipt,
-            _ => unreachable!("only a batch that was sent has an outcome"),
-        }
+    /// Frees the committer for the next batch. Returns the receipt if the batch was committed.
+    pub fn handle_outcome(&mut self, now: Seconds, outcome: Outcome) -> Option<Receipt> {
+        let Some(Sealed::Committing(receipt)) = self.sealed.take() else {
+            unreachable!("only a batch that was sent has an outcome")
+        };
+        (outcome == Outcome::Committed).then(|| {
+            self.limit.handle_committed(receipt.bytes, now - receipt.sent_at);
+            receipt
+        })
     }
 
     /// Drops all but a batch that is with the committer, which cannot be called back.
     pub fn discard(&mut self) {
-        let sealed = self.sealed.take().filter(|sealed| matches!(sealed, Sealed::Committing(_)));
-        *self = Self { sealed, count: self.count, ..Self::new(self.interval) };
+        self.sealed.take_if(|sealed| matches!(sealed, Sealed::Reducing { .. }));
+        (self.open, self.opened_at, self.sealed_at, self.closed) = (Batch::default(), None, f64::NEG_INFINITY, NEVER);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::config::{self, Isolated, Purpose};
+
+    /// Batches of half a second, of which one was committed at 10 s, and let windows close up to 1,000.
+    fn batches() -> Batches {
+        let plan = config::parse("window.size = '1s'\naggregate = {}", Purpose::Local, &Isolated).unwrap();
+        let mut batches = Batches { interval: 0.5, ..Batches::new(&Job::offline(plan, 1), false) };
+        batches.seal(10.0, 1_000);
+        assert!(batches.take_reduced(10.0).is_some() && batches.due_at(1_000).is_none());
+        assert!(batches.handle_outcome(10.0, Outcome::Committed).is_some());
+        batches
+    }
+
+    #[test]
+    fn a_batch_is_due_as_a_heartbeat_sooner_with_content_and_soonest_if_it_closes_a_window() {
+        let mut batches = batches();
+        assert_eq!(batches.due_at(1_000), Some(11.0));
+        batches.touch(10.125);
+        assert_eq!([1_000, 2_000].map(|closes| batches.due_at(closes)), [Some(10.625), Some(10.25)]);
+    }
+
+    #[test]
+    fn discarding_drops_a_sealed_batch_unless_it_is_with_the_committer() {
+        let mut batches = batches();
+        batches.seal(11.0, 1_000);
+        batches.discard();
+        assert!(batches.take_reduced(11.0).is_none());
+        batches.seal(12.0, 1_000);
+        batches.take_reduced(12.0);
+        batches.discard();
+        assert!(batches.is_committing() && batches.handle_outcome(12.5, Outcome::Aborted).is_none());
     }
 }

@@ -2,9 +2,11 @@
 
 use super::batch::Batch;
 use super::debts::Debts;
+use super::recover::Start;
 use super::sampling::Sampling;
 use super::task::{MapTask, Mapped};
 use super::unsettled::{Ready, Unsettled};
+use super::watermark::Watermark;
 use crate::engine::checkpoint::{Gap, MapCheckpoint};
 use crate::engine::partials::{Progress, Span, Unread};
 use crate::job::plan::Plan;
@@ -15,11 +17,16 @@ use crate::model::time::Millis;
 #[derive(Debug)]
 pub struct Cursor<R> {
     partition: TopicPartition,
-    pub state: MapCheckpoint,
+    pub watermark: Watermark,
+    /// Offsets that were shed or lost since the last record. Which windows they belong to is known only once a record
+    /// follows them.
+    gap: Option<Gap>,
+    /// Carried from checkpoint to checkpoint.
+    first_partitions: i32,
     pub unsettled: Unsettled<R>,
     pub debts: Debts,
     pub sampling: Sampling,
-    /// What is shed before this lay waiting at assignment, or through a pause.
+    /// Offsets before this are a backlog: they were waiting at assignment, or gathered during a schema lookup.
     pub backlog_end: Offset,
     settled_to: Offset,
     sealed_to: Offset,
@@ -28,24 +35,20 @@ pub struct Cursor<R> {
 }
 
 impl<R: Record> Cursor<R> {
-    pub fn new(
-        partition: TopicPartition,
-        offset: Offset,
-        state: MapCheckpoint,
-        debts: Debts,
-        backlog_end: Offset,
-    ) -> Self {
-        let (unsettled, sampling, entries) = (Unsettled::new(), Sampling::default(), Vec::new());
+    pub fn new(partition: TopicPartition, start: Start, backlog_end: Offset) -> Self {
+        let Start { offset, checkpoint, debts } = start;
         Self {
             partition,
-            state,
-            unsettled,
-            debts,
-            sampling,
+            watermark: Watermark::of(&checkpoint),
+            gap: checkpoint.gap,
+            first_partitions: checkpoint.first_partitions,
+            unsettled: Unsettled::new(),
+            debts: Debts::new(partition, checkpoint.owing, debts),
+            sampling: Sampling::default(),
             backlog_end,
             settled_to: offset,
             sealed_to: offset,
-            entries,
+            entries: Vec::new(),
         }
     }
 
@@ -60,7 +63,7 @@ impl<R: Record> Cursor<R> {
     /// Settles the blocks at the head that are ready. Returns one that must be mapped again.
     pub fn settle(&mut self, plan: &Plan, wall: Millis, batch: &mut Batch) -> Option<MapTask<R>> {
         loop {
-            match self.unsettled.pop(plan.windows, self.state.promise)? {
+            match self.unsettled.pop(plan.windows, self.watermark.time)? {
                 Ready::Bare(entry) => self.settle_bare(plan, entry, wall),
                 Ready::Mapped(mapped) => self.settle_mapped(plan, *mapped, batch),
                 Ready::Again(task) => return Some(task),
@@ -71,11 +74,11 @@ impl<R: Record> Cursor<R> {
     fn settle_bare(&mut self, plan: &Plan, entry: Entry, wall: Millis) {
         if entry.fate != Fate::Read {
             let newest_possible = wall + plan.input.max_ahead;
-            let gap = self.state.gap.get_or_insert(Gap { from: entry.offsets.start, offsets: 0, newest_possible });
+            let gap = self.gap.get_or_insert(Gap { from: entry.offsets.start, offsets: 0, newest_possible });
             gap.newest_possible = newest_possible;
             let backlog = entry.offsets.start < self.backlog_end;
             if entry.fate == Fate::Shed && (backlog || plan.overload.backfill) {
-                self.debts.incur(entry.offsets.clone(), self.state.promise, wall, backlog);
+                self.debts.incur(entry.offsets.clone(), self.watermark.time, wall, backlog);
             } else {
                 gap.offsets += entry.width();
             }
@@ -87,12 +90,11 @@ impl<R: Record> Cursor<R> {
     fn settle_mapped(&mut self, plan: &Plan, mapped: Mapped<R>, batch: &mut Batch) {
         let (windows, entry) = (plan.windows, mapped.entry(Fate::Read));
         if let Some(times) = mapped.times {
-            // Were the next record a straggler, a week of backlog would be dead letters for being after it.
+            // A gap is bounded by the first record after it. For a backlog the block's newest is used: if the first were a
+            // straggler, a week of backlog would lie after it, and become dead letters.
             let next = if self.debts.open().any(|debt| debt.backlog) { times.newest } else { times.first };
             self.close_gap(windows.first_end(next) + windows.lateness, batch);
-            // Only settled blocks move the watermark. If a delayed block did, its window could close while it
-            // was still queued, and we would have made our own records late.
-            self.state.promise = self.state.promise.max(times.newest - windows.lateness);
+            self.watermark.handle_settled(windows, times.newest);
         } else if plan.repartition().is_some() {
             self.close_gap(Millis::MAX, batch);
         }
@@ -101,10 +103,10 @@ impl<R: Record> Cursor<R> {
         self.record(entry);
     }
 
-    /// Gives the batch the results of a block of either lane. `stratum` is the first offset of the one that it samples.
+    /// Adds a block of either lane to the batch. If the block is a sample, `stratum` is its stratum's first offset.
     pub fn add_rows(&mut self, plan: &Plan, mapped: Mapped<R>, stratum: Option<Offset>, batch: &mut Batch) {
         if let Some(pane) = mapped.bundles.iter().flat_map(|rows| rows.iter()).map(|(pane, ..)| pane).max() {
-            self.state.last_window_end = self.state.last_window_end.max(plan.windows.last_end(pane));
+            self.watermark.handle_rows(plan.windows, pane);
         }
         batch.add(stratum.map(|from| (self.partition, from)), mapped);
     }
@@ -118,9 +120,9 @@ impl<R: Record> Cursor<R> {
     /// Reports the open gap as unread in the windows that start before `before`. The watermark must not move
     /// while a gap is open, or a window that the gap touches could close as exact.
     fn close_gap(&mut self, before: Millis, batch: &mut Batch) {
-        let Some(gap) = self.state.gap.take() else { return };
+        let Some(gap) = self.gap.take() else { return };
         if gap.offsets > 0 {
-            let (span, after) = (Span::new(self.partition, gap.from..self.settled_to), self.state.promise);
+            let (span, after) = (Span::new(self.partition, gap.from..self.settled_to), self.watermark.time);
             batch.unread.push(Unread { offsets: gap.offsets as i64, after, before, span, owed: false });
         }
         self.debts.bound(before, batch);
@@ -128,19 +130,26 @@ impl<R: Record> Cursor<R> {
 
     /// Gives up waiting for a record to follow the open gap, and bounds it by the clock.
     pub fn give_up_gap(&mut self, batch: &mut Batch) {
-        if let Some(gap) = self.state.gap {
+        if let Some(gap) = self.gap {
             self.close_gap(gap.newest_possible + 1, batch);
         }
+    }
+
+    /// Moves the watermark of an idle partition.
+    pub fn advance_idle(&mut self, time: Millis, batch: &mut Batch) {
+        self.give_up_gap(batch);
+        self.watermark.advance_to(time);
     }
 
     /// Moves what has settled since the last batch into this one.
     pub fn seal(&mut self, batch: &mut Batch) {
         let (topic, partition) = (self.partition.topic as i32, self.partition.partition);
         let from = std::mem::replace(&mut self.sealed_to, self.settled_to);
-        self.state.owing = self.debts.owing(self.state.promise);
-        let MapCheckpoint { promise: watermark, owing, .. } = self.state;
-        let progress = Progress { topic, partition, from, to: self.settled_to, promise: watermark, owing };
-        batch.sources.push((progress, self.state.clone()));
+        let Watermark { time, last_window_end, is_idle } = self.watermark;
+        let (owing, gap, first_partitions) = (self.debts.owing(time), self.gap, self.first_partitions);
+        let progress = Progress { topic, partition, from, to: self.settled_to, promise: time, owing };
+        let checkpoint = MapCheckpoint { promise: time, last_window_end, idle: is_idle, gap, first_partitions, owing };
+        batch.progress.push((progress, checkpoint));
         batch.entries.append(&mut self.entries);
         self.debts.seal(batch);
         self.sampling.seal(batch);

@@ -44,8 +44,8 @@ impl Debts {
         self.list.front()
     }
 
-    pub fn newest(&self) -> Option<&Debt> {
-        self.list.back()
+    pub fn oldest_and_newest(&self) -> Option<(&Debt, &Debt)> {
+        self.list.front().zip(self.list.back())
     }
 
     pub fn offsets(&self) -> u64 {
@@ -56,7 +56,7 @@ impl Debts {
         !self.entries.is_empty()
     }
 
-    /// The debts that end after `offset`, as far as their windows are known.
+    /// The debts that end after `offset`, up to the first that no record has followed yet.
     pub fn bounded_after(&self, offset: Offset) -> impl Iterator<Item = &Debt> {
         let first = self.list.partition_point(|debt| debt.to <= offset);
         self.list.range(first..).take_while(|debt| debt.before.is_some())
@@ -71,7 +71,7 @@ impl Debts {
         self.list.partition_point(|debt| debt.before.is_some())
     }
 
-    /// The sum of the debts, for a partition whose live lane has made `watermark`.
+    /// The sum of the debts, for a partition whose live lane is at `watermark`.
     pub fn owing(&self, watermark: Millis) -> Option<Owing> {
         let oldest = self.oldest()?;
         let watermark = watermark.min(self.watermark.max(oldest.after));

@@ -8,7 +8,7 @@ use crate::model::block::{Offset, TopicPartition};
 pub struct Drain {
     ends: Ends,
     /// Those whose commits have not reached their end, or leave a debt before it.
-    pub left: Ends,
+    left: Ends,
 }
 
 impl Drain {
@@ -21,9 +21,13 @@ impl Drain {
         self.ends.get(&partition).copied().unwrap_or(0)
     }
 
+    pub fn left(&self) -> impl Iterator<Item = TopicPartition> {
+        self.left.keys().copied()
+    }
+
     /// This instance or another has committed `offset`.
-    pub fn handle_committed(&mut self, partition: TopicPartition, offset: Offset, state: &MapCheckpoint) {
-        if state.owing.map_or(offset, |owing| owing.from) >= self.end(partition) {
+    pub fn handle_committed(&mut self, partition: TopicPartition, offset: Offset, checkpoint: &MapCheckpoint) {
+        if checkpoint.owing.map_or(offset, |owing| owing.from) >= self.end(partition) {
             self.left.remove(&partition);
         }
     }

@@ -1,4 +1,5 @@
-//! One partition's way from the client to the workers: the records that wait, and the steps that admission ordered.
+//! One partition's queue between the fetcher and the workers: the records that wait, and the steps by which admission
+//! has ordered them to be read or shed.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -9,7 +10,7 @@ use crate::model::block::{Offset, Record, Records, TopicPartition};
 use crate::model::ledger::Fate;
 use crate::model::time::Seconds;
 
-/// The client has most likely prefetched a gap shorter than this, and a seek would only throw that away.
+/// The fetcher has most likely prefetched a gap shorter than this, and a seek would only throw that away.
 const SEEK_WORTH: Offset = 1_000;
 
 #[derive(Debug)]
@@ -17,7 +18,7 @@ pub struct Feed<R> {
     partition: TopicPartition,
     /// The first offset that is neither handed out nor shed.
     next: Offset,
-    /// They start at `next`.
+    /// What to read and what to shed, from `next` on.
     steps: VecDeque<Step>,
     /// After the steps, read on in order up to here.
     then_up_to: Option<Offset>,
@@ -74,8 +75,8 @@ impl<R: Record> Feed<R> {
         }
     }
 
-    /// Takes records from the client. Returns how long ago the seek was that they are the first answer to.
-    pub fn handle_records(&mut self, now: Seconds, mut records: Records<R>) -> Option<Seconds> {
+    /// Queues records for [`Self::take_records`]. If they are the first after a seek, returns how long that took.
+    pub fn enqueue(&mut self, now: Seconds, mut records: Records<R>) -> Option<Seconds> {
         let offsets = records.offsets().filter(|_| self.fetching)?;
         records.take_before(self.fetched_to.max(self.next));
         self.fetched_to = self.fetched_to.max(offsets.end);
@@ -86,7 +87,7 @@ impl<R: Record> Feed<R> {
         self.sought_at.take().map(|sought_at| now - sought_at)
     }
 
-    /// The client has delivered all that the log holds before `end`.
+    /// The fetcher has delivered all that the log holds before `end`.
     pub fn handle_caught_up(&mut self, end: Offset) {
         if self.fetching {
             self.fetched_to = self.fetched_to.max(end);
@@ -94,12 +95,12 @@ impl<R: Record> Feed<R> {
         }
     }
 
-    /// Whether a step is waiting for records that the client has not delivered.
+    /// Whether a step is waiting for records that the fetcher has not delivered.
     pub fn awaits_planned(&self) -> bool {
         self.reads().any(|read| read.end > self.fetched_to)
     }
 
-    /// Whether the client is fetching, and has not delivered all before `end`.
+    /// Whether the fetcher is fetching, and has not delivered all before `end`.
     pub fn awaits(&self, end: Offset) -> bool {
         self.fetching && self.fetched_to < end
     }
@@ -126,7 +127,8 @@ impl<R: Record> Feed<R> {
         Some((self.advance(to), records))
     }
 
-    /// The next range, if it needs no worker: it is shed, or holds only markers, aborted records and compaction gaps.
+    /// The next range, if it is *bare*, which means that it needs no worker:
+    /// it is shed, or holds only markers, aborted records and compaction gaps.
     pub fn take_bare(&mut self) -> Option<(Range<Offset>, Fate)> {
         if let Some(&Step { to, read: false }) = self.steps.front() {
             while self.take_run_before(to).is_some() {}
@@ -149,12 +151,12 @@ impl<R: Record> Feed<R> {
         std::mem::replace(&mut self.next, to)..to
     }
 
-    /// What the client must do for the steps to get their records. `end` is where the log was last seen to end,
+    /// What the fetcher must do for the steps to get their records. `end` is where the log was last seen to end,
     /// and `share` is this partition's part of the memory for delayed records.
     pub fn steer(&mut self, now: Seconds, end: Offset, share: usize) -> Option<Steer> {
         let planned = self.reads().find(|read| read.end > self.fetched_to).map(|read| read.start);
         let Some(wanted) = planned.or(self.then_up_to.map(|_| self.planned_to())) else {
-            // The next order will seek. Until then, all that the client fetched would most likely be shed.
+            // The next order will seek. Until then, all that the fetcher fetched would most likely be shed.
             return if end - self.fetched_to >= SEEK_WORTH { self.pause() } else { None };
         };
         let seek = if self.fetching { wanted - self.fetched_to >= SEEK_WORTH } else { self.bytes <= share / 2 };

@@ -1,16 +1,20 @@
 //! All that the stage holds for a partition that it is reading.
 
+use std::ops::Range;
+
 use super::backfill::Backfill;
 use super::batch::Batch;
 use super::cursor::Cursor;
 use super::feed::Feed;
-use super::idle::Quiet;
+use super::recover::Start;
 use super::task::{MapTask, Mapped};
+use super::watermark::{Alignment, Quiet};
 use crate::control::admission::Order;
+use crate::engine::driver::Steer;
 use crate::job::plan::Plan;
 use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
-use crate::model::ledger::Entry;
-use crate::model::time::Millis;
+use crate::model::ledger::{Entry, Fate};
+use crate::model::time::{Millis, Now, Seconds};
 
 /// How long a debt waits for a record to follow it, beyond the time that a controller may take to read one.
 const OPEN_MAX: Millis = 5_000;
@@ -21,19 +25,73 @@ const CLEARED_ENOUGH: usize = 2_000;
 #[derive(Debug)]
 pub struct InputPartition<R> {
     pub partition: TopicPartition,
+    /// Live records that wait for a worker.
     pub feed: Feed<R>,
+    /// Live blocks from when a worker gets them until they are in a batch.
     pub cursor: Cursor<R>,
     /// There while the partition has debts.
-    pub backfill: Option<Backfill<R>>,
+    backfill: Option<Backfill<R>>,
     pub quiet: Quiet,
-    /// Where the log began when the partition was taken up. If a client finds that passed, it is taken up anew.
-    pub log_start: Offset,
-    pub taken_up_at: Millis,
+    /// Where the log began when the partition was taken up. If retention overtakes a fetcher, the stage starts over,
+    /// which reads this anew.
+    log_start: Offset,
+    taken_up_at: Millis,
     /// Where a draining run stops.
-    pub stop: Offset,
+    stop: Offset,
 }
 
 impl<R: Record> InputPartition<R> {
+    /// Takes up a partition whose log holds the offsets `log`.
+    pub fn new(
+        now: Now,
+        partition: TopicPartition,
+        start: Start,
+        log: &Range<Offset>,
+        backlog_end: Offset,
+        stop: Offset,
+    ) -> Self {
+        let (offset, mut cursor) = (start.offset, Cursor::new(partition, start, backlog_end));
+        if offset < log.start {
+            cursor.unsettled.push_bare(Entry::bare(partition, offset..log.start, Fate::Lost));
+        }
+        let (feed, quiet) = (Feed::new(partition, offset.max(log.start)), Quiet::new(now.steady, log.end));
+        Self { partition, feed, cursor, backfill: None, quiet, log_start: log.start, taken_up_at: now.wall, stop }
+    }
+
+    /// Whether anything is left to read, in a log that ends at `end`.
+    pub fn has_work(&self, end: Offset) -> bool {
+        self.feed.next() < end.min(self.stop) || self.cursor.debts.offsets() > 0
+    }
+
+    /// Whether all of the log has settled, and it has not grown for `time`.
+    pub fn is_quiet_for(&self, now: Seconds, time: Seconds) -> bool {
+        let settled_to = self.cursor.settled_to();
+        settled_to == self.feed.next() && self.feed.bytes() == 0 && self.quiet.is_idle(now, time, settled_to)
+    }
+
+    /// Whether the partition must wait for a slower one.
+    pub fn is_ahead(&self, alignment: &Option<Alignment>) -> bool {
+        alignment.as_ref().is_some_and(|alignment| alignment.pauses(self.cursor.watermark.time))
+    }
+
+    pub fn backfill_feed(&self) -> Option<&Feed<R>> {
+        self.backfill.as_ref().map(|backfill| &backfill.feed)
+    }
+
+    /// If records are at hand to repay a debt: the event time from which that debt holds windows back.
+    pub fn repayable_from(&self) -> Option<Millis> {
+        let debt = self.backfill.as_ref().filter(|it| it.feed.has_records())?.next_debt(&self.cursor.debts)?;
+        Some(debt.after.max(self.cursor.debts.watermark))
+    }
+
+    /// What the backfill lane's fetcher must do. It lets go of the partition once nothing is owed.
+    pub fn steer_backfill(&mut self, now: Seconds, is_repaying: bool) -> Option<Steer> {
+        if self.backfill.take_if(|_| self.cursor.debts.oldest().is_none()).is_some() {
+            return Some(Steer::Release(self.partition));
+        }
+        self.backfill.as_mut().filter(|_| is_repaying)?.feed.steer(now, Offset::MAX, usize::MAX)
+    }
+
     pub fn feed_of(&mut self, lane: Lane) -> Option<&mut Feed<R>> {
         match lane {
             Lane::Live => Some(&mut self.feed),
@@ -54,16 +112,16 @@ impl<R: Record> InputPartition<R> {
         self.feed.follow(order);
     }
 
-    /// Expires the debts that were shed before `shed_since`, and plans the reading of the next ones.
-    pub fn plan_backfill(&mut self, plan: &Plan, wall: Millis, shed_since: Millis, batch: &mut Batch) {
-        let Some(owing) = self.cursor.debts.owing(self.cursor.state.promise) else { return };
-        // If the input has no good record again, an open debt could neither be read nor expire.
+    /// Expires the debts that were shed before `expiry`, and plans the reading of the next ones.
+    pub fn plan_backfill(&mut self, plan: &Plan, wall: Millis, expiry: Millis, batch: &mut Batch) {
+        let Some(owing) = self.cursor.debts.owing(self.cursor.watermark.time) else { return };
+        // A debt can be read, or expire, only once a record after it has bounded its windows. That record may never come.
         let patience = OPEN_MAX + plan.overload.deadline().map_or(0, |target| 2 * target.as_millis() as Millis);
         if self.cursor.debts.open().next().is_some_and(|debt| wall - debt.since.max(self.taken_up_at) > patience) {
             self.cursor.give_up_gap(batch);
         }
         let backfill = self.backfill.get_or_insert_with(|| Backfill::new(self.partition, owing.from));
-        if batch.debts.len() < CLEARED_ENOUGH && backfill.expire(&self.cursor.debts, self.log_start, shed_since) {
+        if batch.debts.len() < CLEARED_ENOUGH && backfill.expire(&self.cursor.debts, self.log_start, expiry) {
             backfill.plan(&self.cursor.debts);
         }
     }
@@ -75,7 +133,7 @@ impl<R: Record> InputPartition<R> {
         }
         let (offsets, records) = self.feed.take_records(span)?;
         let ticket = Ticket { source: self.partition, lane, lease, offsets };
-        let task = MapTask { ticket, records, promise: self.cursor.state.promise, before: Millis::MAX, wall };
+        let task = MapTask { ticket, records, promise: self.cursor.watermark.time, before: Millis::MAX, wall };
         self.cursor.unsettled.push_running(&task);
         self.pass_bare();
         Some(task)

@@ -1,7 +1,7 @@
 //! How large a batch may grow.
 //!
-//! Memory is the only bound, but for a job that repartitions under a latency target. Its time goes into the commit and
-//! not the workers, and a record waits for two commits, so a batch is kept to what one can write in a part of the target.
+//! For most jobs memory is the only bound. A job that repartitions spends its time committing and not mapping, and each
+//! record waits for two commits. So under a latency target, its batch is kept to what a commit writes in a tenth of that.
 
 use crate::job::plan::Plan;
 use crate::model::time::Seconds;
@@ -15,8 +15,9 @@ const SMALL: usize = 1 << 20;
 #[derive(Debug)]
 pub struct BatchLimit {
     bytes: usize,
+    /// What memory allows.
     most: usize,
-    /// `None` if only memory bounds it.
+    /// How long a commit may take. `None` if only memory bounds it.
     allowed: Option<Seconds>,
     /// What a small batch takes.
     fixed: Seconds,

@@ -1,64 +1,58 @@
-//! The map stage: input offsets to partials or copies, ledger rows and dead letters, in the first transaction.
+//! The map stage: input records to partials or copies, ledger rows and dead letters, in the first transaction.
 //!
-//! After anything that puts uncommitted work in doubt (a revocation, a failed commit, a truncated log) it drops
+//! [`MapStage`] only joins its parts. This file takes in what the driver reports, and [`tick`] acts on it.
+//!
+//! After anything that puts uncommitted work in doubt (a revocation, a failed commit, a truncated log), the stage drops
 //! that work and takes its partitions up again from their committed offsets. That costs a replay of two batches at
 //! most, and leaves one way to recover, which every start exercises.
 
-mod alignment;
+mod assignment;
 mod backfill;
 mod batch;
-mod combiner;
 mod commit;
-mod copier;
 mod cursor;
 mod debts;
-mod dispatch;
 mod drain;
 mod feed;
-mod idle;
 mod input;
+mod inputs;
 mod limit;
 mod lookup;
 mod pace;
 mod peers;
 mod recover;
 mod sampling;
-mod shortcut;
+mod scheduler;
 mod task;
 mod tick;
 mod unsettled;
+mod watermark;
+mod worker;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 pub use batch::Batch;
-pub use task::{MapTask, Mapped, Mapper, ReduceTask, Reduced};
+pub use task::{MapTask, Mapped, ReduceTask, Reduced};
+pub use worker::Mapper;
 
-use super::driver::{self, Committed, Ends, Outcome, Recovery, Steer};
+use super::driver::{Committed, Ends, Outcome, Recovery, Steer};
+use super::event::Event;
 use crate::control::admission::Admission;
-use crate::engine::debt;
-use crate::engine::event::Event;
-use crate::engine::repartition::Spreader;
 use crate::job::plan::Job;
 use crate::model::block::{Lane, Offset, Record, Records, TopicPartition};
 use crate::model::fault::Fault;
-use crate::model::ledger::{Entry, Fate};
-use crate::model::time::{Millis, Now, Seconds};
+use crate::model::time::{Now, Seconds};
 use crate::record::catalog::SchemaId;
 use crate::state::Rows;
-use alignment::Alignment;
+use assignment::Assignment;
 use commit::Batches;
-use cursor::Cursor;
-use debts::Debts;
-use dispatch::{Class, Repaying, Running};
-use drain::Drain;
-use feed::Feed;
-use idle::{IdleClock, Quiet};
 use input::InputPartition;
-use limit::BatchLimit;
-use lookup::Lookup;
+use inputs::Inputs;
+use lookup::SchemaLookup;
 use pace::Pace;
-use peers::Peers;
+use scheduler::{Class, Scheduler};
+use watermark::{Alignment, IdleClock};
 
 #[derive(Debug)]
 pub enum Action<R> {
@@ -77,64 +71,43 @@ pub enum Action<R> {
 #[derive(Debug)]
 pub struct MapStage<R> {
     job: Arc<Job>,
-    /// Set for a run that drains, which never sheds and is never idle.
-    drain: Option<Drain>,
-    /// Set for a job that repartitions.
-    spreader: Option<Spreader>,
-    owned: BTreeSet<TopicPartition>,
-    /// The owned partitions that have been taken up.
-    sources: BTreeMap<TopicPartition, InputPartition<R>>,
-    lease: u64,
-    partitions: Vec<i32>,
-    /// Partitions that appeared while this instance was reading, each with its least watermark then. Its partials
-    /// have held the merge stage there ever since.
-    added: BTreeMap<TopicPartition, Millis>,
+    /// Which partitions there are, which are ours, and how far other instances have got with theirs.
+    assignment: Assignment,
+    /// The records and blocks of the partitions that are being read.
+    inputs: Inputs<R>,
+    /// Which offsets are read, delayed or shed.
     admission: Admission,
-    decided_at: Seconds,
-    reported_at: Seconds,
-    running: Running,
-    /// There while the stage waits for the registry.
-    lookup: Option<Lookup<R>>,
-    repaying: Repaying,
-    /// When a worker was last handed live input that is not protected.
-    unprotected_at: Seconds,
-    batches: Batches,
-    batch_limit: BatchLimit,
-    pace: Pace,
-    idle_clock: IdleClock,
+    /// Which block the workers get next.
+    scheduler: Scheduler,
+    /// Blocks that wait for the schema registry.
+    lookup: SchemaLookup<R>,
+    /// `None` if partitions never go idle.
+    idle_clock: Option<IdleClock>,
+    /// `None` if no partition ever waits for another.
     alignment: Option<Alignment>,
-    /// Where every partition of the job was last seen to end.
-    ends: Ends,
-    peers: Peers,
+    /// What has settled, on its way into a transaction.
+    batches: Batches,
+    /// How often to decide, report, poll and commit.
+    pace: Pace,
     actions: VecDeque<Action<R>>,
 }
 
 impl<R: Record> MapStage<R> {
+    /// With `drain`, the stage reads up to those ends, never sheds, and takes no partition for idle.
     pub fn new(job: Arc<Job>, drain: Option<Ends>, seed: u64) -> Self {
+        let (plan, drains) = (&job.plan, drain.is_some());
         Self {
-            admission: job.plan.admission(drain.is_some(), seed),
-            batches: Batches::new(job.plan.overload.commit_interval.as_secs_f64()),
-            batch_limit: BatchLimit::new(&job.plan, drain.is_some()),
-            pace: Pace::new(&job.plan.overload),
-            alignment: Alignment::new(&job.plan, drain.is_some()),
-            spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
-            job,
-            drain: drain.map(Drain::new),
-            owned: BTreeSet::new(),
-            sources: BTreeMap::new(),
-            lease: 0,
-            partitions: Vec::new(),
-            added: BTreeMap::new(),
-            decided_at: f64::NEG_INFINITY,
-            reported_at: f64::NEG_INFINITY,
-            running: Running::default(),
-            lookup: None,
-            repaying: Repaying::No,
-            unprotected_at: f64::NEG_INFINITY,
-            idle_clock: IdleClock::default(),
-            ends: Ends::new(),
-            peers: Peers::new(),
+            assignment: Assignment::new(drain),
+            inputs: Inputs::new(),
+            admission: plan.admission(drains, seed),
+            scheduler: Scheduler::new(plan.runtime.workers, plan.runtime.memory),
+            lookup: SchemaLookup::new(),
+            idle_clock: plan.idle_after.filter(|_| !drains).map(|after| IdleClock::new(plan.windows, after)),
+            alignment: Alignment::new(plan, drains),
+            batches: Batches::new(&job, drains),
+            pace: Pace::new(&plan.overload),
             actions: VecDeque::new(),
+            job,
         }
     }
 
@@ -143,39 +116,35 @@ impl<R: Record> MapStage<R> {
         self.actions.pop_front()
     }
 
-    pub fn handle_assigned(&mut self, sources: &[TopicPartition]) {
-        self.owned.extend(sources);
-        self.peers.handle_rebalanced();
+    pub fn handle_assigned(&mut self, partitions: &[TopicPartition]) {
+        self.assignment.handle_assigned(partitions);
     }
 
-    pub fn handle_revoked(&mut self, sources: &[TopicPartition]) {
-        for partition in sources {
-            self.owned.remove(partition);
-            self.admission.remove(*partition);
-        }
-        if sources.iter().any(|partition| self.sources.contains_key(partition)) {
+    pub fn handle_revoked(&mut self, partitions: &[TopicPartition]) {
+        self.assignment.handle_revoked(partitions);
+        partitions.iter().for_each(|&partition| self.admission.remove(partition));
+        if partitions.iter().any(|&partition| self.inputs.contains(partition)) {
             self.start_over();
         }
     }
 
-    /// The client cannot go on from where it was: a log was truncated, or a seek failed.
+    /// The fetcher cannot go on from where it was: a log was truncated, or a seek failed.
     pub fn handle_position_lost(&mut self) {
         self.start_over();
     }
 
     fn start_over(&mut self) {
-        self.lease += 1;
         self.batches.discard();
-        for partition in std::mem::take(&mut self.sources).into_keys() {
-            self.actions
-                .extend([Lane::Live, Lane::Backfill].map(|lane| Action::Steer(lane, Steer::Release(partition))));
+        for partition in self.inputs.drop_all() {
+            let release = |lane| Action::Steer(lane, Steer::Release(partition));
+            self.actions.extend([Lane::Live, Lane::Backfill].map(release));
         }
     }
 
     /// Whether the stage is waiting for [`Self::handle_recovered`].
     pub fn needs_recovery(&self) -> bool {
         // A commit that is under way may yet move the offsets.
-        self.sources.len() < self.owned.len() && !self.is_committing()
+        self.inputs.len() < self.assignment.owned().len() && !self.is_committing()
     }
 
     /// Whether the stage is waiting for [`Self::handle_outcome`].
@@ -185,78 +154,60 @@ impl<R: Record> MapStage<R> {
 
     /// Whether every owned partition is being read, the registry answers, and the output takes what is written.
     pub fn is_working(&self, now: Now) -> bool {
-        self.sources.len() == self.owned.len() && self.lookup.is_none() && !self.batches.is_stuck(now.steady)
+        self.inputs.len() == self.assignment.owned().len()
+            && !self.lookup.is_waiting()
+            && !self.batches.is_stuck(now.steady)
+    }
+
+    /// The owned partitions that are not being read yet.
+    fn to_take_up(&self) -> Vec<TopicPartition> {
+        self.assignment.owned().filter(|&partition| !self.inputs.contains(partition)).collect()
     }
 
     /// The partitions to be taken up that have debts. If there are any, the recovery must come with the debts topic.
     pub fn debtors(&self, recovery: &Recovery) -> Result<Vec<TopicPartition>, Fault> {
         let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
-        let owes = |partition: &TopicPartition| checkpoints.get(partition).is_some_and(|state| state.owing.is_some());
-        Ok(self
-            .owned
-            .iter()
-            .copied()
-            .filter(|partition| !self.sources.contains_key(partition) && owes(partition))
-            .collect())
+        let owes = |partition: &TopicPartition| checkpoints.get(partition).is_some_and(|it| it.owing.is_some());
+        Ok(self.to_take_up().into_iter().filter(owes).collect())
     }
 
     pub fn handle_recovered(&mut self, now: Now, recovery: &Recovery) -> Result<(), Fault> {
         let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
         self.handle_partitions(&recovery.partitions);
-        for &partition in &self.owned {
+        for partition in self.to_take_up() {
             // A partition can be assigned a moment before the metadata shows it; the next recovery has it.
-            let Some(log) = recovery.logs.get(&partition).filter(|_| !self.sources.contains_key(&partition)) else {
-                continue;
-            };
-            let closed_to = self.added.get(&partition).copied();
-            let (offset, state) = recover::start(&self.job, partition, recovery, &checkpoints, closed_to)?;
-            let debts = state.owing.map(|owing| debt::recover(&self.job, partition, owing, recovery)).transpose()?;
-            let debts = Debts::new(partition, state.owing, debts.unwrap_or_default());
+            let Some(log) = recovery.logs.get(&partition) else { continue };
+            let added_at = self.assignment.watermark_when_added(partition);
+            let start = recover::start(&self.job, partition, recovery, &checkpoints, added_at)?;
             self.admission.add(now.steady, partition, log.end);
-            let mut cursor = Cursor::new(partition, offset, state, debts, self.admission.backlog_end(partition));
-            if offset < log.start {
-                cursor.unsettled.push_bare(Entry::bare(partition, offset..log.start, Fate::Lost));
-            }
-            let stop = self.drain.as_ref().map_or(Offset::MAX, |drain| drain.end(partition));
-            let (feed, quiet) = (Feed::new(partition, offset.max(log.start)), Quiet::new(now.steady, log.end));
-            let (log_start, taken_up_at) = (log.start, now.wall);
-            let input = InputPartition { partition, feed, cursor, backfill: None, quiet, log_start, taken_up_at, stop };
-            self.sources.insert(partition, input);
+            let (backlog_end, stop) = (self.admission.backlog_end(partition), self.assignment.stop(partition));
+            self.inputs.insert(InputPartition::new(now, partition, start, log, backlog_end, stop));
         }
         // Until a first commit fixes it, `start = "latest"` would mean another place after a crash.
         self.batches.touch(f64::NEG_INFINITY);
-        self.decided_at = f64::NEG_INFINITY;
+        self.pace.decide_at_once();
         Ok(())
     }
 
     /// The input topics now have this many partitions.
-    pub fn handle_partitions(&mut self, partitions: &[i32]) {
-        if let Some(watermark) = self.least_watermark() {
-            let added = TopicPartition::all(partitions)
-                .filter(|partition| partition.partition >= self.partitions[partition.topic]);
-            self.added.extend(added.map(|partition| (partition, watermark)));
-        }
-        driver::raise(&mut self.partitions, partitions);
+    pub fn handle_partitions(&mut self, counts: &[i32]) {
+        self.assignment.handle_counts(counts, self.inputs.least_watermark());
     }
 
     /// The output topic of a job that repartitions now has this many partitions.
     pub fn handle_target(&mut self, partitions: usize) {
-        if self.spreader.as_mut().is_some_and(|spreader| spreader.resize(partitions)) {
+        if self.batches.resize_target(partitions) {
             self.actions.push_back(Action::Report(Event::TargetResized { partitions }));
         }
     }
 
-    /// What a drain waits for, in a job that has no merge stage to end it.
-    fn undrained(&self) -> Option<impl Iterator<Item = &TopicPartition>> {
-        self.drain.as_ref().filter(|_| self.spreader.is_some()).map(|drain| drain.left.keys())
+    /// The partitions that a drain still waits for, in a job that has no merge stage to end it.
+    fn undrained(&self) -> Option<impl Iterator<Item = TopicPartition>> {
+        self.assignment.undrained().filter(|_| self.job.plan.repartition().is_some())
     }
 
     pub fn is_finished(&self) -> bool {
         self.undrained().is_some_and(|mut left| left.next().is_none())
-    }
-
-    fn least_watermark(&self) -> Option<Millis> {
-        self.sources.values().map(|input| input.cursor.state.promise).min()
     }
 
     /// How long after one request for [`Self::handle_end`] the next is due.
@@ -268,24 +219,21 @@ impl<R: Record> MapStage<R> {
     /// more lies behind a producer's open transaction.
     pub fn handle_end(&mut self, asked_at: Seconds, partition: TopicPartition, end: Offset, uncommitted: bool) {
         self.admission.handle_end(asked_at, partition, end);
-        if self.ends.insert(partition, end) != Some(end) {
+        if self.assignment.handle_end(partition, end) {
             self.pace.handle_growth(asked_at);
         }
-        if let Some(input) = self.sources.get_mut(&partition) {
+        if let Some(input) = self.inputs.get_mut(partition) {
             input.quiet.handle_end(asked_at, end, uncommitted);
         }
     }
 
     /// Whether the stage needs to know, by [`Self::handle_peers`], how far other instances have got.
     pub fn needs_peers(&self) -> bool {
-        let has_peers = self.sources.len() < TopicPartition::all(&self.partitions).count();
-        let is_idle = self.sources.values().any(|input| input.cursor.state.idle);
-        (has_peers && (is_idle || self.alignment.as_ref().is_some_and(Alignment::is_large) || self.has_orphans()))
-            || self.undrained().is_some_and(|mut left| left.any(|partition| !self.owned.contains(partition)))
-    }
-
-    fn has_orphans(&self) -> bool {
-        self.peers.lacks(TopicPartition::all(&self.partitions).filter(|partition| !self.owned.contains(partition)))
+        let has_peers = self.inputs.len() < self.assignment.all().count();
+        let is_idle = self.inputs.iter().any(|input| input.cursor.watermark.is_idle);
+        let is_far_ahead = self.alignment.as_ref().is_some_and(Alignment::is_far_ahead);
+        (has_peers && (is_idle || is_far_ahead || self.assignment.has_orphans()))
+            || self.undrained().is_some_and(|mut left| left.any(|partition| !self.assignment.owns(partition)))
     }
 
     pub fn handle_peers(
@@ -293,48 +241,62 @@ impl<R: Record> MapStage<R> {
         asked_at: Seconds,
         committed: &BTreeMap<TopicPartition, Committed>,
     ) -> Result<(), Fault> {
-        let states = recover::checkpoints(&self.job, committed)?.into_iter();
-        self.peers.handle_commits(asked_at, states.map(|(at, state)| (at, (committed[&at].offset, state))).collect());
-        if let Some(drain) = &mut self.drain {
-            self.peers.sources.iter().for_each(|(&at, (offset, state))| drain.handle_committed(at, *offset, state));
-        }
-        if self.peers.wants_rebalance(self.has_orphans()) {
+        let checkpoints = recover::checkpoints(&self.job, committed)?.into_iter();
+        let commits = checkpoints.map(|(at, checkpoint)| (at, (committed[&at].offset, checkpoint))).collect();
+        self.assignment.handle_peers(asked_at, commits);
+        if self.assignment.wants_rebalance() {
             self.actions.push_back(Action::Rejoin);
         }
         Ok(())
     }
 
+    /// Queues fetched records. They wait in their partition's feed until [`Self::handle_tick`] hands them out.
     pub fn handle_records(&mut self, now: Now, lane: Lane, partition: TopicPartition, records: Records<R>) {
-        let Some(input) = self.sources.get_mut(&partition) else { return };
-        let sought = input.feed_of(lane).and_then(|feed| feed.handle_records(now.steady, records));
+        let Some(input) = self.inputs.get_mut(partition) else { return };
+        let seek_time = input.feed_of(lane).and_then(|feed| feed.enqueue(now.steady, records));
         // Backfill is left waiting whenever live input needs the time, so its seeks measure nothing.
         if lane == Lane::Live {
             input.quiet.handle_record(now.steady);
-            sought.into_iter().for_each(|took| self.admission.costs.handle_sought(took));
+            seek_time.into_iter().for_each(|took| self.admission.costs.handle_sought(took));
         }
     }
 
-    /// The lane's client has delivered every record of `partition` before `end`.
+    /// The lane's fetcher has delivered every record of `partition` before `end`.
     pub fn handle_caught_up(&mut self, lane: Lane, partition: TopicPartition, end: Offset) {
-        if let Some(feed) = self.sources.get_mut(&partition).and_then(|input| input.feed_of(lane)) {
+        if let Some(feed) = self.inputs.get_mut(partition).and_then(|input| input.feed_of(lane)) {
             feed.handle_caught_up(end);
         }
     }
 
-    /// A worker spent `took` on a block.
+    /// A worker spent `took` on a block. The result waits until [`Self::handle_tick`] settles it, in offset order.
     pub fn handle_mapped(&mut self, mapped: Mapped<R>, took: Seconds) {
-        let (work, ticket) = (dispatch::work(&mapped.task), &mapped.task.ticket);
-        let class = self.class_of(ticket);
-        self.running.finish(class, work);
+        let (class, work) = (self.class_of(&mapped.task.ticket), mapped.task.work());
+        self.scheduler.handle_finished(class, work);
         if !mapped.unknown.is_empty() {
-            return self.set_aside(mapped.task, mapped.unknown);
+            return self.actions.extend(self.lookup.set_aside(mapped.task, mapped.unknown).map(Action::LookUp));
         }
         self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled);
-        if let Some(input) = self.sources.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease) {
+        if let Some(input) = self.inputs.holder_of(&mapped.task.ticket) {
             if let Some((alignment, times)) = self.alignment.as_mut().zip(mapped.times) {
                 alignment.handle_rows(times.newest, mapped.bundles.iter().map(Rows::bytes).sum());
             }
             input.handle_mapped(mapped);
+        }
+    }
+
+    /// The decoder's catalog now has the answers to the last [`Action::LookUp`].
+    pub fn handle_looked_up(&mut self, now: Now) {
+        let (waited, tasks) = self.lookup.handle_answer(now.steady);
+        if waited > self.admission.slice_time() {
+            // What has gathered is a backlog, which is never given up, even with `backfill = false`.
+            for input in self.inputs.iter_mut() {
+                input.cursor.backlog_end = self.admission.start_backlog(input.partition);
+            }
+        }
+        for task in tasks {
+            if self.inputs.holder_of(&task.ticket).is_some() {
+                self.start(task);
+            }
         }
     }
 
@@ -343,15 +305,11 @@ impl<R: Record> MapStage<R> {
     }
 
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
-        let receipt = self.batches.take_receipt();
-        if outcome != Outcome::Committed {
-            return self.start_over();
-        }
-        for (partition, offset, state) in receipt.offsets {
-            self.drain.iter_mut().for_each(|drain| drain.handle_committed(partition, offset, &state));
+        let Some(receipt) = self.batches.handle_outcome(now.steady, outcome) else { return self.start_over() };
+        for (partition, offset, checkpoint) in receipt.offsets {
+            self.assignment.handle_committed(partition, offset, &checkpoint);
             self.admission.handle_committed(partition, offset);
         }
-        self.batch_limit.handle_committed(receipt.bytes, now.steady - receipt.sent_at);
         if let Some(opened_at) = receipt.opened_at.filter(|opened_at| opened_at.is_finite()) {
             self.admission.costs.handle_committed(now.steady - receipt.sent_at, now.steady - opened_at);
         }

@@ -1,15 +1,20 @@
-//! How often the stage samples the logs' ends, and commits.
+//! How often the stage decides, reports, has the logs' end offsets polled, and commits.
 //!
-//! Shedding needs fine arrival times and short batches. A job that keeps up would pay for both and gain nothing, so it takes
-//! them only while work is piling up, and for a moment after.
+//! Shedding needs precise arrival times and short batches. A job that keeps up would pay for both and gain nothing, so
+//! it takes them only while work is piling up, and for a moment after.
 
 use crate::control::admission::Overload;
 use crate::model::time::Seconds;
 
+/// Admission looks at every partition, so it runs at most this often, however many events there are.
+const DECIDE_EVERY: Seconds = 0.002;
+
+const REPORT_EVERY: Seconds = 0.1;
+
 /// How long the pace stays quick after the last sign of pressure, and how long logs must not grow for it to be slowest.
 const LINGER: Seconds = 2.0;
 
-/// With no pressure, a sample of the ends stands for this many, up to the longest interval of any job.
+/// With no pressure, the ends are polled this many times less often, but at least every [`Overload::INTERVAL_MAX`].
 const CALM_SAMPLES: f64 = 5.0;
 
 #[derive(Debug)]
@@ -19,6 +24,8 @@ pub struct Pace {
     commits: [Seconds; 3],
     pressed_at: Seconds,
     grew_at: Seconds,
+    decided_at: Seconds,
+    reported_at: Seconds,
 }
 
 impl Pace {
@@ -31,7 +38,27 @@ impl Pace {
             let calm_commit = overload.calm_commit_interval.as_secs_f64();
             ([sample, calm_sample, 2.0 * calm_sample], [commit, calm_commit, calm_commit])
         };
-        Self { samples, commits, pressed_at: f64::NEG_INFINITY, grew_at: f64::NEG_INFINITY }
+        let never = f64::NEG_INFINITY;
+        Self { samples, commits, pressed_at: never, grew_at: never, decided_at: never, reported_at: never }
+    }
+
+    /// Whether a decision is due. If so, it counts as made.
+    pub fn take_decision(&mut self, now: Seconds) -> bool {
+        take(&mut self.decided_at, now, DECIDE_EVERY)
+    }
+
+    /// When to wake for a decision, if no event brings a tick before.
+    pub fn next_decision(&self) -> Seconds {
+        self.decided_at + 2.0 * DECIDE_EVERY
+    }
+
+    pub fn decide_at_once(&mut self) {
+        self.decided_at = f64::NEG_INFINITY;
+    }
+
+    /// Whether a report is due. If so, it counts as made.
+    pub fn take_report(&mut self, now: Seconds) -> bool {
+        take(&mut self.reported_at, now, REPORT_EVERY)
     }
 
     pub fn handle_pressure(&mut self, now: Seconds) {
@@ -57,6 +84,14 @@ impl Pace {
             (false, false) => silent,
         }
     }
+}
+
+fn take(done_at: &mut Seconds, now: Seconds, every: Seconds) -> bool {
+    let is_due = now - *done_at >= every;
+    if is_due {
+        *done_at = now;
+    }
+    is_due
 }
 
 #[cfg(test)]

@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::idle::FRESH;
+use super::watermark::{FRESH, Watermark};
 use crate::engine::checkpoint::MapCheckpoint;
 use crate::model::block::{Offset, TopicPartition};
-use crate::model::time::Seconds;
+use crate::model::time::{Millis, Seconds};
 
-/// An owner commits as soon as it has taken a partition up, so one with no commit after this long has none.
+/// An owner commits as soon as it has taken a partition up, so one with no commit after this long has no owner.
 const ORPHAN_AFTER: Seconds = 5.0;
+
+pub type Commits = BTreeMap<TopicPartition, (Offset, MapCheckpoint)>;
 
 #[derive(Debug)]
 pub struct Peers {
     read_at: Seconds,
-    pub sources: BTreeMap<TopicPartition, (Offset, MapCheckpoint)>,
+    commits: Commits,
     /// Until the first assignment, every partition would seem to have no owner.
     has_joined: bool,
     orphaned_since: Option<Seconds>,
-    /// It doubles with each rebalance asked for, or a slow owner would never get to its first commit.
+    /// How long to wait before asking for a rebalance. It doubles each time, or a slow owner would never get to its
+    /// first commit.
     patience: Seconds,
 }
 
@@ -25,32 +28,37 @@ impl Peers {
     pub fn new() -> Self {
         Self {
             read_at: f64::NEG_INFINITY,
-            sources: BTreeMap::new(),
+            commits: Commits::new(),
             has_joined: false,
             orphaned_since: None,
             patience: ORPHAN_AFTER,
         }
     }
 
-    pub fn handle_commits(&mut self, asked_at: Seconds, sources: BTreeMap<TopicPartition, (Offset, MapCheckpoint)>) {
-        (self.read_at, self.sources) = (asked_at, sources);
+    pub fn handle_commits(&mut self, asked_at: Seconds, commits: Commits) {
+        (self.read_at, self.commits) = (asked_at, commits);
     }
 
     pub fn handle_rebalanced(&mut self) {
         (self.has_joined, self.orphaned_since) = (true, None);
     }
 
-    /// Whether the last reading had no commit for some of these partitions, which are not ours.
-    pub fn lacks(&self, mut others: impl Iterator<Item = TopicPartition>) -> bool {
-        self.has_joined && others.any(|partition| !self.sources.contains_key(&partition))
+    pub fn has_no_commit_for_any(&self, mut partitions: impl Iterator<Item = TopicPartition>) -> bool {
+        self.has_joined && partitions.any(|partition| !self.commits.contains_key(&partition))
     }
 
-    /// A partition's state, if it was read a moment ago.
-    pub fn fresh(&self, now: Seconds, partition: TopicPartition) -> Option<&MapCheckpoint> {
-        self.sources.get(&partition).filter(|_| now - self.read_at <= FRESH).map(|(_, state)| state)
+    /// A partition's committed offset and watermark, however long ago they were read.
+    pub fn progress(&self, partition: TopicPartition) -> Option<(Offset, Millis)> {
+        self.commits.get(&partition).map(|(offset, checkpoint)| (*offset, Watermark::of(checkpoint).time))
     }
 
-    /// Whether to ask for a rebalance now, given what [`Self::lacks`] says.
+    /// A partition's watermark, if it was read a moment ago.
+    pub fn fresh_watermark(&self, now: Seconds, partition: TopicPartition) -> Option<Watermark> {
+        let (_, checkpoint) = self.commits.get(&partition).filter(|_| now - self.read_at <= FRESH)?;
+        Some(Watermark::of(checkpoint))
+    }
+
+    /// Whether to ask for a rebalance now.
     ///
     /// A static member that restarts gets its old partitions with no rebalance, so those added meanwhile go to nobody.
     pub fn wants_rebalance(&mut self, has_orphans: bool) -> bool {

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::watermark::Watermark;
 use crate::engine::checkpoint::{self, MapCheckpoint};
+use crate::engine::debt::{self, Debt};
 use crate::engine::driver::{Committed, Recovery};
-use crate::job::plan::{Job, Start};
+use crate::job::plan::{self, Job};
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
@@ -16,33 +18,47 @@ pub fn checkpoints(job: &Job, committed: &BTreeMap<TopicPartition, Committed>) -
     committed.iter().map(|(&partition, committed)| Ok((partition, decode(committed)?))).collect()
 }
 
-/// The offset and state to go on from. `promised` is the most that can have closed without this partition, if this
-/// instance saw it being added.
+/// What a partition goes on from.
+#[derive(Debug)]
+pub struct Start {
+    pub offset: Offset,
+    pub checkpoint: MapCheckpoint,
+    pub debts: Vec<Debt>,
+}
+
+/// `added_at` is this instance's watermark when it saw the partition being added, if it did.
 pub fn start(
     job: &Job,
     partition: TopicPartition,
     recovery: &Recovery,
     checkpoints: &Checkpoints,
-    closed_to: Option<Millis>,
-) -> Result<(Offset, MapCheckpoint), Fault> {
+    added_at: Option<Millis>,
+) -> Result<Start, Fault> {
     let log = &recovery.logs[&partition];
-    if let Some(state) = checkpoints.get(&partition) {
+    if let Some(checkpoint) = checkpoints.get(&partition) {
         let committed = recovery.committed[&partition].offset;
         if committed > log.end {
             let topic = job.plan.input.topics[partition.topic].clone();
             return Err(Fault::LogRewound { topic, partition: partition.partition, committed, end: log.end });
         }
-        return Ok((committed, MapCheckpoint { idle: false, ..state.clone() }));
+        let debts = checkpoint.owing.map(|owing| debt::recover(job, partition, owing, recovery)).transpose()?;
+        let checkpoint = MapCheckpoint { idle: false, ..checkpoint.clone() };
+        return Ok(Start { offset: committed, checkpoint, debts: debts.unwrap_or_default() });
     }
     let siblings = checkpoints.iter().filter(|(other, _)| other.topic == partition.topic);
-    let first_partitions = siblings.map(|(_, state)| state.first_partitions).min();
+    let first_partitions = siblings.map(|(_, checkpoint)| checkpoint.first_partitions).min();
     let first_partitions = first_partitions.unwrap_or(recovery.partitions[partition.topic]);
+    let fresh = |offset, watermark| Start {
+        offset,
+        checkpoint: MapCheckpoint::new(watermark, first_partitions),
+        debts: Vec::new(),
+    };
     if partition.partition < first_partitions {
-        let offset = if job.plan.input.start == Start::Latest { log.end } else { log.start };
-        return Ok((offset, MapCheckpoint::new(NEVER, first_partitions)));
+        let offset = if job.plan.input.start == plan::Start::Latest { log.end } else { log.start };
+        return Ok(fresh(offset, NEVER));
     }
-    // The merge stage did not wait for a partition that was added, so it must start out promising all that may
-    // have closed. Its older records then become dead letters, where they would have vanished.
-    let watermark = closed_to.or_else(|| checkpoints.values().map(|state| state.promise).min());
-    Ok((log.start, MapCheckpoint::new(watermark.unwrap_or(NEVER), first_partitions)))
+    // The partition was added later, and windows may have closed without it. So its watermark starts past those, and
+    // its older records become dead letters. Otherwise they would vanish, counted into windows that are never written.
+    let watermark = added_at.or_else(|| checkpoints.values().map(|checkpoint| Watermark::of(checkpoint).time).min());
+    Ok(fresh(log.start, watermark.unwrap_or(NEVER)))
 }

@@ -1,19 +1,11 @@
-//! What workers do. A map task combines or copies one block; a reduce task combines a batch's share.
-//!
-//! Apart from which reducer gets a row, a result depends on the task alone, and not on the worker or the time.
+//! What workers are given, and what they give back. A map task combines or copies one block. A reduce task combines one
+//! reducer's share of a batch.
 
-use std::sync::Arc;
-
-use super::combiner::Combiner;
-use super::copier;
-use crate::engine::output::{self, Message};
+use crate::engine::output::Message;
 use crate::engine::repartition::Copies;
-use crate::expr::filter::Filter;
-use crate::job::plan::{Job, Work};
 use crate::model::block::{Offset, Record, Records, Ticket, TopicPartition};
-use crate::model::ledger::{Entry, Fate, Reason, Rejection, Tally};
+use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::Millis;
-use crate::record::RecordReader;
 use crate::record::catalog::SchemaId;
 use crate::state::{Rows, Table};
 
@@ -25,6 +17,7 @@ pub struct MapTask<R> {
     pub promise: Millis,
     /// A record whose pane starts at or after this is `future`. Only a debt has such a limit.
     pub before: Millis,
+    /// The wall clock when the task was made.
     pub wall: Millis,
 }
 
@@ -41,7 +34,7 @@ pub struct Mapped<R> {
     /// Of the records that had a good time and were not late, filtered or not.
     pub times: Option<Times>,
     pub oldest_timestamp: Option<Millis>,
-    /// The schemas that it lacked. If there are any, all else here is void.
+    /// The schemas that the decoder did not have. If there are any, the block must be mapped again.
     pub unknown: Vec<SchemaId>,
 }
 
@@ -52,40 +45,16 @@ impl<R> Mapped<R> {
     }
 }
 
-/// The fate of a record that is no dead letter.
-pub enum Kept {
-    Empty,
-    Filtered,
-    Counted,
-}
-
 impl<R: Record> MapTask<R> {
-    /// Has `each` give every record its fate, from the record and its Kafka timestamp. Returns their tally, the dead
-    /// letters, and the oldest timestamp.
-    #[inline]
-    pub(super) fn judge<'a>(
-        &'a self,
-        job: &Job,
-        mut each: impl FnMut(&'a R, Option<Millis>) -> Result<Kept, Rejection>,
-    ) -> (Tally, Vec<Message>, Option<Millis>) {
-        let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
-        for record in self.records.as_slice() {
-            let timestamp = record.timestamp();
-            oldest = oldest.min(timestamp.unwrap_or(Millis::MAX));
-            match each(record, timestamp) {
-                Ok(Kept::Counted) => tally.counted += 1,
-                Ok(Kept::Filtered) => tally.filtered += 1,
-                Ok(Kept::Empty) => tally.empty += 1,
-                Err(rejection) => {
-                    *(if rejection.reason == Reason::Late { &mut tally.late } else { &mut tally.rejected }) += 1;
-                    dead_letters.push(output::dead_letter(job, self.ticket.source, record, &rejection));
-                }
-            }
-        }
-        (tally, dead_letters, (oldest < Millis::MAX).then_some(oldest))
+    /// The offsets that the task stands for when its cost is learnt. They are capped, or a wide gap left by compaction
+    /// would make records look free.
+    pub(super) fn work(&self) -> u64 {
+        let offsets = &self.ticket.offsets;
+        offsets.end.abs_diff(offsets.start).min(4 * self.records.as_slice().len() as u64)
     }
 }
 
+/// Event times in a block: that of its first record, the least, and the greatest.
 #[derive(Clone, Copy, Debug)]
 pub struct Times {
     pub first: Millis,
@@ -118,36 +87,5 @@ impl ReduceTask {
             (bundles[0].0, table.into_rows())
         };
         Reduced { batch: self.batch, bundles: self.bundles.chunk_by_mut(|a, b| a.0 == b.0).map(combine).collect() }
-    }
-}
-
-/// One worker's means of mapping.
-#[derive(Debug)]
-pub struct Mapper {
-    job: Arc<Job>,
-    reader: RecordReader,
-    filter: Option<Filter>,
-    combiner: Option<Combiner>,
-}
-
-impl Mapper {
-    pub fn new(job: Arc<Job>) -> Self {
-        Self {
-            reader: RecordReader::new(&job.plan.input.decoder),
-            filter: job.plan.input.filter.clone(),
-            job,
-            combiner: None,
-        }
-    }
-
-    pub fn map<R: Record>(&mut self, task: MapTask<R>) -> Mapped<R> {
-        let (job, reader, filter) = (&*self.job, &mut self.reader, self.filter.as_ref());
-        reader.set_wall(task.wall);
-        match &job.plan.work {
-            Work::Aggregate(_) => {
-                self.combiner.get_or_insert_with(|| Combiner::new(job)).map(job, reader, filter, task)
-            }
-            Work::Repartition(repartition) => copier::map(job, repartition, reader, filter, task),
-        }
     }
 }

@@ -1,43 +1,21 @@
-//! The map stage's turn: admit, hand out, settle, watermark, seal, and steer the client, in that order.
+//! The map stage's turn: admit, settle, hand out, seal, and steer the fetchers, in that order.
 
-use super::debts::Debts;
-use super::dispatch::{Class, Repaying};
 use super::input::InputPartition;
-use super::{Action, MapStage};
+use super::scheduler::{Class, Load, Ready, Repayment};
+use super::{Action, MapStage, MapTask};
 use crate::control::admission::Position;
-use crate::control::grouping;
 use crate::engine::event::{Event, PartitionOffsets};
-use crate::engine::repartition::Spreader;
-use crate::model::block::{Record, TopicPartition};
+use crate::model::block::{Lane, Record, Ticket, TopicPartition};
 use crate::model::time::{Millis, NEVER, Now, Seconds};
-
-/// Admission looks at every partition, so it runs at most this often, however many events there are.
-const DECIDE_EVERY: Seconds = 0.002;
-
-/// Repayment begins once nothing has been shed for this many slices.
-const CALM_SLICES: f64 = 2.0;
-
-const REPORT_EVERY: Seconds = 0.1;
 
 impl<R: Record> MapStage<R> {
     /// Acts on all that has been handled since the last tick.
     pub fn handle_tick(&mut self, now: Now) {
-        if now.steady - self.decided_at >= DECIDE_EVERY {
-            self.decided_at = now.steady;
-            let positions: Vec<Position> = self.sources.values().map(|input| input.feed.position()).collect();
-            if let Some(lookup) = &mut self.lookup {
-                lookup.since.get_or_insert(now.steady);
-            } else {
-                self.admit(now, &positions);
-                self.plan_backfill(now, &positions);
-            }
-            self.set_pace(now, &positions);
-            self.report(now, &positions);
-            self.advance_idle(now);
-            self.limit_lead(now);
+        if self.pace.take_decision(now.steady) {
+            self.decide(now);
         }
         self.settle(now);
-        if self.lookup.is_none() {
+        if !self.lookup.is_waiting() {
             self.hand_out(now);
         }
         self.seal(now);
@@ -46,22 +24,54 @@ impl<R: Record> MapStage<R> {
 
     /// When to tick again if nothing else happens.
     pub fn next_deadline(&self) -> Option<Seconds> {
-        let waiting = |(&partition, input): (&TopicPartition, &InputPartition<R>)| {
-            input.feed.next() < self.admission.end(partition).min(input.stop) || input.cursor.debts.offsets() > 0
-        };
-        let decide =
-            (self.lookup.is_none() && self.sources.iter().any(waiting)).then_some(self.decided_at + 2.0 * DECIDE_EVERY);
+        let has_work = |input: &InputPartition<R>| input.has_work(self.admission.end(input.partition));
+        let decide = (!self.lookup.is_waiting() && self.inputs.iter().any(has_work)).then(|| self.pace.next_decision());
         decide.into_iter().chain(self.seal_at()).reduce(f64::min)
     }
 
+    /// Whether to take more records from a lane's fetcher. Records that are not taken hold back its fetching.
+    pub fn is_hungry(&self, lane: Lane) -> bool {
+        let memory = self.job.plan.runtime.memory;
+        if self.lookup.is_waiting() {
+            return false;
+        } else if lane == Lane::Backfill {
+            return self.scheduler.is_repaying() && self.inputs.awaits_backfill(memory.backfill());
+        }
+        // A step's records are taken early, or the seeks that follow it would wait for the workers to run dry.
+        // So are protected records, or they would wait behind all that was taken before.
+        let is_awaited = |InputPartition { partition, feed, .. }: &InputPartition<R>| {
+            feed.awaits_planned()
+                || (self.admission.is_protected(*partition) && feed.awaits(self.admission.end(*partition)))
+        };
+        self.scheduler.has_room_for_live(&self.load())
+            || (self.inputs.iter().any(is_awaited) && self.inputs.delayed_bytes() < memory.delayed() / 2)
+    }
+
+    /// All that looks at every partition, and so is not done on every tick.
+    fn decide(&mut self, now: Now) {
+        let positions: Vec<Position> = self.inputs.iter().map(|input| input.feed.position()).collect();
+        if self.lookup.is_waiting() {
+            self.lookup.handle_tick(now.steady);
+        } else {
+            self.admit(now, &positions);
+            self.plan_backfill(now, &positions);
+        }
+        self.set_pace(now, &positions);
+        if self.pace.take_report(now.steady) {
+            self.report(now, &positions);
+        }
+        self.advance_idle_watermarks(now);
+        self.align_watermarks(now);
+    }
+
     fn admit(&mut self, now: Now, positions: &[Position]) {
-        let running = self.running.offsets(Class::Controlled);
+        let running = self.scheduler.running(Class::Controlled);
         let (orders, notice) = self.admission.admit(now.steady, positions, running);
         self.actions.extend(notice.map(Event::of_admission).map(Action::Report));
         for (partition, order) in orders {
-            self.sources.get_mut(&partition).expect("an order is for a position").follow(order);
+            self.inputs.get_mut(partition).expect("an order is for a position").follow(order);
         }
-        for (input, at) in self.sources.values_mut().zip(positions) {
+        for (input, at) in self.inputs.iter_mut().zip(positions) {
             if let Some(offset) = self.admission.overdue_to(now.steady, at, running) {
                 input.feed.shed_to(offset);
             }
@@ -69,27 +79,22 @@ impl<R: Record> MapStage<R> {
     }
 
     fn plan_backfill(&mut self, now: Now, positions: &[Position]) {
+        let (plan, drains) = (&self.job.plan, self.assignment.drains());
         // A run that drains repays every debt, however old.
-        let shed_since = if self.drain.is_some() { 0 } else { now.wall - self.job.plan.overload.max_debt };
-        for input in self.sources.values_mut() {
-            input.plan_backfill(&self.job.plan, now.wall, shed_since, &mut self.batches.open);
-        }
-        let debts = || self.sources.values().map(|input| &input.cursor.debts);
-        // Shedding can itself bring the lag down for a moment, which is no spare time.
-        let calm_since = now.wall - (CALM_SLICES * self.admission.slice_time() * 1e3) as Millis;
-        let is_calm = !debts().filter_map(Debts::newest).any(|debt| (calm_since..=now.wall).contains(&debt.since));
-        self.repaying = if self.drain.is_some() || (is_calm && self.admission.keeps_up(now.steady, positions)) {
-            Repaying::InSpareTime
-        } else if debts().filter_map(Debts::oldest).any(|debt| debt.backlog && debt.since < shed_since) {
-            Repaying::Regardless
+        let expiry = if drains { 0 } else { now.wall - plan.overload.max_debt };
+        self.inputs.iter_mut().for_each(|input| input.plan_backfill(plan, now.wall, expiry, &mut self.batches.open));
+        let debts = self.inputs.iter().filter_map(|input| input.cursor.debts.oldest_and_newest());
+        let (keeps_up, slice_time) = (self.admission.keeps_up(now.steady, positions), self.admission.slice_time());
+        self.scheduler.repayment = if drains {
+            Repayment::InSpareTime
         } else {
-            Repaying::No
+            Repayment::choose(now.wall, keeps_up, slice_time, expiry, debts)
         };
     }
 
     fn set_pace(&mut self, now: Now, positions: &[Position]) {
-        let running = self.running.offsets(Class::Protected) + self.running.offsets(Class::Controlled);
-        let is_owed = self.sources.values().any(|input| input.cursor.debts.offsets() > 0);
+        let running = self.scheduler.running(Class::Protected) + self.scheduler.running(Class::Controlled);
+        let is_owed = self.inputs.iter().any(|input| input.cursor.debts.offsets() > 0);
         if is_owed || self.admission.is_pressed(positions, running) {
             self.pace.handle_pressure(now.steady);
         }
@@ -97,112 +102,161 @@ impl<R: Record> MapStage<R> {
     }
 
     fn report(&mut self, now: Now, positions: &[Position]) {
-        if now.steady - self.reported_at < REPORT_EVERY {
-            return;
-        }
-        self.reported_at = now.steady;
-        let standing = |at: &Position| PartitionOffsets {
-            source: at.source,
-            offered: self.admission.take_growth(at.source),
+        let offsets = |(input, at): (&InputPartition<R>, &Position)| PartitionOffsets {
+            source: input.partition,
+            offered: self.admission.take_growth(input.partition),
             waiting: self.admission.waiting(at),
-            owed: self.sources[&at.source].cursor.debts.offsets(),
+            owed: input.cursor.debts.offsets(),
         };
-        let sources: Vec<PartitionOffsets> = positions.iter().map(standing).collect();
-        let lag = Event::Lag {
-            seconds: self.admission.lag(now.steady, positions),
-            offsets: sources.iter().map(|it| it.waiting).sum(),
-        };
-        let costs = Event::Costs { seek: self.admission.costs.seek(), overhead: self.admission.costs.overhead() };
-        let protected = positions.iter().filter(|at| self.admission.is_protected(at.source));
-        let protected = Event::ProtectedLag { seconds: self.admission.lag(now.steady, protected) };
-        let debts = || self.sources.values().map(|input| &input.cursor.debts);
-        let since = debts().filter_map(|debts| Some(debts.oldest()?.since)).fold(now.wall, Millis::min);
-        let debt =
-            Event::Debt { offsets: sources.iter().map(|it| it.owed).sum(), seconds: (now.wall - since) as f64 / 1e3 };
-        self.actions.extend([lag, costs, protected, debt, Event::Sources(sources)].map(Action::Report));
+        let partitions: Vec<PartitionOffsets> = self.inputs.iter().zip(positions).map(offsets).collect();
+        let (admission, sum) = (&self.admission, |of: fn(&PartitionOffsets) -> u64| partitions.iter().map(of).sum());
+        let protected = positions.iter().filter(|at| admission.is_protected(at.source));
+        let oldest_debts = self.inputs.iter().filter_map(|input| input.cursor.debts.oldest());
+        let owed_since = oldest_debts.map(|debt| debt.since).fold(now.wall, Millis::min);
+        let events = [
+            Event::Lag { seconds: admission.lag(now.steady, positions), offsets: sum(|it| it.waiting) },
+            Event::Costs { seek: admission.costs.seek(), overhead: admission.costs.overhead() },
+            Event::ProtectedLag { seconds: admission.lag(now.steady, protected) },
+            Event::Debt { offsets: sum(|it| it.owed), seconds: (now.wall - owed_since) as f64 / 1e3 },
+            Event::Sources(partitions),
+        ];
+        self.actions.extend(events.map(Action::Report));
     }
 
+    fn advance_idle_watermarks(&mut self, now: Now) {
+        let is_working = self.is_working(now);
+        let Some(clock) = &mut self.idle_clock else { return };
+        for input in self.inputs.iter_mut() {
+            input.cursor.watermark.is_idle = is_working && input.is_quiet_for(now.steady, clock.idle_after());
+        }
+        if !self.inputs.iter().any(|input| input.cursor.watermark.is_idle) {
+            return clock.stop();
+        }
+        let watermark = |partition| match self.inputs.get(partition) {
+            Some(input) => Some(input.cursor.watermark),
+            None => self.assignment.peers().fresh_watermark(now.steady, partition),
+        };
+        let time = clock.time(now.steady, self.assignment.all().map(watermark));
+        for input in self.inputs.iter_mut().filter(|input| input.cursor.watermark.is_idle) {
+            input.cursor.advance_idle(time, &mut self.batches.open);
+        }
+    }
+
+    fn align_watermarks(&mut self, now: Now) {
+        let Some(alignment) = &mut self.alignment else { return };
+        let progress = |partition| {
+            let own = self.inputs.get(partition).map(|it| (it.cursor.settled_to(), it.cursor.watermark.time));
+            let (offset, watermark) = own.or_else(|| self.assignment.peers().progress(partition)).unwrap_or((0, NEVER));
+            (watermark, self.assignment.end(partition) - offset)
+        };
+        alignment.update(now.steady, self.assignment.all().map(progress));
+    }
+
+    /// Moves the blocks that workers have finished into the open batch, in offset order.
     fn settle(&mut self, now: Now) {
         let mut again = Vec::new();
-        for input in self.sources.values_mut() {
+        for input in self.inputs.iter_mut() {
             again.extend(input.settle(&self.job.plan, now.wall, &mut self.batches.open).into_iter().flatten());
             if input.cursor.has_entries() {
                 self.batches.touch(now.steady);
             }
         }
-        again.into_iter().for_each(|task| self.run(task));
+        again.into_iter().for_each(|task| self.start(task));
     }
 
-    fn advance_idle(&mut self, now: Now) {
-        let Some(idle_after) = self.job.plan.idle_after.filter(|_| self.drain.is_none()) else { return };
-        let working = self.is_working(now);
-        let mut any_idle = false;
-        for input in self.sources.values_mut() {
-            let settled_to = input.cursor.settled_to();
-            let idle = working
-                && settled_to == input.feed.next()
-                && input.feed.bytes() == 0
-                && input.quiet.is_idle(now.steady, idle_after.as_secs_f64(), settled_to);
-            input.cursor.state.idle = idle;
-            any_idle |= idle;
+    /// Gives the workers the oldest admitted blocks, and fills what room is left with the oldest debts.
+    fn hand_out(&mut self, now: Now) {
+        let span = self.admission.costs.task_size(self.admission.task_time());
+        while self.scheduler.has_room_for_live(&self.load())
+            && let Some(partition) = self.next_live(now.steady)
+            && let Some(task) = self.inputs.take_task(partition, Lane::Live, span, now.wall)
+        {
+            self.scheduler.handle_turn(now.steady, self.class_of(&task.ticket));
+            self.start(task);
         }
-        if !any_idle {
-            return self.idle_clock.stop();
+        while self.scheduler.is_repaying()
+            && self.scheduler.has_room_for_debt(&self.load())
+            && let Some(partition) = self.inputs.next_debtor()
+            && let Some(task) = self.inputs.take_task(partition, Lane::Backfill, span, now.wall)
+        {
+            self.start(task);
         }
-        let state = |partition| match self.sources.get(&partition) {
-            Some(input) => Some(&input.cursor.state),
-            None => self.peers.fresh(now.steady, partition),
+    }
+
+    fn next_live(&self, now: Seconds) -> Option<TopicPartition> {
+        let ready = self.inputs.iter().filter(|input| input.feed.has_records() && !input.is_ahead(&self.alignment));
+        let describe = |&InputPartition { partition, ref feed, .. }: &InputPartition<R>| Ready {
+            partition,
+            is_protected: self.admission.is_protected(partition),
+            arrived_at: self.admission.arrival_time(partition, feed.next()),
         };
-        let watermark = self.idle_clock.watermark(
-            now.steady,
-            self.job.plan.windows,
-            TopicPartition::all(&self.partitions).map(state),
-        );
-        for InputPartition { cursor, .. } in self.sources.values_mut().filter(|input| input.cursor.state.idle) {
-            cursor.give_up_gap(&mut self.batches.open);
-            cursor.state.promise = cursor.state.promise.max(watermark);
+        self.scheduler.next_live(now, self.admission.slice_time(), ready.map(describe))
+    }
+
+    fn load(&self) -> Load<'_> {
+        Load {
+            costs: &self.admission.costs,
+            task_time: self.admission.task_time(),
+            mapping_bytes: self.inputs.iter().map(InputPartition::mapping_bytes).sum(),
+            is_batch_full: self.batches.is_full(),
         }
     }
 
-    fn limit_lead(&mut self, now: Now) {
-        let Some(alignment) = &mut self.alignment else { return };
-        let standing = |partition| {
-            let own = self.sources.get(&partition).map(|it| (it.cursor.settled_to(), it.cursor.state.promise));
-            let peer = || self.peers.sources.get(&partition).map(|(offset, state)| (*offset, state.promise));
-            let (offset, watermark) = own.or_else(peer).unwrap_or((0, NEVER));
-            let end = self.drain.as_ref().map(|drain| drain.end(partition)).or(self.ends.get(&partition).copied());
-            (watermark, end.unwrap_or(0) - offset)
-        };
-        alignment.update(now.steady, TopicPartition::all(&self.partitions).map(standing));
+    pub(super) fn class_of(&self, ticket: &Ticket) -> Class {
+        match ticket.lane {
+            Lane::Backfill => Class::Debt,
+            Lane::Live if self.admission.is_protected(ticket.source) => Class::Protected,
+            Lane::Live => Class::Controlled,
+        }
     }
 
-    /// The end of the last window that this instance's partitions let close.
+    /// Sends a block to the workers.
+    pub(super) fn start(&mut self, task: MapTask<R>) {
+        self.scheduler.handle_started(self.class_of(&task.ticket), task.work());
+        self.actions.push_back(Action::Map(task));
+    }
+
+    /// The end of the last window that this instance's watermarks let close.
     fn closes(&self) -> Millis {
-        self.job.plan.windows.pane(self.least_watermark().unwrap_or(NEVER))
+        self.job.plan.windows.pane(self.inputs.least_watermark().unwrap_or(NEVER))
     }
 
     fn seal_at(&self) -> Option<Seconds> {
-        let due_at = self.batches.due_at(self.closes()).filter(|_| !self.sources.is_empty())?;
-        let full = self.batches.open.bytes() >= self.batch_limit.bytes() / 2;
-        Some(if full { f64::NEG_INFINITY } else { due_at })
+        self.batches.due_at(self.closes()).filter(|_| self.inputs.len() > 0)
     }
 
+    /// Ends the open batch if it is due, and sends a sealed one to be committed once its reducers are done.
     fn seal(&mut self, now: Now) {
         let is_due = self.seal_at().is_some_and(|due_at| due_at <= now.steady);
         // A full batch is routed while it waits for the committer, which would stand idle meanwhile otherwise.
-        let is_full = self.batches.open.bytes() >= self.batch_limit.bytes() && self.running.is_empty();
-        if let Some(spreader) = self.spreader.as_mut().filter(|_| is_due || is_full) {
-            self.batches.open.route(spreader);
+        if is_due || (self.batches.is_full() && self.scheduler.is_empty()) {
+            self.batches.route_copies();
         }
         if is_due {
-            let closes = self.closes();
-            let batch = &mut self.batches.open;
-            self.sources.values_mut().for_each(|input| input.cursor.seal(batch));
-            batch.partitions.clone_from(&self.partitions);
-            let imbalance = self.spreader.as_ref().map_or(grouping::imbalance(&batch.loads()), Spreader::imbalance);
-            self.actions.extend(imbalance.map(|imbalance| Action::Report(Event::Grouped { imbalance })));
-            self.actions.extend(self.batches.seal(now.steady, closes).into_iter().map(Action::Reduce));
+            self.inputs.iter_mut().for_each(|input| input.cursor.seal(&mut self.batches.open));
+            self.batches.open.partition_counts = self.assignment.counts().to_vec();
+            self.actions.extend(self.batches.imbalance().map(|imbalance| Action::Report(Event::Grouped { imbalance })));
+            self.actions.extend(self.batches.seal(now.steady, self.closes()).into_iter().map(Action::Reduce));
         }
         self.actions.extend(self.batches.take_reduced(now.steady).map(Action::Commit));
+    }
+
+    /// Tells the fetchers where to seek, and what to pause.
+    fn steer(&mut self, now: Now) {
+        let budget = self.job.plan.runtime.memory.delayed();
+        let (is_crowded, share) = (self.inputs.delayed_bytes() > budget, budget / self.inputs.len().max(1));
+        for input in self.inputs.iter_mut() {
+            let (is_ahead, partition) = (input.is_ahead(&self.alignment), input.partition);
+            // Protected input that is behind would fill the fetcher's queue, and bury the samples of the rest.
+            let is_protected = self.admission.is_protected(partition);
+            let (feed, limit) = (&mut input.feed, if is_protected { share / 4 } else { share });
+            let trimmed = if is_crowded { feed.trim(share) } else { None };
+            let paused = if is_ahead || (is_protected && feed.bytes() > limit) { feed.pause() } else { None };
+            let sought = if is_ahead { None } else { feed.steer(now.steady, self.admission.end(partition), limit) };
+            let live = [trimmed, paused, sought].into_iter().flatten();
+            self.actions.extend(live.map(|steer| Action::Steer(Lane::Live, steer)));
+            let backfill = input.steer_backfill(now.steady, self.scheduler.is_repaying());
+            self.actions.extend(backfill.map(|steer| Action::Steer(Lane::Backfill, steer)));
+        }
     }
 }

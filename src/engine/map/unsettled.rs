@@ -57,12 +57,12 @@ impl<R: Record> Unsettled<R> {
         *block.expect("a ticket of the current lease is for a running block") = Block::Mapped(Box::new(mapped));
     }
 
-    /// `watermark` is what the blocks before the head have made.
+    /// Takes the block at the head, if it is ready. `watermark` is where the blocks before it have left the partition.
     pub fn pop(&mut self, windows: Windows, watermark: Millis) -> Option<Ready<R>> {
         Some(match self.blocks.pop_front_if(|block| !matches!(block, Block::Running(_)))? {
             Block::Running(_) => unreachable!("only a block that is not running was taken"),
             Block::Bare(entry) => Ready::Bare(entry),
-            // The worker could not know what the blocks before this one would watermark. They have closed a
+            // The worker could not know how far the blocks before this one would move the watermark. They have closed a
             // pane that it used, so some records are late after all, and each needs its dead letter.
             Block::Mapped(mapped) if mapped.times.is_some_and(|times| windows.is_late(times.oldest, watermark)) => {
                 self.blocks.push_front(Block::Running(mapped.task.ticket.offsets.start));

@@ -1,7 +1,9 @@
-//! The groups that have had provisional rows, in case `top` or `max_groups` later leaves them without a final one.
+//! Emitted keys: the groups that have had a provisional row in a window.
 //!
-//! A replay could not tell which they were: that depended on when their window was written. So the transaction that
-//! writes the rows also sends their keys to the merge partition's own partition, where they are read back like any message.
+//! If `top` or `max_groups` later leaves such a group without a final row, its row must be retracted. A replay could not
+//! work out which groups those are, because that depends on how much had been read when the window was written. So the
+//! transaction that writes the rows also writes their keys to its own partition of the partials topic, and the stage
+//! learns them by reading them back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,13 +15,14 @@ use crate::job::plan::Job;
 use crate::model::block::Offset;
 use crate::model::time::Millis;
 
-/// Adds the partials of a step's keys, which are by the window's end.
-pub fn send(job: &Job, shard: i32, windows: &[(Millis, Vec<&[u8]>)], read_to: Offset, messages: &mut Vec<Message>) {
+/// Adds messages with the keys of one step, given by their window's end. The last message carries `read_to`, which
+/// tells the reader that it has them all.
+pub fn send(job: &Job, partition: i32, windows: &[(Millis, Vec<&[u8]>)], read_to: Offset, messages: &mut Vec<Message>) {
     if windows.is_empty() {
         return;
     }
     let blank = Partials { fingerprint: job.fingerprint.clone(), ..Partials::default() };
-    let mut packer = Packer::new(shard, &blank, messages);
+    let mut packer = Packer::new(partition, &blank, messages);
     windows.iter().for_each(|(end, keys)| keys.iter().for_each(|key| pack(&mut packer, *end, key)));
     packer.room(0).echo = Some(read_to);
     packer.send();
@@ -35,8 +38,8 @@ fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
 pub struct EmittedKeys {
     /// By the window's end.
     keys: BTreeMap<Millis, BTreeSet<Vec<u8>>>,
-    /// The `read_to` of the last step whose keys have all come back.
-    echoed: Option<Offset>,
+    /// The `read_to` of the last step whose keys have all been read back.
+    complete_to: Option<Offset>,
 }
 
 impl EmittedKeys {
@@ -44,12 +47,12 @@ impl EmittedKeys {
         for window in &partials.shown {
             self.keys.entry(window.end).or_default().extend(window.keys.iter().map(|key| key.as_bytes().to_vec()));
         }
-        self.echoed = partials.echo.or(self.echoed);
+        self.complete_to = partials.echo.or(self.complete_to);
     }
 
     /// Whether all keys up to the checkpoint are known. Until then, no window can be given its final rows.
     pub fn is_complete(&self, checkpoint: &MergeCheckpoint) -> bool {
-        !checkpoint.awaits_echo || self.echoed == Some(checkpoint.read_to)
+        !checkpoint.awaits_echo || self.complete_to == Some(checkpoint.read_to)
     }
 
     pub fn of(&self, end: Millis) -> impl Iterator<Item = &[u8]> {

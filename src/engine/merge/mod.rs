@@ -1,18 +1,16 @@
 //! The merge stage: partials to result rows, in the second transaction. It never sheds.
 //!
-//! Its state is the partials topic itself. It commits the first offset that an unfinished window needs, and a
-//! checkpoint of what it has written; a new owner replays from there and writes only what lies past the checkpoint. Where
-//! that replay would be long, it writes a snapshot of its state to the topic, and moves the offset up to that.
+//! Its durable state is the partials topic itself. With its rows it commits the first offset that an unfinished window
+//! needs, and a checkpoint of which windows are written. A new owner replays from that offset, and writes only what the
+//! checkpoint does not cover. A [`snapshot`] keeps the replay short.
 
 mod draft;
 mod emitted;
-mod page;
-mod panes;
 mod partition;
 mod replay;
 mod rows;
 mod snapshot;
-mod store;
+mod state;
 mod strata;
 mod unread;
 
@@ -50,7 +48,7 @@ pub struct Ending {
 }
 
 impl Ending {
-    /// Logs only grow, so instances that agree on this have seen the same ends.
+    /// Identifies a drain in a checkpoint. Logs only grow, so instances with the same sum have seen the same ends.
     fn sum(&self) -> Offset {
         self.ends.values().sum()
     }
@@ -58,7 +56,7 @@ impl Ending {
 
 #[derive(Debug)]
 struct Pending {
-    /// Each with its low-water offset.
+    /// Each with the offset that is committed for it.
     steps: Vec<(TopicPartition, Step, Offset)>,
     rows: u64,
 }
@@ -71,7 +69,7 @@ pub struct MergeStage {
     is_done_by_peers: bool,
     owned: BTreeSet<TopicPartition>,
     /// The owned partitions that have been taken up.
-    shards: BTreeMap<TopicPartition, MergePartition>,
+    partitions: BTreeMap<TopicPartition, MergePartition>,
     pending: Option<Pending>,
     committed_at: Seconds,
     actions: VecDeque<Action>,
@@ -79,9 +77,9 @@ pub struct MergeStage {
 
 impl MergeStage {
     pub fn new(job: Arc<Job>) -> Self {
-        let (owned, shards, actions) = Default::default();
+        let (owned, partitions, actions) = Default::default();
         let committed_at = f64::NEG_INFINITY;
-        Self { job, ending: None, is_done_by_peers: false, owned, shards, pending: None, committed_at, actions }
+        Self { job, ending: None, is_done_by_peers: false, owned, partitions, pending: None, committed_at, actions }
     }
 
     /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
@@ -97,7 +95,10 @@ impl MergeStage {
     pub fn is_finished(&self) -> bool {
         // A member's first assignment may be empty, while the others have yet to give up its share.
         (self.is_done_by_peers || !self.owned.is_empty())
-            && self.owned.iter().all(|partition| self.shards.get(partition).is_some_and(MergePartition::is_finished))
+            && self
+                .owned
+                .iter()
+                .all(|partition| self.partitions.get(partition).is_some_and(MergePartition::is_finished))
     }
 
     /// Whether only [`Self::handle_peers`] can tell that the run has ended.
@@ -121,27 +122,27 @@ impl MergeStage {
 
     /// Whether every owned partition is back where its last owner was.
     pub fn is_working(&self) -> bool {
-        self.shards.len() == self.owned.len() && !self.shards.values().any(MergePartition::is_replaying)
+        self.partitions.len() == self.owned.len() && !self.partitions.values().any(MergePartition::is_replaying)
     }
 
-    pub fn handle_assigned(&mut self, sources: &[TopicPartition]) {
-        self.owned.extend(sources);
+    pub fn handle_assigned(&mut self, partitions: &[TopicPartition]) {
+        self.owned.extend(partitions);
     }
 
-    pub fn handle_revoked(&mut self, sources: &[TopicPartition]) {
-        for partition in sources {
+    pub fn handle_revoked(&mut self, partitions: &[TopicPartition]) {
+        for partition in partitions {
             self.owned.remove(partition);
             self.release(*partition);
         }
     }
 
-    /// The client cannot go on from where it was: a log was truncated, or a seek failed.
+    /// The fetcher cannot go on from where it was: a log was truncated, or a seek failed.
     pub fn handle_position_lost(&mut self) {
         self.owned.clone().into_iter().for_each(|partition| self.release(partition));
     }
 
     fn release(&mut self, partition: TopicPartition) {
-        if self.shards.remove(&partition).is_some() {
+        if self.partitions.remove(&partition).is_some() {
             self.actions.push_back(Action::Steer(Steer::Release(partition)));
             self.actions.push_back(Action::Report(Event::ShardReleased { shard: partition.partition }));
         }
@@ -149,12 +150,12 @@ impl MergeStage {
 
     /// Whether the stage is waiting for [`Self::handle_recovered`].
     pub fn needs_recovery(&self) -> bool {
-        self.shards.len() < self.owned.len() && self.pending.is_none()
+        self.partitions.len() < self.owned.len() && self.pending.is_none()
     }
 
     pub fn handle_recovered(&mut self, recovery: &Recovery) -> Result<(), Fault> {
         for &partition in &self.owned {
-            let Some(log) = recovery.logs.get(&partition).filter(|_| !self.shards.contains_key(&partition)) else {
+            let Some(log) = recovery.logs.get(&partition).filter(|_| !self.partitions.contains_key(&partition)) else {
                 continue;
             };
             let (offset, checkpoint) = match recovery.committed.get(&partition) {
@@ -168,30 +169,32 @@ impl MergeStage {
                     offset,
                 });
             }
-            self.shards.insert(partition, MergePartition::new(partition.partition, offset, checkpoint));
+            let merging = MergePartition::new(Arc::clone(&self.job), partition.partition, offset, checkpoint);
+            self.partitions.insert(partition, merging);
             self.actions.push_back(Action::Steer(Steer::Fetch(partition, offset)));
         }
         Ok(())
     }
 
+    /// Folds the message at `offset` of a partition of the partials topic.
     pub(crate) fn handle_partials(
         &mut self,
         partition: TopicPartition,
         offset: Offset,
         bytes: &[u8],
     ) -> Result<(), Fault> {
-        let Some(shard) = self.shards.get_mut(&partition) else { return Ok(()) };
+        let Some(merging) = self.partitions.get_mut(&partition) else { return Ok(()) };
         let topic = || self.job.plan.partials_topic();
         let partials = Partials::decode(bytes).map_err(|error| match error {
             DecodeError::Version(version) => {
-                Fault::UnknownVersion { what: format!("the parcels in `{}`", topic()), version: version.into() }
+                Fault::UnknownVersion { what: format!("the partials in `{}`", topic()), version: version.into() }
             }
             _ => Fault::BadParcel { topic: topic(), shard: partition.partition, offset, cause: error.to_string() },
         })?;
         self.job.check_fingerprint(&partials.fingerprint)?;
-        match shard.fold(&self.job, offset, &partials, bytes.len())? {
+        match merging.fold(offset, &partials, bytes.len())? {
             Folded::Report(events) => self.actions.extend(events.into_iter().map(Action::Report)),
-            Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(partition, shard.low_water()))),
+            Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(partition, merging.committed()))),
         }
         Ok(())
     }
@@ -203,21 +206,21 @@ impl MergeStage {
         }
         let mut transaction = Transaction::default();
         let mut steps = Vec::new();
-        for (&partition, shard) in &mut self.shards {
-            if let Some(mut step) = shard.step(&self.job, self.ending.as_ref(), &mut transaction.messages) {
-                shard.snapshot(&self.job, &mut step, &mut transaction.messages);
+        for (&partition, merging) in &mut self.partitions {
+            if let Some(mut step) = merging.step(self.ending.as_ref(), &mut transaction.messages) {
+                merging.snapshot(&mut step, &mut transaction.messages);
                 steps.push((partition, step));
             }
         }
         let checkpoint_due = now.steady - self.committed_at >= CHECKPOINT_EVERY;
         let worthwhile = |(partition, step): &(TopicPartition, Step)| {
-            step.finishes || (checkpoint_due && self.shards[partition].is_moved_by(&self.job, step))
+            step.finishes || (checkpoint_due && self.partitions[partition].is_moved_by(step))
         };
         if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
             return;
         }
         let committed = |(partition, mut step): (TopicPartition, Step)| {
-            let offset = self.shards[&partition].seal(&self.job, &mut step);
+            let offset = self.partitions[&partition].seal(&mut step);
             transaction
                 .offsets
                 .push((partition, Committed { offset, metadata: checkpoint::encode(&self.job, &step.checkpoint) }));
@@ -235,10 +238,10 @@ impl MergeStage {
             Outcome::Committed => {
                 self.committed_at = now.steady;
                 let mut excerpts = Vec::new();
-                for (partition, mut step, low_water) in steps {
-                    if let Some(shard) = self.shards.get_mut(&partition) {
+                for (partition, mut step, offset) in steps {
+                    if let Some(merging) = self.partitions.get_mut(&partition) {
                         excerpts.append(&mut step.excerpts);
-                        shard.apply(&self.job, step, low_water);
+                        merging.apply(step, offset);
                     }
                 }
                 self.actions.push_back(Action::Report(Event::RowsWritten { rows, excerpts }));
@@ -251,11 +254,16 @@ impl MergeStage {
 
     /// How far backfill has narrowed the estimates that it is working on. Nothing is written.
     pub fn preview(&self) -> Event {
-        Event::Previewed(self.shards.values().flat_map(|shard| shard.preview(&self.job)).collect())
+        Event::Previewed(self.partitions.values().flat_map(MergePartition::preview).collect())
+    }
+
+    /// The memory that the panes take. This visits every group.
+    pub(crate) fn pane_bytes(&self) -> usize {
+        self.partitions.values().map(MergePartition::pane_bytes).sum()
     }
 
     /// For each partition, the committed offset before which no message is needed any more.
-    pub fn low_waters(&self) -> impl Iterator<Item = (TopicPartition, Offset)> {
-        self.shards.iter().map(|(&partition, shard)| (partition, shard.low_water()))
+    pub(crate) fn committed_offsets(&self) -> impl Iterator<Item = (TopicPartition, Offset)> {
+        self.partitions.iter().map(|(&partition, merging)| (partition, merging.committed()))
     }
 }

@@ -2,17 +2,17 @@
 
 use std::cmp::Ordering;
 
-use super::page::Page;
-use super::panes::Group;
 use super::strata::Sampled;
 use crate::engine::output::{Excerpt, ExcerptRow, Message, Row, RowWriter, Verdict};
-use crate::job::plan::{Aggregation, Top};
+use crate::job::pipeline::AggregateQuery;
+use crate::job::plan::Top;
 use crate::state::estimate::Design;
+use crate::state::panes::{Group, Page};
 use crate::state::{Figure, State, Weights, key};
 
 /// One page of a window of one merge partition.
 pub struct Window<'a> {
-    aggregation: &'a Aggregation,
+    query: &'a AggregateQuery,
     /// In the order of their keys.
     groups: Vec<Group<'a>>,
     /// If the window is inexact: its design, and its samples by group and stratum.
@@ -23,7 +23,7 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn new(
-        aggregation: &'a Aggregation,
+        query: &'a AggregateQuery,
         groups: Vec<Group<'a>>,
         page: &Page<'_>,
         mut sampled: Option<(Design, Vec<Sampled<'a>>)>,
@@ -32,15 +32,15 @@ impl<'a> Window<'a> {
             samples.retain_mut(|sample| page.group_of(sample.0).map(|group| sample.0 = group).is_some());
             samples.sort_unstable_by_key(|&(key, stratum, _)| (key, stratum));
         }
-        let window = Self { aggregation, groups, sampled, top: None };
-        Self { top: aggregation.top.map(|top| window.ranked(top)), ..window }
+        let window = Self { query, groups, sampled, top: None };
+        Self { top: query.top.map(|top| window.ranked(top)), ..window }
     }
 
     fn state(&self, key: &[u8]) -> Option<&State> {
         self.groups.binary_search_by_key(&key, |group| group.0).ok().map(|index| &*self.groups[index].1)
     }
 
-    /// Calls `then` with what weights a group's numbers, if the window is inexact.
+    /// Calls `then` with the weights of a group's samples, or with `None` if the window is exact.
     fn weigh<T>(&self, key: &[u8], then: impl FnOnce(Option<Weights<'_>>) -> T) -> T {
         let Some((design, samples)) = &self.sampled else { return then(None) };
         let rest = &samples[samples.partition_point(|sample| sample.0 < key)..];
@@ -55,7 +55,7 @@ impl<'a> Window<'a> {
 
     /// The greatest first and nulls last, with ties in the order of their keys.
     fn ranked(&self, top: Top) -> Vec<usize> {
-        let column = &self.aggregation.values.columns[top.by];
+        let column = &self.query.values.columns[top.by];
         let groups = self.groups.iter().enumerate().filter(|(_, group)| group.0 != key::OVERFLOW);
         let mut ranked: Vec<_> =
             groups.map(|(at, it)| (self.weigh(it.0, |weights| column.figure(&it.1, weights).value), at)).collect();
@@ -64,18 +64,18 @@ impl<'a> Window<'a> {
     }
 
     /// The groups that get a row, each with its rank.
-    fn standing(&self) -> impl Iterator<Item = (&Group<'a>, Option<usize>)> {
+    fn with_rows(&self) -> impl Iterator<Item = (&Group<'a>, Option<usize>)> {
         let ranked = self.top.iter().flatten().zip(1..).map(|(&at, rank)| (&self.groups[at], Some(rank)));
         let others = self.groups.iter().filter(|group| self.top.is_none() || group.0 == key::OVERFLOW);
         ranked.chain(others.map(|group| (group, None)))
     }
 
     fn add_figures(&self, key: &[u8], state: &State, figures: &mut Vec<Figure>) {
-        let columns = self.aggregation.values.columns.iter();
+        let columns = self.query.values.columns.iter();
         self.weigh(key, |weights| figures.extend(columns.map(|column| column.figure(state, weights))));
     }
 
-    /// Writes the rows, and retracts those of `shown` that now have none. Returns the keys that stand.
+    /// Writes the rows, and retracts the `emitted` keys that now get none. Returns the keys that got a row.
     pub fn write<'k>(
         &self,
         mut writer: RowWriter<'_>,
@@ -88,24 +88,24 @@ impl<'a> Window<'a> {
             self.add_figures(key, state, &mut figures);
             out.push(writer.row(&Row { key, seen: state.seen, figures: &figures, rank, retracted }));
         };
-        let mut standing = Vec::new();
-        for ((key, state), rank) in self.standing() {
+        let mut written = Vec::new();
+        for ((key, state), rank) in self.with_rows() {
             write(key, state, rank, false);
-            standing.push(*key);
+            written.push(*key);
         }
-        standing.sort_unstable();
-        for key in emitted.filter(|key| standing.binary_search(key).is_err()) {
+        written.sort_unstable();
+        for key in emitted.filter(|key| written.binary_search(key).is_err()) {
             write(key, self.state(key).unwrap_or(&State::default()), None, true);
         }
-        standing
+        written
     }
 
     /// `None` if no group gets a row.
     pub fn excerpt(&self, verdict: &Verdict, continues: bool) -> Option<Excerpt> {
-        let mut standing: Vec<_> = self.standing().collect();
-        let of = standing.len();
+        let mut written: Vec<_> = self.with_rows().collect();
+        let of = written.len();
         if of > Excerpt::ROWS_MAX {
-            standing
+            written
                 .select_nth_unstable_by_key(Excerpt::ROWS_MAX, |(it, rank)| (Excerpt::order(*rank, it.1.seen), it.0));
         }
         let row = |((key, state), rank): (&Group<'_>, _)| {
@@ -113,7 +113,7 @@ impl<'a> Window<'a> {
             self.add_figures(key, state, &mut figures);
             ExcerptRow { key: key.to_vec(), seen: state.seen, figures, rank }
         };
-        let rows = standing.into_iter().take(Excerpt::ROWS_MAX).map(row).collect();
+        let rows = written.into_iter().take(Excerpt::ROWS_MAX).map(row).collect();
         (of > 0).then(|| Excerpt { verdict: verdict.clone(), continues, of, rows })
     }
 }

@@ -1,87 +1,94 @@
-//! A snapshot: all that a merge partition has folded before some offset, sent to that partition as partials.
+//! Snapshots, which keep a replay short when a window stays open for long.
 //!
-//! It lands after that offset, among later partials. So a new owner reads on until it has the snapshot, and then goes
-//! back and folds what came after the offset.
+//! A snapshot is a merge partition's whole state as of some offset, written back to that partition as one or more
+//! messages. The checkpoint that is committed with it names the offset, and all before that can be trimmed.
+//!
+//! The map stage keeps writing meanwhile, so ordinary partials lie between the offset and the snapshot:
+//!
+//! ```text
+//!   trimmed | partials | partials | snapshot 1/2 | partials | snapshot 2/2 | partials
+//!           ^ the committed offset
+//! ```
+//!
+//! A new owner therefore reads twice. The first pass loads only the snapshot. The second starts again at the committed
+//! offset, and folds only the partials.
 
-use super::store::Store;
+use super::state::{self, MergeState};
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::output::Message;
 use crate::engine::partials::packer::{self, Packer, RANGE_BYTES};
 use crate::engine::partials::{Pane, Partials, Row, Sample, Snapshot};
-use crate::job::plan::Job;
 use crate::model::block::Offset;
 use crate::model::fault::Fault;
 use crate::model::time::Millis;
-use crate::state::State;
 
-fn part(partials: &mut Partials) -> &mut Snapshot {
-    partials.snapshot.as_mut().expect("the blank is a snapshot")
+fn part(message: &mut Partials) -> &mut Snapshot {
+    message.snapshot.as_mut().expect("every message of a snapshot is a part of it")
 }
 
-/// Adds a row to the last of `panes`, or to a new one.
+/// Adds a row to the last of `panes` if that starts at `start`, and otherwise to a new one.
 fn add(panes: &mut Vec<Pane>, start: Millis, row: Row) {
     let pane = panes.pop_if(|last| last.start == start);
     panes.push_mut(pane.unwrap_or(Pane { start, stratum: None, rows: Vec::new() })).rows.push(row);
 }
 
-fn encode((start, key, state): (Millis, &[u8], &State)) -> (Millis, Row) {
-    (start, packer::row(key, state))
-}
-
-impl Store {
-    /// Adds the partials of what the windows need that `checkpoint` leaves unfinished.
-    pub fn send_snapshot(&self, job: &Job, checkpoint: &MergeCheckpoint, messages: &mut Vec<Message>) {
-        let (windows, snapshot) = (job.plan.windows, Some(Snapshot { of: checkpoint.read_to, ..Snapshot::default() }));
-        let blank = Partials { fingerprint: job.fingerprint.clone(), snapshot, ..Partials::default() };
-        let mut packer = Packer::new(self.shard, &blank, messages);
-        for (start, rows) in self.panes.unfinished(windows, checkpoint) {
-            // A pane with no rows here still decides which windows get a ledger row.
+impl MergeState {
+    /// Adds a snapshot to `messages`. It leaves out the panes that only windows final in `checkpoint` need.
+    pub fn send_snapshot(&self, checkpoint: &MergeCheckpoint, messages: &mut Vec<Message>) {
+        let snapshot = Some(Snapshot { of: checkpoint.read_to, ..Snapshot::default() });
+        let blank = Partials { fingerprint: self.job.fingerprint.clone(), snapshot, ..Partials::default() };
+        let mut packer = Packer::new(self.partition, &blank, messages);
+        for (start, groups) in self.panes.iter().filter(|&(start, _)| self.needs_pane(checkpoint, start)) {
+            // Even a pane with no rows is sent, because it decides which windows get a ledger row of their own.
             packer.room(0).panes.push(Pane { start, stratum: None, rows: Vec::new() });
-            rows.iter().map(encode).for_each(|(_, row)| add(&mut packer.room(row.bytes()).panes, start, row));
+            for row in groups.map(|(key, state)| packer::row(key, state)) {
+                add(&mut packer.room(row.bytes()).panes, start, row);
+            }
         }
         for (stratum, repaid, rows) in self.strata.iter() {
             let empty = Sample { stratum, repaid, panes: Vec::new() };
             part(packer.room(2 * RANGE_BYTES)).samples.push(empty.clone());
-            for (start, row) in rows.map(encode) {
+            for (start, row) in rows.map(|(start, key, state)| (start, packer::row(key, state))) {
                 let samples = &mut part(packer.room(row.bytes())).samples;
                 let sample = samples.pop().unwrap_or_else(|| empty.clone());
                 add(&mut samples.push_mut(sample).panes, start, row);
             }
         }
-        self.unread.iter(windows).for_each(|missing| part(packer.room(RANGE_BYTES)).lacks.push(missing));
+        self.unread.iter().for_each(|range| part(packer.room(RANGE_BYTES)).lacks.push(range));
         self.emitted.pack(&mut packer);
-        let last = packer.room(RANGE_BYTES * self.heard.len());
-        last.progress = self.heard.values().copied().collect();
+        let last = packer.room(RANGE_BYTES * self.progress.len());
+        last.progress = self.progress.values().copied().collect();
         part(last).is_last = true;
         packer.send();
     }
 
-    /// Takes in one part of a snapshot, which lies at `offset`.
+    /// Loads one part of a snapshot, from the message at `offset`.
     pub fn restore(
         &mut self,
-        job: &Job,
         checkpoint: &MergeCheckpoint,
         offset: Offset,
-        partials: &Partials,
+        message: &Partials,
         part: &Snapshot,
     ) -> Result<(), Fault> {
-        // What seems to have come just before the snapshot keeps it in the checkpoint for as long as it is needed.
-        let (windows, before) = (job.plan.windows, part.of - 1);
-        for told in partials.panes.iter().filter(|pane| !checkpoint.is_final(pane.start, windows.last_end(pane.start)))
-        {
-            self.panes.open(told.start, before);
-            self.add(job, offset, told, None)?;
+        // All that is restored is recorded as coming from the offset just before the snapshot's. While any of it is
+        // still needed, the first needed offset is then below the snapshot's, and so checkpoints keep naming the snapshot.
+        let origin = part.of - 1;
+        for pane in &message.panes {
+            if self.needs_pane(checkpoint, pane.start) {
+                self.first_offsets.entry(pane.start).or_insert(origin);
+                self.merge_pane(offset, pane, None)?;
+            }
         }
         for Sample { stratum, repaid, panes } in &part.samples {
             self.strata.restore(*stratum, *repaid);
             for (start, row) in panes.iter().flat_map(|pane| pane.rows.iter().map(|row| (pane.start, row))) {
-                let state = Self::decode(job, self.shard, offset, row)?;
+                let state = state::decode(&self.query, row).ok_or_else(|| self.foreign_row(offset))?;
                 self.strata.add(stratum.span, start, row.key.as_bytes(), state.as_sample());
             }
         }
-        part.lacks.iter().for_each(|missing| self.unread.add(windows, before, missing.unread, missing.unsampled));
-        self.emitted.fold(partials);
-        self.heard.extend(partials.progress.iter().map(|progress| (progress.topic_partition(), *progress)));
+        part.lacks.iter().for_each(|range| self.unread.add(origin, range.unread, range.unsampled));
+        self.emitted.fold(message);
+        self.progress.extend(message.progress.iter().map(|progress| (progress.topic_partition(), *progress)));
         Ok(())
     }
 }

@@ -1,4 +1,6 @@
-//! The samples of a merge partition. Their rows are in the panes too, unweighted; these copies are only for estimates.
+//! The samples of a merge partition, by stratum: one slice of one input partition, of which a part was read.
+//!
+//! Their rows are in the panes too, unweighted; these copies are only for estimates.
 //!
 //! They last until their windows are final, since a debt may yet expire. Past a budget the older ones are joined,
 //! which costs those windows their intervals and some of the estimate's accuracy.
@@ -15,13 +17,13 @@ use crate::state::{Rows, State, Table, key};
 
 #[derive(Debug)]
 struct Stratum {
-    told: partials::Stratum,
+    reported: partials::Stratum,
     /// Its offsets that have been backfilled.
     repaid: i64,
-    /// The newest event time in this stratum and all before it, which can be searched.
-    reach: Millis,
+    /// The newest event time in this stratum and all before it. It never falls, so it allows a binary search.
+    newest_so_far: Millis,
     rows: Rows,
-    /// By pane.
+    /// The overflow group of each pane.
     overflow: BTreeMap<Millis, State>,
 }
 
@@ -35,8 +37,9 @@ impl Stratum {
     }
 
     fn slice(&self, progress: Option<&Progress>, inside: bool) -> Slice {
-        let partials::Stratum { span, read, planned_to, planned_read, .. } = self.told;
-        // If its input partition has gone on without it, the plan died with the instance that made it.
+        let partials::Stratum { span, read, planned_to, planned_read, .. } = self.reported;
+        // A stratum that is still being read is taken as planned. If its partition has moved past it instead, the
+        // instance that planned it is gone, and only the settled part counts.
         let under_way = span.to < planned_to && progress.is_some_and(|progress| progress.to <= span.to);
         let (to, read) = if under_way { (planned_to, planned_read.max(read)) } else { (span.to, read) };
         Slice { read: read as f64, missing: (to - span.from - read - self.repaid).max(0) as f64, inside }
@@ -45,11 +48,12 @@ impl Stratum {
     fn join(&mut self, mut next: Stratum) {
         let mut table = Table::default();
         [&mut self.rows, &mut next.rows].into_iter().for_each(|rows| table.absorb(rows));
-        let (span, oldest) = (Span { to: next.told.span.to, ..self.told.span }, self.told.oldest.min(next.told.oldest));
-        let (read, newest) = (self.told.read + next.told.read, self.told.newest.max(next.told.newest));
-        let told = partials::Stratum { span, read, planned_to: span.to, planned_read: read, oldest, newest };
-        (self.told, self.repaid, self.reach, self.rows) =
-            (told, self.repaid + next.repaid, next.reach, table.into_rows());
+        let (span, oldest) =
+            (Span { to: next.reported.span.to, ..self.reported.span }, self.reported.oldest.min(next.reported.oldest));
+        let (read, newest) = (self.reported.read + next.reported.read, self.reported.newest.max(next.reported.newest));
+        let reported = partials::Stratum { span, read, planned_to: span.to, planned_read: read, oldest, newest };
+        (self.reported, self.repaid, self.newest_so_far, self.rows) =
+            (reported, self.repaid + next.repaid, next.newest_so_far, table.into_rows());
         next.overflow.into_iter().for_each(|(pane, state)| self.overflow.entry(pane).or_default().absorb(state));
     }
 }
@@ -60,21 +64,22 @@ pub type Sampled<'a> = (&'a [u8], usize, &'a State);
 #[derive(Debug, Default)]
 pub struct Strata {
     /// Each input partition's, in offset order.
-    sources: BTreeMap<TopicPartition, VecDeque<Stratum>>,
+    inputs: BTreeMap<TopicPartition, VecDeque<Stratum>>,
     bytes: usize,
     /// What was left after the last joining.
     joined_bytes: usize,
 }
 
 impl Strata {
-    pub fn update(&mut self, told: partials::Stratum) {
-        let strata = self.sources.entry(told.span.topic_partition()).or_default();
-        let reach = strata.back().map_or(NEVER, |last| last.reach).max(told.newest);
-        match strata.iter_mut().rev().take_while(|known| known.told.span.from >= told.span.from).last() {
-            Some(known) => (known.told, known.reach) = (told, known.reach.max(told.newest)),
+    pub fn update(&mut self, reported: partials::Stratum) {
+        let strata = self.inputs.entry(reported.span.topic_partition()).or_default();
+        let newest_so_far = strata.back().map_or(NEVER, |last| last.newest_so_far).max(reported.newest);
+        match strata.iter_mut().rev().take_while(|known| known.reported.span.from >= reported.span.from).last() {
+            Some(known) => (known.reported, known.newest_so_far) = (reported, known.newest_so_far.max(reported.newest)),
             None => {
                 let (rows, overflow) = Default::default();
-                self.bytes += strata.push_back_mut(Stratum { told, repaid: 0, reach, rows, overflow }).bytes();
+                self.bytes +=
+                    strata.push_back_mut(Stratum { reported, repaid: 0, newest_so_far, rows, overflow }).bytes();
             }
         }
     }
@@ -83,21 +88,24 @@ impl Strata {
     pub fn iter(
         &self,
     ) -> impl Iterator<Item = (partials::Stratum, i64, impl Iterator<Item = (Millis, &[u8], &State)>)> {
-        self.sources.values().flatten().map(|stratum| (stratum.told, stratum.repaid, stratum.states()))
+        self.inputs.values().flatten().map(|stratum| (stratum.reported, stratum.repaid, stratum.states()))
     }
 
-    /// Takes one of [`Self::iter`] back, in that order.
-    pub fn restore(&mut self, told: partials::Stratum, repaid: i64) {
-        self.update(told);
-        self.sources.get_mut(&told.span.topic_partition()).and_then(VecDeque::back_mut).expect("it was added").repaid =
-            repaid;
+    /// Restores a stratum from a snapshot. They must come in the order of [`Self::iter`].
+    pub fn restore(&mut self, reported: partials::Stratum, repaid: i64) {
+        self.update(reported);
+        self.inputs
+            .get_mut(&reported.span.topic_partition())
+            .and_then(VecDeque::back_mut)
+            .expect("it was added")
+            .repaid = repaid;
     }
 
     pub fn add(&mut self, span: Span, pane: Millis, key: &[u8], state: State) {
-        let strata = self.sources.entry(span.topic_partition()).or_default();
-        let Some(stratum) = strata.iter_mut().rfind(|stratum| stratum.told.span.from <= span.from) else { return };
+        let strata = self.inputs.entry(span.topic_partition()).or_default();
+        let Some(stratum) = strata.iter_mut().rfind(|stratum| stratum.reported.span.from <= span.from) else { return };
         self.bytes -= stratum.bytes();
-        // The overflow comes once for each of the keys in it, which have no bound.
+        // Overflow rows are merged and not listed: one comes for each key in the overflow, and those have no bound.
         if key == key::OVERFLOW {
             stratum.overflow.entry(pane).or_default().absorb(state);
         } else {
@@ -107,9 +115,9 @@ impl Strata {
     }
 
     fn overlapping(&mut self, span: Span) -> impl Iterator<Item = (&mut Stratum, Offset)> {
-        let strata = self.sources.entry(span.topic_partition()).or_default();
-        let first = strata.partition_point(|stratum| stratum.told.span.to <= span.from);
-        let shared = move |stratum: &Stratum| overlap(&stratum.told.span.offsets(), &span.offsets());
+        let strata = self.inputs.entry(span.topic_partition()).or_default();
+        let first = strata.partition_point(|stratum| stratum.reported.span.to <= span.from);
+        let shared = move |stratum: &Stratum| overlap(&stratum.reported.span.offsets(), &span.offsets());
         let strata = strata.range_mut(first..).map(move |stratum| (shared(stratum), stratum));
         strata.take_while(|&(shared, _)| shared > 0).map(|(shared, stratum)| (stratum, shared))
     }
@@ -128,17 +136,18 @@ impl Strata {
         &self,
         windows: Windows,
         window: &Range<Millis>,
-        heard: &BTreeMap<TopicPartition, Progress>,
+        progress: &BTreeMap<TopicPartition, Progress>,
         design: &mut Design,
     ) -> Vec<Sampled<'_>> {
         let mut samples = Vec::new();
-        for (partition, strata) in &self.sources {
-            let first = strata.partition_point(|stratum| stratum.reach < window.start);
+        for (partition, strata) in &self.inputs {
+            let first = strata.partition_point(|stratum| stratum.newest_so_far < window.start);
             // The stratum that closed the window is the last that can have a record of it.
-            let closing = strata.partition_point(|stratum| stratum.reach < window.end + windows.lateness);
+            let closing = strata.partition_point(|stratum| stratum.newest_so_far < window.end + windows.lateness);
             let strata = strata.range(first.saturating_sub(1)..(closing + 2).min(strata.len()));
-            let inside = |stratum: &Stratum| stratum.told.newest >= window.start && stratum.told.oldest < window.end;
-            let slice = |stratum: &Stratum| stratum.slice(heard.get(partition), inside(stratum));
+            let inside =
+                |stratum: &Stratum| stratum.reported.newest >= window.start && stratum.reported.oldest < window.end;
+            let slice = |stratum: &Stratum| stratum.slice(progress.get(partition), inside(stratum));
             let first_index = design.add_partition(&strata.clone().map(slice).collect::<Vec<_>>());
             for (index, stratum) in (first_index..).zip(strata) {
                 let rows = stratum.states().filter(|(pane, ..)| window.contains(pane));
@@ -150,8 +159,8 @@ impl Strata {
 
     /// Forgets the strata of the windows that end at or before `settled`, but for one neighbour.
     pub fn drop_final(&mut self, windows: Windows, settled: Millis) {
-        for strata in self.sources.values_mut() {
-            let done = strata.partition_point(|stratum| windows.last_end(stratum.reach) <= settled);
+        for strata in self.inputs.values_mut() {
+            let done = strata.partition_point(|stratum| windows.last_end(stratum.newest_so_far) <= settled);
             self.bytes -= strata.drain(..done.saturating_sub(1)).map(|stratum| stratum.bytes()).sum::<usize>();
         }
     }
@@ -163,9 +172,10 @@ impl Strata {
             return;
         }
         let joins = |a: &Stratum, b: &Stratum| {
-            a.told.span.to == b.told.span.from && windows.pane(a.told.oldest) == windows.pane(b.told.newest)
+            a.reported.span.to == b.reported.span.from
+                && windows.pane(a.reported.oldest) == windows.pane(b.reported.newest)
         };
-        for strata in self.sources.values_mut() {
+        for strata in self.inputs.values_mut() {
             let newer = strata.split_off(strata.len() * 7 / 8);
             let mut older = std::mem::take(strata).into_iter().peekable();
             while let Some(mut stratum) = older.next() {
@@ -176,7 +186,7 @@ impl Strata {
             }
             strata.extend(newer);
         }
-        self.bytes = self.sources.values().flatten().map(Stratum::bytes).sum();
+        self.bytes = self.inputs.values().flatten().map(Stratum::bytes).sum();
         self.joined_bytes = self.bytes;
     }
 }

@@ -1,17 +1,22 @@
-//! What the windows of a merge partition may lack: offsets that are gone for good, and offsets that are owed.
+//! Unread ranges: input offsets that were shed or lost, and the windows that their records could belong to.
+//!
+//! A range is either *owed*, so that backfill may still read it, or *gone* for good. Together they make a row's
+//! `unread`. Nobody knows the event times of records that were not read, so a range counts in full in every window
+//! between the watermark before it and the record after it.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::engine::checkpoint::MergeCheckpoint;
-use crate::engine::partials::{self, Progress, Span, Unread};
+use crate::engine::partials::{Progress, Span, Unread, UnreadRange};
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
 
+/// A number of unread offsets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Missing {
     pub offsets: i64,
-    /// Those for which no sample stands.
+    /// How many of them lie outside every sampled stratum, so that nothing can be estimated for them.
     pub unsampled: i64,
 }
 
@@ -23,125 +28,183 @@ impl std::ops::Add for Missing {
     }
 }
 
-/// By the ends of the last and the first window that they are missing from, with the first message to add to each.
-#[derive(Debug, Default)]
-struct Ranges(BTreeMap<(Millis, Millis), (Offset, Missing)>);
+/// Consecutive windows, by the ends of the first and the last. They sort by the last, so that a search can skip all
+/// runs that end before some window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct WindowRun {
+    last: Millis,
+    first: Millis,
+}
 
-impl Ranges {
-    fn add(&mut self, windows: Windows, partials: Offset, unread: &Unread, missing: Missing) {
-        let ends = (windows.last_end(unread.before - 1), windows.first_end(unread.after));
-        let sum = &mut self.0.entry(ends).or_insert((partials, Missing::default())).1;
-        *sum = *sum + missing;
-        if sum.offsets == 0 {
-            self.0.remove(&ends);
-        }
-    }
-
-    /// The first and last window of each range that reaches the window ending at `end`, or a later one.
-    fn reaching(&self, end: Millis) -> impl Iterator<Item = (Millis, Millis, Missing)> {
-        self.0.range((end, NEVER)..).map(|(&(last, first), &(_, missing))| (first, last, missing))
-    }
-
-    fn of(&self, end: Millis) -> Missing {
-        self.reaching(end)
-            .filter(|&(first, ..)| first <= end)
-            .fold(Missing::default(), |sum, (.., missing)| sum + missing)
-    }
-
-    fn alike_until(&self, windows: Windows, end: Millis) -> Millis {
-        let change = |(first, last, _)| if first > end { first - windows.every } else { last };
-        self.reaching(end).map(change).min().unwrap_or(Millis::MAX)
+impl WindowRun {
+    fn is_final(self, checkpoint: &MergeCheckpoint) -> bool {
+        checkpoint.is_final(self.first - 1, self.last)
     }
 }
 
+/// What is missing from each run of windows, with the offset of the first message that reported any of it.
+#[derive(Debug, Default)]
+struct Totals(BTreeMap<WindowRun, (Offset, Missing)>);
+
+impl Totals {
+    /// `missing` is negative to take a range off again.
+    fn add(&mut self, windows: Windows, reported_at: Offset, unread: &Unread, missing: Missing) {
+        let run = WindowRun { last: windows.last_end(unread.before - 1), first: windows.first_end(unread.after) };
+        let total = &mut self.0.entry(run).or_insert((reported_at, Missing::default())).1;
+        *total = *total + missing;
+        if total.offsets == 0 {
+            self.0.remove(&run);
+        }
+    }
+
+    /// The runs that include the window ending at `end`, or any later window.
+    fn not_before(&self, end: Millis) -> impl Iterator<Item = (WindowRun, Missing)> {
+        self.0.range(WindowRun { last: end, first: NEVER }..).map(|(&run, &(_, missing))| (run, missing))
+    }
+
+    fn of(&self, end: Millis) -> Missing {
+        self.not_before(end).filter(|(run, _)| run.first <= end).fold(Missing::default(), |sum, (_, it)| sum + it)
+    }
+
+    fn same_until(&self, windows: Windows, end: Millis) -> Millis {
+        let before_change =
+            |(run, _): (WindowRun, _)| if run.first > end { run.first - windows.every } else { run.last };
+        self.not_before(end).map(before_change).min().unwrap_or(Millis::MAX)
+    }
+}
+
+/// What is left of one debt.
 #[derive(Debug)]
 struct Owed {
-    partials: Offset,
+    /// The offset of the message that reported it.
+    reported_at: Offset,
     unread: Unread,
     unsampled: i64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct UnreadRanges {
-    gone: Ranges,
-    /// The sum of `debts`.
-    owed: Ranges,
+    windows: Windows,
+    gone: Totals,
+    /// The sums of `debts`.
+    owed: Totals,
+    /// Each input partition's, in offset order, which is the order in which they are repaid.
     debts: BTreeMap<TopicPartition, VecDeque<Owed>>,
 }
 
 impl UnreadRanges {
-    pub fn add(&mut self, windows: Windows, partials: Offset, unread: Unread, unsampled: i64) {
-        let ranges = if unread.owed { &mut self.owed } else { &mut self.gone };
-        ranges.add(windows, partials, &unread, Missing { offsets: unread.offsets, unsampled });
+    pub fn new(windows: Windows) -> Self {
+        Self { windows, gone: Totals::default(), owed: Totals::default(), debts: BTreeMap::new() }
+    }
+
+    /// Adds a range from the message at `reported_at`. No sample stands for `unsampled` of its offsets.
+    pub fn add(&mut self, reported_at: Offset, unread: Unread, unsampled: i64) {
+        let totals = if unread.owed { &mut self.owed } else { &mut self.gone };
+        totals.add(self.windows, reported_at, &unread, Missing { offsets: unread.offsets, unsampled });
         if unread.owed {
-            self.debts.entry(unread.span.topic_partition()).or_default().push_back(Owed {
-                partials,
-                unread,
-                unsampled,
-            });
+            let debts = self.debts.entry(unread.span.topic_partition()).or_default();
+            debts.push_back(Owed { reported_at, unread, unsampled });
         }
     }
 
-    /// Takes off what an input partition no longer owes. If that has expired, it has come again as gone.
-    pub fn handle_progress(&mut self, windows: Windows, progress: &Progress) {
+    /// Removes the debts that an input partition no longer owes. They were repaid or have expired, and the map stage
+    /// reports those that expire again, as gone.
+    pub fn handle_progress(&mut self, progress: &Progress) {
         let Some(debts) = self.debts.get_mut(&progress.topic_partition()) else { return };
-        let from = progress.owing.map_or(Offset::MAX, |owing| owing.from);
-        while let Some(Owed { partials, mut unread, unsampled }) =
-            debts.pop_front_if(|debt| debt.unread.span.from < from)
-        {
-            self.owed.add(windows, partials, &unread, Missing { offsets: -unread.offsets, unsampled: -unsampled });
-            if unread.span.to > from {
-                (unread.span.from, unread.offsets) = (from, unread.span.to - from);
+        let owed_from = progress.owing.map_or(Offset::MAX, |owing| owing.from);
+        while let Some(debt) = debts.pop_front_if(|debt| debt.unread.span.from < owed_from) {
+            let Owed { reported_at, mut unread, unsampled } = debt;
+            let cleared = Missing { offsets: -unread.offsets, unsampled: -unsampled };
+            self.owed.add(self.windows, reported_at, &unread, cleared);
+            // Put back the rest of a debt that is cleared only in part. It cannot belong to windows that backfill has passed.
+            if unread.span.to > owed_from {
+                (unread.span.from, unread.offsets) = (owed_from, unread.span.to - owed_from);
                 unread.after = unread.after.max(progress.settled_watermark());
                 let unsampled = unsampled.min(unread.offsets);
-                self.owed.add(windows, partials, &unread, Missing { offsets: unread.offsets, unsampled });
-                debts.push_front(Owed { partials, unread, unsampled });
+                self.owed.add(self.windows, reported_at, &unread, Missing { offsets: unread.offsets, unsampled });
+                debts.push_front(Owed { reported_at, unread, unsampled });
             }
         }
     }
 
-    /// What would make these lacks anew, if added in this order.
-    pub fn iter(&self, windows: Windows) -> impl Iterator<Item = partials::UnreadRange> {
-        let gone = self.gone.0.iter().map(move |(&(last, first), &(_, Missing { offsets, unsampled }))| {
-            let (after, before) = (first - windows.every, last - windows.size + 1);
-            partials::UnreadRange {
-                unread: Unread { offsets, after, before, span: Span::default(), owed: false },
-                unsampled,
-            }
+    /// All ranges, for a snapshot. Giving them to [`Self::add`] in this order rebuilds the same state.
+    pub fn iter(&self) -> impl Iterator<Item = UnreadRange> {
+        let gone = self.gone.0.iter().map(|(run, &(_, Missing { offsets, unsampled }))| {
+            let (after, before) = (run.first - self.windows.every, run.last - self.windows.size + 1);
+            UnreadRange { unread: Unread { offsets, after, before, span: Span::default(), owed: false }, unsampled }
         });
-        gone.chain(
-            self.debts
-                .values()
-                .flatten()
-                .map(|it| partials::UnreadRange { unread: it.unread, unsampled: it.unsampled }),
-        )
+        gone.chain(self.debts.values().flatten().map(|it| UnreadRange { unread: it.unread, unsampled: it.unsampled }))
     }
 
+    /// What the window that ends at `end` will never get.
     pub fn gone(&self, end: Millis) -> Missing {
         self.gone.of(end)
     }
 
+    /// What the window that ends at `end` may still get from backfill.
     pub fn owed(&self, end: Millis) -> Missing {
         self.owed.of(end)
     }
 
+    /// Whether anything is owed to a window that ends at or before `time`.
     pub fn is_owed_before(&self, time: Millis) -> bool {
-        self.owed.reaching(NEVER).any(|(first, ..)| first <= time)
+        self.owed.not_before(NEVER).any(|(run, _)| run.first <= time)
     }
 
-    /// The end of the last window that lacks the same as the one ending at `end`. Debts count if it is not `settled`.
-    pub fn alike_until(&self, windows: Windows, end: Millis, settled: bool) -> Millis {
-        self.gone.alike_until(windows, end).min(if settled { Millis::MAX } else { self.owed.alike_until(windows, end) })
+    /// The end of the last window, from the one ending at `end` on, that is missing the same ranges as that one. Debts
+    /// are ignored if backfill has `settled` the window.
+    pub fn same_until(&self, end: Millis, settled: bool) -> Millis {
+        let owed = if settled { Millis::MAX } else { self.owed.same_until(self.windows, end) };
+        self.gone.same_until(self.windows, end).min(owed)
     }
 
-    /// The first message that the windows which are not final need.
+    /// The offset of the first message with a range that still matters to a window that is not final.
     pub fn first_offset(&self, checkpoint: &MergeCheckpoint) -> Option<Offset> {
-        let gone = self.gone.0.iter().filter(|&(&(last, first), _)| !checkpoint.is_final(first - 1, last));
-        let owed = self.debts.values().filter_map(|debts| Some(debts.front()?.partials));
-        gone.map(|(_, &(partials, _))| partials).chain(owed).min()
+        let gone = self.gone.0.iter().filter(|(run, _)| !run.is_final(checkpoint));
+        let owed = self.debts.values().filter_map(|debts| Some(debts.front()?.reported_at));
+        gone.map(|(_, &(reported_at, _))| reported_at).chain(owed).min()
     }
 
     pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {
-        self.gone.0.retain(|&(last, first), _| !checkpoint.is_final(first - 1, last));
+        self.gone.0.retain(|run, _| !run.is_final(checkpoint));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::debt::Owing;
+
+    const WINDOWS: Windows = Windows { size: 10, every: 10, lateness: 0 };
+
+    /// Offsets 100 to 200 are owed to the windows ending at 20, 30 and 40, and 7 are gone from that ending at 30.
+    fn ranges() -> UnreadRanges {
+        let (mut ranges, span) = (UnreadRanges::new(WINDOWS), Span { from: 100, to: 200, ..Span::default() });
+        ranges.add(1, Unread { offsets: 100, after: 15, before: 40, span, owed: true }, 0);
+        ranges.add(2, Unread { offsets: 7, after: 20, before: 30, span: Span::default(), owed: false }, 7);
+        ranges
+    }
+
+    fn owed_and_gone(ranges: &UnreadRanges) -> [(i64, i64); 5] {
+        [10, 20, 30, 40, 50].map(|end| (ranges.owed(end).offsets, ranges.gone(end).offsets))
+    }
+
+    #[test]
+    fn a_range_counts_in_every_window_that_it_could_belong_to_and_survives_a_snapshot() {
+        let mut restored = UnreadRanges::new(WINDOWS);
+        ranges().iter().for_each(|range| restored.add(0, range.unread, range.unsampled));
+        assert_eq!([&ranges(), &restored].map(owed_and_gone), [[(0, 0), (100, 0), (100, 7), (100, 0), (0, 0)]; 2]);
+    }
+
+    #[test]
+    fn a_debt_that_is_partly_repaid_leaves_the_windows_that_backfill_has_passed() {
+        let mut ranges = ranges();
+        let owing = Some(Owing { from: 160, offsets: 40, promise: 25 });
+        let progress = Progress { topic: 0, partition: 0, from: 200, to: 200, promise: 45, owing };
+        ranges.handle_progress(&progress);
+        assert_eq!(owed_and_gone(&ranges), [(0, 0), (0, 0), (40, 7), (40, 0), (0, 0)]);
+        ranges.handle_progress(&Progress { owing: None, ..progress });
+        assert_eq!(owed_and_gone(&ranges), [(0, 0), (0, 0), (0, 7), (0, 0), (0, 0)]);
+        assert_eq!(ranges.first_offset(&MergeCheckpoint::default()), Some(2));
     }
 }

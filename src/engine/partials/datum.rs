@@ -1,5 +1,5 @@
-//! A message as Avro's binary encoding. With many keys every record becomes a row, and the library's way through serde
-//! took longer for each than the workers did.
+//! Partials in Avro's binary encoding, written out by hand. With many keys every record becomes a row, and going
+//! through the Avro library and serde takes longer for each row than the workers take for the record.
 
 use super::{Emitted, Pane, Partials, Progress, Row, Sample, Snapshot, Span, Stratum, Unread, UnreadRange};
 use crate::engine::debt::Owing;

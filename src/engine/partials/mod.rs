@@ -1,4 +1,7 @@
-//! Partials: what the map stage tells the merge stage. One version byte, then Avro by `schemas/parcel.avsc`.
+//! Partial aggregates, or *partials*: what the map stage tells the merge stage, through the topic `<name>-partials`.
+//!
+//! A message is one version byte, then Avro by `schemas/parcel.avsc`. The names of the fields here are those of the
+//! schema, which is a stored format, so a few are not the words that the code uses.
 
 mod datum;
 mod older;
@@ -17,27 +20,33 @@ use datum::Datum;
 
 pub const VERSION: u8 = 4;
 
+/// One message to one merge partition. A batch sends each at least one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Partials {
     pub fingerprint: Fingerprint,
+    /// Each input topic's number of partitions.
     pub partitions: Vec<i32>,
     pub strata: Vec<Stratum>,
     pub panes: Vec<Pane>,
     pub unread: Vec<Unread>,
+    /// The ranges that backfill has read.
     pub repaid: Vec<Span>,
     pub progress: Vec<Progress>,
-    /// These three come from the merge stage itself. `echo` ends the keys of the step with that `read_to`.
+    /// Emitted keys. This and the next two fields are written by the merge stage, to itself.
     pub shown: Vec<Emitted>,
+    /// Set in the last message of a transaction's emitted keys, to the `read_to` of its checkpoint.
     pub echo: Option<Offset>,
     pub snapshot: Option<Snapshot>,
 }
 
-/// With its message's panes, shown keys and progress, one part of all that was folded before the offset `of`.
+/// Makes a message one part of a snapshot of all that was folded before the offset `of`. The message's own panes,
+/// emitted keys and progress belong to the snapshot too.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Snapshot {
     pub of: Offset,
     pub is_last: bool,
     pub samples: Vec<Sample>,
+    /// The unread ranges.
     pub lacks: Vec<UnreadRange>,
 }
 
@@ -135,19 +144,25 @@ pub struct Unread {
     pub owed: bool,
 }
 
-/// An input partition has settled `from..to`, and now makes `watermark`.
+/// An input partition has settled the offsets `from..to`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Progress {
     pub topic: i32,
     pub partition: i32,
     pub from: Offset,
     pub to: Offset,
+    /// Its live watermark.
     pub promise: Millis,
     pub owing: Option<Owing>,
 }
 
 impl Progress {
-    /// The watermark that waits for the input partition's debts.
+    /// The live watermark. It ignores debts, and closes windows.
+    pub(crate) fn watermark(&self) -> Millis {
+        self.promise
+    }
+
+    /// The settled watermark. It waits for debts, and makes held windows final.
     pub(crate) fn settled_watermark(&self) -> Millis {
         self.owing.map_or(self.promise, |owing| owing.promise)
     }

@@ -1,4 +1,4 @@
-//! Partials of earlier versions, which Avro's schema resolution gives the defaults of the fields that they lack.
+//! Partials of earlier versions. Avro's schema resolution fills the fields that they lack with defaults.
 
 use std::sync::LazyLock;
 

@@ -1,4 +1,4 @@
-//! Splits what one merge partition is to be told into partials that fit a Kafka message.
+//! Splits one merge partition's partials into messages that Kafka takes.
 
 use crate::engine::output::{Destination, Message};
 use crate::engine::partials::{Partials, Row};
@@ -37,7 +37,7 @@ impl<'a> Packer<'a> {
         Self { merge_partition, blank, open: blank.clone(), bytes: 0, messages }
     }
 
-    /// The message to add an item of this size to.
+    /// The message to add an item of this size to. If the open one is full, it is sent and a new one begun.
     pub fn room(&mut self, bytes: usize) -> &mut Partials {
         if self.bytes > 0 && self.bytes + ITEM_BYTES + bytes > MESSAGE_BYTES_ENOUGH {
             self.send();

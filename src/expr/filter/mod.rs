@@ -1,4 +1,4 @@
-//! Filters: conditions on a record's fields, compiled to slots.
+//! The language of `input.filter` and `where`: conditions on a record's fields.
 
 mod parse;
 
@@ -11,24 +11,13 @@ pub use parse::{Parser, Slots, SyntaxError, parse, regex_error};
 
 use crate::record::{Number, Slot, Value};
 
-/// Each worker has its own clone, because threads that share a regex contend for its scratch space.
+/// A condition as parsed, with its fields bound to slots. It is compiled to an expression before it runs.
 #[derive(Clone, Debug)]
 pub enum Filter {
     Test(Slot, Test),
     Not(Box<Filter>),
     All(Vec<Filter>),
     Any(Vec<Filter>),
-}
-
-impl Filter {
-    pub fn accepts(&self, slots: &[Value<'_>]) -> bool {
-        match self {
-            Filter::Test(slot, test) => test.accepts(slots[*slot]),
-            Filter::Not(filter) => !filter.accepts(slots),
-            Filter::All(filters) => filters.iter().all(|filter| filter.accepts(slots)),
-            Filter::Any(filters) => filters.iter().any(|filter| filter.accepts(slots)),
-        }
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -44,7 +33,7 @@ pub enum Test {
 }
 
 impl Test {
-    fn accepts(&self, value: Value<'_>) -> bool {
+    pub(super) fn accepts(&self, value: Value<'_>) -> bool {
         match self {
             Test::Compare(holds, literal) => literal.compare(value).is_some_and(holds),
             Test::NotNull => value != Value::Null,
@@ -83,6 +72,7 @@ impl Literal {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::expr::Expr;
     use crate::model::block::Line;
     use crate::record::{Decoder, Fields, RecordReader, Syntax};
 
@@ -91,7 +81,7 @@ mod tests {
         let filter = parse(filter, &mut |field| Ok(fields.slot(field))).unwrap();
         let (decoder, line) = (Decoder::new(Syntax::Json, fields), Line::from(record.as_bytes()));
         RecordReader::new(&decoder)
-            .read(&decoder, ("", 0), &line, &line.value, |slots| Ok(filter.accepts(slots)))
+            .read(&decoder, ("", 0), &line, &line.value, |slots| Ok(Expr::from(&filter).holds(slots)))
             .unwrap()
     }
 

@@ -89,7 +89,7 @@ pub enum Start {
     Latest,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TimeField {
     pub field: Field,
     pub slot: Slot,
@@ -208,7 +208,7 @@ pub const MESSAGE_BYTES: usize = 1_000_000;
 pub struct Job {
     pub plan: Plan,
     pub fingerprint: Fingerprint,
-    /// Names this life of the job's stored state.
+    /// Names the job's stored state. A reset makes a new one.
     pub epoch: String,
     /// The number of merge partitions, which is 0 for a job that repartitions.
     pub shards: i32,

@@ -1,19 +1,22 @@
-//! The engine on the demo's log, in real time. It plays Kafka's clients: two lanes that seek, and samples of the ends.
+//! The engine on the demo's log, in real time. This file stands in for Kafka's clients: a fetcher for each lane, and the
+//! end-offset poller.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use super::{Log, PARTITIONS};
 use crate::engine::driver::{Ends, Steer};
 use crate::engine::event::Event;
+use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::merge::Ending;
 use crate::engine::output::Message;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Line, Offset, TopicPartition};
+use crate::model::block::{Line, Offset, TopicPartition};
+use crate::model::failure;
 use crate::model::time::Seconds;
 use crate::observe::{Shared, clock};
 use crate::runtime::Error;
-use crate::runtime::engine::{Effect, Engine};
+use crate::runtime::in_process::{Effect, InProcess};
 
 /// The most records of one partition that are delivered at once.
 const RUN: Offset = 1_024;
@@ -29,76 +32,76 @@ fn each_partition(offset: Offset) -> Ends {
     TopicPartition::all(&[PARTITIONS]).map(|partition| (partition, offset)).collect()
 }
 
-struct Player<'a> {
-    engine: Engine<Line>,
+struct LogFetcher<'a> {
     log: &'a Mutex<Log>,
-    /// For each lane, where its client is in the partitions that it fetches.
-    positions: [BTreeMap<TopicPartition, Offset>; 2],
+    /// The next offset of each partition that is being fetched.
+    positions: BTreeMap<TopicPartition, Offset>,
     /// Where every partition was last seen to end.
     end: Offset,
-    sampled_at: Seconds,
+}
+
+impl Fetcher for LogFetcher<'_> {
+    type Record = Line;
+
+    fn steer(&mut self, steer: Steer) -> failure::Result<()> {
+        match steer {
+            Steer::Fetch(partition, offset) => self.positions.insert(partition, offset),
+            Steer::Pause(partition) | Steer::Release(partition) => self.positions.remove(&partition),
+        };
+        Ok(())
+    }
+
+    fn poll(&mut self, mut deliver: impl FnMut(Delivery<Line>)) -> usize {
+        let (log, mut delivered) = (self.log.lock().unwrap_or_else(PoisonError::into_inner), 0);
+        for (&partition, position) in self.positions.iter_mut().filter(|(_, position)| **position < self.end) {
+            let offsets = *position..self.end.min(*position + RUN);
+            (*position, delivered) = (offsets.end, delivered + offsets.clone().count());
+            deliver(Delivery::Records(partition, log.read(partition.partition, offsets)));
+        }
+        delivered
+    }
+}
+
+struct Player<'a> {
+    engine: InProcess<LogFetcher<'a>>,
+    log: &'a Mutex<Log>,
+    polled_at: Seconds,
 }
 
 impl<'a> Player<'a> {
     fn start(plan: Plan, log: &'a Mutex<Log>, drain: Option<Ends>) -> Result<Self, Error> {
-        let engine = Engine::start(plan, PARTITIONS, drain)?;
-        Ok(Self { engine, log, positions: Default::default(), end: 0, sampled_at: f64::NEG_INFINITY })
+        let fetcher = || LogFetcher { log, positions: BTreeMap::new(), end: 0 };
+        let engine = InProcess::start(plan, PARTITIONS, drain, vec![fetcher(), fetcher()])?;
+        Ok(Self { engine, log, polled_at: f64::NEG_INFINITY })
     }
 
     fn turn(&mut self, mut write: impl FnMut(Vec<Message>), mut report: impl FnMut(Event)) -> Result<(), Error> {
         let interval = self.engine.job.plan.overload.sample_interval().as_secs_f64();
-        if clock::now().steady - self.sampled_at >= interval {
-            self.sample_ends();
+        if clock::now().steady - self.polled_at >= interval {
+            self.poll_ends();
         }
-        for done in self.engine.finished.try_iter() {
-            done.deliver(&mut self.engine.mapping).into_iter().for_each(&mut report);
-        }
-        self.engine.turn(|effect| {
+        let fetched = self.engine.turn(|effect| {
             match effect {
-                Effect::Steer(lane, Steer::Fetch(partition, at)) => {
-                    _ = self.positions[lane as usize].insert(partition, at)
-                }
-                Effect::Steer(lane, Steer::Pause(it) | Steer::Release(it)) => {
-                    _ = self.positions[lane as usize].remove(&it)
-                }
                 Effect::Write(transaction) => write(transaction.messages),
                 Effect::Report(event) => report(event),
             }
             Ok(())
         })?;
-        if self.fetch(Lane::Live) + self.fetch(Lane::Backfill) == 0 {
-            let deadline = self.engine.mapping.next_deadline().unwrap_or(f64::MAX).min(self.sampled_at + interval);
-            let done = self.engine.finished.recv_timeout(clock::until(deadline));
-            done.ok().and_then(|done| done.deliver(&mut self.engine.mapping)).into_iter().for_each(report);
+        if !fetched {
+            self.engine.wait(&crossbeam_channel::never(), self.polled_at + interval);
         }
         Ok(())
     }
 
-    fn sample_ends(&mut self) {
-        let mut log = self.log.lock().expect("a panic ends the process");
-        let now = clock::now();
-        (self.end, self.sampled_at) = (log.grow_to(now.wall), now.steady);
-        TopicPartition::all(&[PARTITIONS])
-            .for_each(|it| self.engine.mapping.handle_end(now.steady, it, self.end, false));
+    fn poll_ends(&mut self) {
+        let (mut log, now) = (self.log.lock().unwrap_or_else(PoisonError::into_inner), clock::now());
+        let end = log.grow_to(now.wall);
+        self.polled_at = now.steady;
+        self.engine.fetchers.iter_mut().for_each(|fetcher| fetcher.end = end);
+        TopicPartition::all(&[PARTITIONS]).for_each(|it| self.engine.map.handle_end(now.steady, it, end, false));
         if log.is_closed() {
-            self.engine.merging.end_at(Ending { ends: each_partition(self.end), for_good: true });
+            self.engine.merge.end_at(Ending { ends: each_partition(end), for_good: true });
         }
-    }
-
-    /// Returns how many partitions had something to deliver.
-    fn fetch(&mut self, lane: Lane) -> usize {
-        if !self.engine.mapping.is_hungry(lane) {
-            return 0;
-        }
-        let (log, now) = (self.log.lock().expect("a panic ends the process"), clock::now());
-        let mut delivered = 0;
-        for (&partition, at) in self.positions[lane as usize].iter_mut().filter(|(_, at)| **at < self.end) {
-            let offsets = *at..self.end.min(*at + RUN);
-            *at = offsets.end;
-            self.engine.mapping.handle_records(now, lane, partition, log.read(partition.partition, offsets));
-            delivered += 1;
-        }
-        delivered
     }
 }
 
@@ -116,15 +119,15 @@ pub fn measure_capacity(plan: Plan) -> Result<f64, Error> {
     Ok(records as f64 / (clock::now().steady - from))
 }
 
-/// Runs until [`Shared::stop`], or until the log has closed and all of its rows are final, which it returns.
+/// Runs until [`Shared::stop`], or until the log has closed and all of its rows are final. Returns whether they are.
 pub fn run(plan: Plan, log: &Mutex<Log>, shared: &Shared, mut write: impl FnMut(Vec<Message>)) -> Result<bool, Error> {
     let mut player = Player::start(plan, log, None)?;
     shared.status.clear_all();
-    while !shared.is_stopping() && !player.engine.merging.is_finished() {
+    while !shared.is_stopping() && !player.engine.merge.is_finished() {
         player.turn(&mut write, |event| shared.telemetry.report(event))?;
         if shared.telemetry.wants_preview() {
-            shared.telemetry.report(player.engine.merging.preview());
+            shared.telemetry.report(player.engine.merge.preview());
         }
     }
-    Ok(player.engine.merging.is_finished())
+    Ok(player.engine.merge.is_finished())
 }

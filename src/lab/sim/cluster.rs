@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::engine::driver::{Committed, Recovery, Steer, Transaction};
+use crate::engine::fetcher::Delivery;
 use crate::engine::output::{Destination, Message};
 use crate::engine::repartition::{Placed, Routed};
 use crate::model::block::{Line, Offset, Records, TopicPartition};
@@ -143,7 +144,7 @@ impl Cluster {
         }
         for (partition, committed) in transaction.offsets {
             if stage == Stage::Merge {
-                // Trimming at once is the harshest test of the low-water offset.
+                // Trimming at once is the harshest test of the offset that the merge stage commits.
                 self.partials.logs[partition.partition as usize].offsets.start = committed.offset;
             }
             if stage == Stage::Map { &mut self.input } else { &mut self.partials }
@@ -152,12 +153,6 @@ impl Cluster {
         }
         true
     }
-}
-
-pub enum Fetch {
-    Records(Records<Line>),
-    CaughtUp(Offset),
-    Truncated,
 }
 
 /// The partitions that are being fetched: each one's position, and when its last seek is answered.
@@ -177,17 +172,21 @@ impl Client {
     }
 
     /// Up to `limit` records of each partition.
-    pub fn fetch(&mut self, now: Seconds, topics: &Topics, limit: usize) -> Vec<(TopicPartition, Fetch)> {
+    pub fn fetch(&mut self, now: Seconds, topics: &Topics, limit: usize) -> Vec<Delivery<Line>> {
         let ready = self.0.iter_mut().filter(|(_, (_, answered_at))| *answered_at <= now);
         let fetch = |(&partition, (position, _)): (&TopicPartition, &mut (Offset, Seconds))| {
             let log = topics.log(partition);
             if *position < log.offsets.start {
-                return (partition, Fetch::Truncated);
+                return Delivery::Truncated;
             }
             let first = log.records.partition_point(|record| record.offset < *position);
             let records: Records<Line> = log.records[first..].iter().take(limit).cloned().collect();
             *position = records.offsets().map_or(log.offsets.end, |offsets| offsets.end);
-            (partition, if records.offsets().is_some() { Fetch::Records(records) } else { Fetch::CaughtUp(*position) })
+            if records.offsets().is_some() {
+                Delivery::Records(partition, records)
+            } else {
+                Delivery::CaughtUp(partition, *position)
+            }
         };
         ready.map(fetch).collect()
     }

@@ -66,8 +66,8 @@ impl Saboteur {
                     checkpoint::encode(job, &MergeCheckpoint { snapshot, ..MergeCheckpoint::default() });
             }
         }
-        let is_parcel = |to| stage == Stage::Map && matches!(to, Destination::Partials(_));
-        for message in transaction.messages.iter_mut().filter(|message| is_parcel(message.to)) {
+        let is_partials = |to| stage == Stage::Map && matches!(to, Destination::Partials(_));
+        for message in transaction.messages.iter_mut().filter(|message| is_partials(message.to)) {
             let mut partials = Partials::decode(&message.value).expect("it is ours");
             for progress in &mut partials.progress {
                 let partition = progress.topic_partition();

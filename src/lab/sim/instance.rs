@@ -5,9 +5,10 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::World;
-use super::cluster::{Client, Fetch, Stage};
+use super::cluster::{Client, Stage};
 use crate::control::placement::Placement;
 use crate::engine::driver::{Outcome, Recovery, Transaction};
+use crate::engine::fetcher::Delivery;
 use crate::engine::map::{self, MapStage, MapTask, Mapped, Mapper, Reduced};
 use crate::engine::merge::{self, MergeStage};
 use crate::job::plan::Job;
@@ -187,11 +188,12 @@ impl Instance {
                 continue;
             }
             let limit = world.random.random_range(1..400);
-            for (partition, fetch) in self.client(lane).fetch(now.steady, &world.cluster.input, limit) {
-                match fetch {
-                    Fetch::Records(records) => self.map.handle_records(now, lane, partition, records),
-                    Fetch::CaughtUp(end) => self.map.handle_caught_up(lane, partition, end),
-                    Fetch::Truncated => self.map.handle_position_lost(),
+            for delivery in self.client(lane).fetch(now.steady, &world.cluster.input, limit) {
+                match delivery {
+                    Delivery::Records(partition, records) => self.map.handle_records(now, lane, partition, records),
+                    Delivery::CaughtUp(partition, end) => self.map.handle_caught_up(lane, partition, end),
+                    Delivery::Truncated => self.map.handle_position_lost(),
+                    Delivery::Trouble(_) => {}
                 }
             }
             self.act(world);
@@ -275,16 +277,14 @@ impl Instance {
             world.reports.note(&self.merge.preview());
         }
         let limit = world.random.random_range(1..4);
-        for (partition, fetch) in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {
-            match fetch {
-                Fetch::Records(parcels) => {
-                    let mut parcels = parcels.as_slice().iter();
-                    parcels.try_for_each(|partials| {
-                        self.merge.handle_partials(partition, partials.offset, &partials.value)
-                    })?;
+        for delivery in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {
+            match delivery {
+                Delivery::Records(partition, messages) => {
+                    let mut messages = messages.as_slice().iter();
+                    messages.try_for_each(|it| self.merge.handle_partials(partition, it.offset, &it.value))?;
                 }
-                Fetch::CaughtUp(_) => {}
-                Fetch::Truncated => self.merge.handle_position_lost(),
+                Delivery::CaughtUp(..) | Delivery::Trouble(_) => {}
+                Delivery::Truncated => self.merge.handle_position_lost(),
             }
         }
         Ok(())

@@ -1,7 +1,7 @@
-//! Keeps partitions from running far ahead of one that is working off a backlog.
+//! Watermark alignment: partitions may not run far ahead of one that is working off a backlog.
 //!
-//! No window closes before the slowest partition has passed it, so reading the others sooner brings no row sooner. It only
-//! fills the merge stage with panes, where the records could wait in Kafka.
+//! No window closes before the slowest partition has passed it, so reading the others sooner brings no row sooner. It
+//! only fills the merge stage with panes, where the records could wait in Kafka.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +25,7 @@ pub struct Alignment {
     bytes: usize,
     /// The slowest watermark, and since when it has been that.
     slowest: (Millis, Option<Seconds>),
-    /// Partitions that have promised more than this are paused.
+    /// Partitions with a watermark past this are paused.
     limit: Option<Millis>,
 }
 
@@ -50,8 +50,8 @@ impl Alignment {
     }
 
     /// `partitions` has the watermark of every partition of the job, and how many of its offsets are waiting.
-    pub fn update(&mut self, now: Seconds, sources: impl Iterator<Item = (Millis, Offset)>) {
-        let Some((watermark, waiting)) = sources.min_by_key(|&(watermark, waiting)| (watermark, -waiting)) else {
+    pub fn update(&mut self, now: Seconds, partitions: impl Iterator<Item = (Millis, Offset)>) {
+        let Some((watermark, waiting)) = partitions.min_by_key(|&(watermark, waiting)| (watermark, -waiting)) else {
             return;
         };
         if watermark != self.slowest.0 {
@@ -66,8 +66,8 @@ impl Alignment {
         self.limit = (is_catching_up && self.bytes > allowed).then_some(limit);
     }
 
-    /// Whether it matters how far other instances have got.
-    pub fn is_large(&self) -> bool {
+    /// Whether a pause is near, so that it matters how far other instances have got.
+    pub fn is_far_ahead(&self) -> bool {
         self.bytes > self.budget / 2
     }
 
@@ -82,7 +82,7 @@ mod tests {
     use crate::job::config::{self, Isolated, Purpose};
 
     #[test]
-    fn only_a_source_that_is_catching_up_holds_others_back() {
+    fn only_a_partition_that_is_catching_up_holds_others_back() {
         let plan = config::parse("window.size = '1s'\naggregate = {}", Purpose::Local, &Isolated).unwrap();
         let mut alignment = Alignment::new(&plan, false).unwrap();
         alignment.handle_rows(60_000, plan.runtime.memory.alignment() + 1);

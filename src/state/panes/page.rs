@@ -1,23 +1,24 @@
 //! The part of a window that one transaction writes: its groups with a key hash in some range.
 //!
-//! A hash, unlike a key, is sure to fit in a checkpoint.
+//! Pages are cut by hash and not by key, because the checkpoint records where the next one starts, and a key might not
+//! fit there.
 
 use std::ops::RangeInclusive;
 
-use super::panes::standing;
+use super::priority;
 use crate::state::key;
 
 #[derive(Debug)]
 pub struct Page<'a> {
     hashes: RangeInclusive<u64>,
-    /// Whether the window has all the groups that it may. Any key after `last_in` is then in the overflow.
+    /// Whether the window has reached its limit of groups. Any key after `last_in` is then in the overflow.
     is_full: bool,
     last_in: Option<(u64, &'a [u8])>,
     /// The most groups that the whole window has.
     pub groups: usize,
 }
 
-/// Each once.
+/// Sorted, and each once.
 fn in_order<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut items: Vec<T> = items.collect();
     items.sort_unstable();
@@ -25,7 +26,7 @@ fn in_order<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     items
 }
 
-/// The range from `from` that holds the first `size` of the hashes that are left.
+/// The range from `from` that holds the first `size` of the sorted hashes `left`. The last page runs to the end.
 fn span(left: impl IntoIterator<Item = u64>, from: u64, size: usize) -> RangeInclusive<u64> {
     let mut last = left.into_iter().skip(size - 1);
     from..=last.next().filter(|_| last.next().is_some()).unwrap_or(u64::MAX)
@@ -33,7 +34,7 @@ fn span(left: impl IntoIterator<Item = u64>, from: u64, size: usize) -> RangeInc
 
 impl<'a> Page<'a> {
     /// The page that starts at the hash `from`, with about `size` groups of a window that keeps `limit`.
-    /// There are `rows` of the `keys`, which may repeat.
+    /// `rows` is the number of `keys`, which may repeat.
     pub fn new(keys: impl Iterator<Item = &'a [u8]>, rows: usize, limit: usize, from: u64, size: usize) -> Self {
         let keys = keys.filter(|&key| key != key::OVERFLOW);
         if rows < limit {
@@ -44,10 +45,10 @@ impl<'a> Page<'a> {
             };
             return Self { hashes, is_full: false, last_in: None, groups: rows };
         }
-        let mut staying = in_order(keys.map(standing));
-        staying.truncate(limit);
-        let hashes = span(staying.iter().map(|&(hash, _)| hash).filter(|&hash| hash >= from), from, size);
-        Self { hashes, is_full: staying.len() == limit, last_in: staying.last().copied(), groups: staying.len() }
+        let mut kept = in_order(keys.map(priority));
+        kept.truncate(limit);
+        let hashes = span(kept.iter().map(|&(hash, _)| hash).filter(|&hash| hash >= from), from, size);
+        Self { hashes, is_full: kept.len() == limit, last_in: kept.last().copied(), groups: kept.len() }
     }
 
     /// Where the next page starts, if there is one.
@@ -65,7 +66,7 @@ impl<'a> Page<'a> {
 
     /// The group that a key's records are counted in, if that is on this page.
     pub fn group_of<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
-        let stays = !self.is_full || self.last_in.is_some_and(|last| standing(key) <= last);
+        let stays = !self.is_full || self.last_in.is_some_and(|last| priority(key) <= last);
         Some(if stays { key } else { key::OVERFLOW }).filter(|group| self.holds(group))
     }
 }

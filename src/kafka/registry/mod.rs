@@ -3,14 +3,16 @@
 //! Only the registry's own word that it has no such schema condemns a record. All else is a reason to wait: a wrong
 //! password or a proxy's 404 must not turn a topic into dead letters.
 
-use std::sync::Arc;
+mod tls;
+
 use std::time::Duration;
 
 use base64::Engine;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use ureq::tls::{ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
 use ureq::{Agent, http};
 
 use crate::job::plan::Registry;
@@ -18,6 +20,7 @@ use crate::model::failure::{Error, Result};
 use crate::record::Decoder;
 use crate::record::catalog::{Registered, SchemaId};
 use crate::record::survey::printable;
+use tls::Tls;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -63,35 +66,20 @@ pub struct Client {
     authorization: Option<String>,
 }
 
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of aws-lc's time")]
-fn tls(registry: &Registry) -> std::result::Result<TlsConfig, ureq::Error> {
-    let certificates = |pem: &[u8]| {
-        let items: Vec<_> = ureq::tls::parse_pem(pem).collect::<std::result::Result<_, _>>()?;
-        let found: Vec<_> = items
-            .into_iter()
-            .filter_map(|it| if let PemItem::Certificate(it) = it { Some(it) } else { None })
-            .collect();
-        if found.is_empty() { Err(ureq::Error::Tls("a file has no certificate")) } else { Ok(found) }
-    };
-    let roots = registry.authorities.as_deref().map(certificates).transpose()?;
-    let identity = |(chain, key): &(Vec<u8>, Vec<u8>)| {
-        Ok::<_, ureq::Error>(ClientCert::new_with_certs(&certificates(chain)?, PrivateKey::from_pem(key)?))
-    };
-    Ok(TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
-        .root_certs(roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots)))
-        .client_cert(registry.identity.as_ref().map(identity).transpose()?)
-        .build())
-}
-
 impl Client {
     pub fn new(registry: &Registry) -> Result<Self> {
-        let tls = tls(registry).map_err(|error| Error::Fatal(format!("the schema registry's TLS files: {error}")))?;
-        let config = Agent::config_builder().tls_config(tls).timeout_global(Some(TIMEOUT)).http_status_as_error(false);
+        let tls =
+            Tls::new(registry).map_err(|error| Error::Fatal(format!("the schema registry's TLS files: {error}")))?;
+        let config = Agent::config_builder().timeout_global(Some(TIMEOUT)).http_status_as_error(false);
         let basic = |(name, password): &(String, String)| {
             format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{name}:{password}")))
         };
-        let agent = config.max_redirects(0).user_agent("dslash").build().into();
+        let connector = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(tls);
+        let agent = Agent::with_parts(
+            config.max_redirects(0).user_agent("dslash").build(),
+            connector,
+            DefaultResolver::default(),
+        );
         Ok(Self { agent, url: registry.url.clone(), authorization: registry.login.as_ref().map(basic) })
     }
 

@@ -1,6 +1,6 @@
-//! Fetching: the partitions that a stage steers, delivered in runs.
+//! The fetcher for Kafka, through librdkafka.
 //!
-//! All partitions share one queue, so prefetch is bounded however many there are. The reader joins no group;
+//! All partitions share one queue, so prefetch is bounded however many there are. The fetcher joins no group;
 //! [`super::Group`] does, on connections of its own, where no request waits behind a parked fetch.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,25 +15,15 @@ use super::client::{CALL_TIMEOUT, Complaints, Settings, serve, transient};
 use super::native::{Message, Queue};
 use super::offsets::list;
 use crate::engine::driver::Steer;
+use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::model::block::{Offset, Records, TopicPartition};
 
-/// About the memory of one pull's records: little enough to be still in the cache when a worker reads them.
-const PULL_BYTES: usize = 768 << 10;
+/// About the memory of one poll's records: little enough to be still in the cache when a worker reads them.
+const POLL_BYTES: usize = 768 << 10;
 
 impl ConsumerContext for Complaints {}
 
-#[derive(Debug)]
-pub enum Delivery {
-    Records(TopicPartition, Records<Message>),
-    /// Every record before this offset has been delivered.
-    CaughtUp(TopicPartition, Offset),
-    /// A log does not hold the offset that was asked for.
-    Truncated,
-    /// The client goes on trying.
-    Trouble(String),
-}
-
-pub struct Reader {
+pub struct KafkaFetcher {
     consumer: &'static BaseConsumer<Complaints>,
     queue: Queue,
     topics: Vec<String>,
@@ -45,8 +35,8 @@ pub struct Reader {
     record_bytes: usize,
 }
 
-impl Reader {
-    /// `wake` is called, from another thread, when there is something to pull. The client lasts as long as the process.
+impl KafkaFetcher {
+    /// `wake` is called, from another thread, when there is something to poll. The client lasts as long as the process.
     pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
         let consumer: BaseConsumer<_> = settings.require("enable.partition.eof", true).create(Complaints::default())?;
         let consumer = &*Box::leak(Box::new(consumer));
@@ -57,21 +47,8 @@ impl Reader {
             topics,
             assigned: BTreeMap::new(),
             forbidden: BTreeSet::new(),
-            record_bytes: PULL_BYTES,
+            record_bytes: POLL_BYTES,
         })
-    }
-
-    /// After an error the partition's position is unknown, and the stage must take it up again.
-    pub fn steer(&mut self, steer: Steer) -> Result<()> {
-        let result = match steer {
-            Steer::Fetch(partition, offset) => self.fetch(partition, offset),
-            Steer::Pause(partition) => {
-                self.assigned.insert(partition, true);
-                self.consumer.pause(&list(&self.topics, [(partition, 0)]))
-            }
-            Steer::Release(partition) => self.release(partition),
-        };
-        result.map_err(transient("move within a partition"))
     }
 
     fn fetch(&mut self, partition: TopicPartition, offset: Offset) -> KafkaResult<()> {
@@ -113,10 +90,25 @@ impl Reader {
         }
         Ok(())
     }
+}
 
-    /// Delivers what is ready, without waiting. Returns how many records and events that was.
-    pub fn pull(&mut self, mut deliver: impl FnMut(Delivery)) -> usize {
-        let mut batch = self.queue.take(PULL_BYTES.div_ceil(self.record_bytes)).peekable();
+impl Fetcher for KafkaFetcher {
+    type Record = Message;
+
+    fn steer(&mut self, steer: Steer) -> Result<()> {
+        let result = match steer {
+            Steer::Fetch(partition, offset) => self.fetch(partition, offset),
+            Steer::Pause(partition) => {
+                self.assigned.insert(partition, true);
+                self.consumer.pause(&list(&self.topics, [(partition, 0)]))
+            }
+            Steer::Release(partition) => self.release(partition),
+        };
+        result.map_err(transient("move within a partition"))
+    }
+
+    fn poll(&mut self, mut deliver: impl FnMut(Delivery<Message>)) -> usize {
+        let mut batch = self.queue.take(POLL_BYTES.div_ceil(self.record_bytes)).peekable();
         let count = batch.len();
         while let Some(first) = batch.peek() {
             let id = first.partition_id();
@@ -158,18 +150,16 @@ impl Reader {
         count
     }
 
-    /// Whether some partition is waiting for an ACL.
-    pub fn is_forbidden(&self) -> bool {
+    fn is_forbidden(&self) -> bool {
         !self.forbidden.is_empty()
     }
 
-    /// Where the log ended at its last fetch, with the records of open transactions, which cannot be read yet.
-    pub fn high_watermark(&self, partition: TopicPartition) -> Option<Offset> {
+    fn high_watermark(&self, partition: TopicPartition) -> Option<Offset> {
         self.queue.high_watermark(&self.topics[partition.topic], partition.partition)
     }
 
     /// Serves the client's logs and errors, which would pile up otherwise.
-    pub fn serve(&self) {
+    fn serve(&self) {
         serve(self.consumer);
     }
 }

@@ -21,12 +21,12 @@ pub struct Packed {
 impl Packed {
     /// `None` if there are too many fields, or one is too long.
     #[inline(always)]
-    pub fn new<'a>(pane: Millis, mut fields: impl ExactSizeIterator<Item = &'a Value<'a>>) -> Option<Self> {
+    pub fn new<'a>(pane: Millis, mut fields: impl ExactSizeIterator<Item = Value<'a>>) -> Option<Self> {
         let mut packed = Self { pane, ..Self::default() };
         for part in &mut packed.parts {
             let Some(field) = fields.next() else { break };
             let kind;
-            (kind, *part) = match *field {
+            (kind, *part) = match field {
                 Value::Text(text) => (text.len() as u64, words(text)?),
                 Value::Integer(integer) => (32, [integer as u64, 0]),
                 Value::Bool(truth) => (33, [truth.into(), 0]),
@@ -74,12 +74,12 @@ struct Place {
 }
 
 #[derive(Debug)]
-pub struct Shortcut {
+pub struct KeyCache {
     places: Box<[Place]>,
     block: u64,
 }
 
-impl Shortcut {
+impl KeyCache {
     pub fn new() -> Self {
         Self { places: vec![Place::default(); PLACES].into(), block: 1 }
     }
@@ -106,7 +106,7 @@ mod tests {
     use super::*;
 
     fn packed(pane: Millis, fields: &[Value<'_>]) -> Option<Packed> {
-        Packed::new(pane, fields.iter())
+        Packed::new(pane, fields.iter().copied())
     }
 
     #[test]
@@ -122,18 +122,18 @@ mod tests {
     }
 
     #[test]
-    fn what_does_not_fit_has_no_shortcut() {
+    fn what_does_not_fit_is_not_cached() {
         assert!(packed(0, &[Value::Text(&[0; 17])]).is_none() && packed(0, &[Value::Escaped(b"a")]).is_none());
         assert!(packed(0, &[Value::Null; PARTS_MAX]).is_some() && packed(0, &[Value::Null; PARTS_MAX + 1]).is_none());
     }
 
     #[test]
     fn a_row_lasts_for_its_block() {
-        let (mut shortcut, key) = (Shortcut::new(), packed(0, &[]).unwrap());
-        assert_eq!(shortcut.get(&key), None);
-        shortcut.set(key, 3);
-        assert_eq!(shortcut.get(&key), Some(3));
-        shortcut.clear();
-        assert_eq!(shortcut.get(&key), None);
+        let (mut cache, key) = (KeyCache::new(), packed(0, &[]).unwrap());
+        assert_eq!(cache.get(&key), None);
+        cache.set(key, 3);
+        assert_eq!(cache.get(&key), Some(3));
+        cache.clear();
+        assert_eq!(cache.get(&key), None);
     }
 }

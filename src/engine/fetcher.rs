@@ -1,0 +1,44 @@
+//! Where a stage's records come from.
+//!
+//! A stage never calls a fetcher. It asks for seeks and pauses as [`Steer`] actions, and its driver carries those to the
+//! fetcher, and the fetcher's deliveries back. There is one for Kafka, one for a file or pipe, and one for the demo's log.
+
+use super::driver::Steer;
+use crate::model::block::{Offset, Record, Records, TopicPartition};
+use crate::model::failure;
+
+#[derive(Debug)]
+pub enum Delivery<R> {
+    /// A run of one partition, which follows the last run or the last seek.
+    Records(TopicPartition, Records<R>),
+    /// Every record before this offset has been delivered.
+    CaughtUp(TopicPartition, Offset),
+    /// A log does not hold the offset that was asked for.
+    Truncated,
+    /// Something went wrong, and the fetcher goes on trying.
+    Trouble(String),
+}
+
+pub trait Fetcher {
+    /// Records stay in the fetcher's own form, and only workers look inside them.
+    type Record: Record + Send + 'static;
+
+    /// After an error the partition's position is unknown, and the stage must take it up again.
+    fn steer(&mut self, steer: Steer) -> failure::Result<()>;
+
+    /// Delivers some of what is ready, without waiting. Returns how many records and events that was.
+    fn poll(&mut self, deliver: impl FnMut(Delivery<Self::Record>)) -> usize;
+
+    /// Where the log ended at its last fetch, counting the records of open transactions, which cannot be read yet.
+    fn high_watermark(&self, _partition: TopicPartition) -> Option<Offset> {
+        None
+    }
+
+    /// Whether some partition is waiting for an ACL.
+    fn is_forbidden(&self) -> bool {
+        false
+    }
+
+    /// Housekeeping, which is needed now and then even while no records are wanted.
+    fn serve(&self) {}
+}

@@ -1,0 +1,181 @@
+//! All that a merge partition has folded from its partials. It can be rebuilt from the partials topic at any time.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::emitted::EmittedKeys;
+use super::rows::Window;
+use super::strata::Strata;
+use super::unread::{Missing, UnreadRanges};
+use crate::engine::checkpoint::MergeCheckpoint;
+use crate::engine::driver;
+use crate::engine::event::Event;
+use crate::engine::output::{Excerpt, Verdict};
+use crate::engine::partials::{self, Partials, Progress, Row, Stratum};
+use crate::job::pipeline::{AggregateQuery, Pipeline};
+use crate::job::plan::Job;
+use crate::model::block::{Offset, TopicPartition};
+use crate::model::fault::Fault;
+use crate::model::time::{Millis, NEVER};
+use crate::state::State;
+use crate::state::estimate::Design;
+use crate::state::panes::{Page, Pane, PaneStore};
+
+/// A preview takes time from rows that are due, so it is made only of a window whose panes have no more than this.
+const PREVIEW_ROWS_MAX: usize = 2_000;
+
+#[derive(Debug)]
+pub struct MergeState {
+    pub job: Arc<Job>,
+    pub query: AggregateQuery,
+    /// The merge partition's number.
+    pub partition: i32,
+    /// Each input topic's number of partitions.
+    pub input_counts: Vec<i32>,
+    /// What each input partition last reported.
+    pub progress: BTreeMap<TopicPartition, Progress>,
+    pub panes: PaneStore,
+    /// By pane, the offset of the first message that added to it. To rebuild the pane, a replay must begin there.
+    pub first_offsets: BTreeMap<Millis, Offset>,
+    pub unread: UnreadRanges,
+    pub emitted: EmittedKeys,
+    pub strata: Strata,
+}
+
+impl MergeState {
+    pub fn new(job: Arc<Job>, partition: i32, input_counts: Vec<i32>) -> Self {
+        let query = Pipeline::new(&job.plan).into_aggregate().expect("only a job that aggregates has merge partitions");
+        let (panes, unread) =
+            (PaneStore::new(query.windows, job.groups_max(partition)), UnreadRanges::new(query.windows));
+        let (progress, first_offsets, emitted, strata) = Default::default();
+        Self { job, query, partition, input_counts, progress, panes, first_offsets, unread, emitted, strata }
+    }
+
+    /// Whether some window of the pane that starts at `start` does not have its final rows yet.
+    pub fn needs_pane(&self, checkpoint: &MergeCheckpoint, start: Millis) -> bool {
+        !checkpoint.is_final(start, self.query.windows.last_end(start))
+    }
+
+    /// Takes in the message at `offset`. Returns an event for each of its panes that came too late for a window.
+    pub fn fold(
+        &mut self,
+        checkpoint: &MergeCheckpoint,
+        offset: Offset,
+        partials: &Partials,
+    ) -> Result<Vec<Event>, Fault> {
+        partials.strata.iter().for_each(|&stratum| self.strata.update(stratum));
+        let mut missed = Vec::new();
+        for pane in &partials.panes {
+            missed.extend(self.missed_window(checkpoint, offset, pane));
+            if self.needs_pane(checkpoint, pane.start) {
+                self.first_offsets.entry(pane.start).or_insert(offset);
+                self.merge_pane(offset, pane, pane.stratum.and_then(|index| partials.strata.get(index as usize)))?;
+            }
+        }
+        for &unread in &partials.unread {
+            self.unread.add(offset, unread, (unread.offsets - self.strata.covered(unread.span)).max(0));
+        }
+        partials.repaid.iter().for_each(|&span| self.strata.repay(span));
+        self.strata.fit(self.query.windows, self.job.plan.runtime.memory.samples() / self.job.shards as usize);
+        self.emitted.fold(partials);
+        driver::raise(&mut self.input_counts, &partials.partitions);
+        partials.progress.iter().try_for_each(|progress| self.handle_progress(progress))?;
+        Ok(missed)
+    }
+
+    /// Rows for a window that has its final ones are expected in a replay. In a new message, they are lost records.
+    fn missed_window(&self, checkpoint: &MergeCheckpoint, offset: Offset, pane: &partials::Pane) -> Option<Event> {
+        let end = self.query.windows.first_end(pane.start);
+        let is_half_written = checkpoint.closing.is_some_and(|it| it.is_final) && pane.start == checkpoint.frontier;
+        let is_written = checkpoint.is_final(pane.start, end) || is_half_written;
+        (is_written && offset >= checkpoint.read_to && !pane.rows.is_empty())
+            .then(|| Event::MissedWindow { end, records: pane.rows.iter().map(|row| row.seen.unsigned_abs()).sum() })
+    }
+
+    /// Merges the rows of one pane of the message at `offset`. If they are a stratum's sample, that gets a copy.
+    pub fn merge_pane(&mut self, offset: Offset, new: &partials::Pane, stratum: Option<&Stratum>) -> Result<(), Fault> {
+        let pane = self.panes.open(new.start);
+        for rows in new.rows.chunks(Pane::PREFETCHED) {
+            pane.prefetch(rows.iter().map(|row| row.key.as_bytes()));
+            for row in rows {
+                let Some(state) = decode(&self.query, row) else { return Err(self.foreign_row(offset)) };
+                if let Some(stratum) = stratum {
+                    self.strata.add(stratum.span, new.start, pane.group_of(row.key.as_bytes()), state.as_sample());
+                }
+                pane.merge(row.key.as_bytes(), state);
+            }
+        }
+        Ok(())
+    }
+
+    /// The fault of a message with a row that [`decode`] cannot read.
+    pub fn foreign_row(&self, offset: Offset) -> Fault {
+        let cause = "a row's cells are not those of the job's values".into();
+        Fault::BadParcel { topic: self.job.plan.partials_topic(), shard: self.partition, offset, cause }
+    }
+
+    fn handle_progress(&mut self, progress: &Progress) -> Result<(), Fault> {
+        let input = progress.topic_partition();
+        self.unread.handle_progress(progress);
+        let Some(last) = self.progress.insert(input, *progress) else { return Ok(()) };
+        if last.to != progress.from {
+            let topic = self.job.plan.input.topics.get(input.topic).cloned().unwrap_or_default();
+            let (partition, ended, started) = (input.partition, last.to, progress.from);
+            return Err(Fault::RangesApart { topic, partition, ended, started });
+        }
+        let rises =
+            progress.watermark() >= last.watermark() && progress.settled_watermark() >= last.settled_watermark();
+        assert!(rises, "watermark moved backwards on {input:?}");
+        Ok(())
+    }
+
+    /// The end of the last window that this watermark has passed in every input partition. A partition that has not
+    /// been heard from holds back every window.
+    pub fn passed_by(&self, watermark: fn(&Progress) -> Millis) -> Millis {
+        let of = |input| self.progress.get(&input).map_or(NEVER, watermark);
+        self.query.windows.pane(TopicPartition::all(&self.input_counts).map(of).min().unwrap_or(NEVER))
+    }
+
+    /// One page of the window `span`. If any offsets are `missing` from it, its numbers are estimates.
+    pub fn window(&self, span: &Range<Millis>, missing: Missing, page: &Page<'_>) -> Window<'_> {
+        let sampled = (missing.offsets != 0).then(|| {
+            let mut design = Design::new(missing.offsets.unsigned_abs(), missing.unsampled.unsigned_abs());
+            let samples = self.strata.describe(self.query.windows, span, &self.progress, &mut design);
+            (design, samples)
+        });
+        Window::new(&self.query, self.panes.scan(span.clone(), page), page, sampled)
+    }
+
+    /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.
+    pub fn preview(&self, end: Millis) -> Option<Excerpt> {
+        let (span, missing) = (end - self.query.windows.size..end, self.unread.owed(end) + self.unread.gone(end));
+        if self.panes.count(span.clone()) > PREVIEW_ROWS_MAX {
+            return None;
+        }
+        let window = self.window(&span, missing, &self.panes.page(span.clone(), 0, usize::MAX));
+        let unread = missing.offsets.unsigned_abs();
+        window.excerpt(&Verdict { span, shard: self.partition, unread, is_final: false, revision: 0 }, false)
+    }
+
+    /// The offset of the first message that is needed for a window that is not final.
+    pub fn first_offset(&self, checkpoint: &MergeCheckpoint) -> Option<Offset> {
+        let needed = self.first_offsets.iter().filter(|&(&start, _)| self.needs_pane(checkpoint, start));
+        needed.map(|(_, &offset)| offset).chain(self.unread.first_offset(checkpoint)).min()
+    }
+
+    /// Forgets all that only final windows needed.
+    pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {
+        let windows = self.query.windows;
+        self.first_offsets.retain(|&start, _| !checkpoint.is_final(start, windows.last_end(start)));
+        self.panes.retain(|start| self.first_offsets.contains_key(&start));
+        self.unread.drop_final(checkpoint);
+        self.emitted.drop_final(checkpoint);
+        self.strata.drop_final(windows, checkpoint.held.first().map_or(checkpoint.frontier, |&(from, _)| from));
+    }
+}
+
+/// `None` if the row's cells are not those of the query's values.
+pub fn decode(query: &AggregateQuery, row: &Row) -> Option<State> {
+    query.values.decode(row.seen.unsigned_abs(), &row.cells)
+}

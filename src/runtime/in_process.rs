@@ -1,0 +1,155 @@
+//! Both stages and the workers, with no Kafka between them. A transaction is a call from one stage to the next.
+
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Select};
+
+use super::Error;
+use super::pool::{Done, Pool};
+use crate::engine::driver::{Ends, Outcome, Recovery, Transaction};
+use crate::engine::event::Event;
+use crate::engine::fetcher::{Delivery, Fetcher};
+use crate::engine::map::{self, MapStage};
+use crate::engine::merge::{self, MergeStage};
+use crate::engine::output::Destination;
+use crate::job::plan::{Encoding, Job, Plan};
+use crate::kafka::registry;
+use crate::model::block::{Lane, Offset, TopicPartition};
+use crate::model::failure;
+use crate::model::time::{Now, Seconds};
+use crate::observe::clock;
+
+const MERGE_PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
+
+/// What the engine leaves to its caller.
+pub enum Effect {
+    /// Its rows are JSON.
+    Write(Transaction),
+    Report(Event),
+}
+
+pub struct InProcess<F: Fetcher> {
+    pub job: Arc<Job>,
+    pub map: MapStage<F::Record>,
+    pub merge: MergeStage,
+    /// By lane. A run that never sheds needs only the first.
+    pub fetchers: Vec<F>,
+    pool: Pool<F::Record>,
+    finished: Receiver<Done<F::Record>>,
+    registry: Option<registry::Client>,
+    /// Stands for the end of the partials topic.
+    partials_end: Offset,
+}
+
+impl<F: Fetcher> InProcess<F> {
+    /// Takes up this many empty partitions of the plan's first topic.
+    pub fn start(mut plan: Plan, partitions: i32, drain: Option<Ends>, fetchers: Vec<F>) -> Result<Self, Error> {
+        plan.input.topics.truncate(1);
+        plan.output.encoding = Encoding::Json;
+        // Nothing will be replayed.
+        plan.runtime.snapshot_after = usize::MAX;
+        let registry = plan.input.registry.as_ref().map(registry::Client::new).transpose()?;
+        let job = Arc::new(Job::offline(plan, 1));
+        let (done, finished) = crossbeam_channel::unbounded();
+        let pool = Pool::start(&job, move |task| drop(done.send(task)))?;
+
+        let inputs: Vec<_> = TopicPartition::all(&[partitions]).collect();
+        let logs = inputs.iter().map(|&partition| (partition, 0..0)).collect();
+        let recovery = Recovery { partitions: vec![partitions], logs, ..Recovery::default() };
+        let mut map = MapStage::new(Arc::clone(&job), drain, clock::now().wall.unsigned_abs());
+        map.handle_assigned(&inputs);
+        map.handle_recovered(clock::now(), &recovery)?;
+        let mut merge = MergeStage::new(Arc::clone(&job));
+        if job.plan.repartition().is_none() {
+            merge.handle_assigned(&[MERGE_PARTITION]);
+            merge.handle_recovered(&recovery)?;
+        }
+        Ok(Self { job, map, merge, fetchers, pool, finished, registry, partials_end: 0 })
+    }
+
+    /// Lets both stages act on all that has happened, and then fetches. Returns whether anything was fetched.
+    pub fn turn(&mut self, mut perform: impl FnMut(Effect) -> Result<(), Error>) -> Result<bool, Error> {
+        for done in self.finished.try_iter() {
+            done.deliver(&mut self.map)?.map_or(Ok(()), |event| perform(Effect::Report(event)))?;
+        }
+        let now = clock::now();
+        self.tick_map(now, &mut perform)?;
+        self.tick_merge(now, &mut perform)?;
+        Ok(self.fetch(Lane::Live)? | self.fetch(Lane::Backfill)?)
+    }
+
+    /// Sleeps until a worker is done, the map stage is due, `woken` is signalled, or `limit` on the steady clock.
+    pub fn wait(&self, woken: &Receiver<()>, limit: Seconds) {
+        let mut select = Select::new();
+        select.recv(&self.finished);
+        select.recv(woken);
+        _ = select.ready_timeout(clock::until(self.map.next_deadline().map_or(limit, |due| due.min(limit))));
+        _ = woken.try_recv();
+    }
+
+    fn tick_map(&mut self, now: Now, perform: &mut impl FnMut(Effect) -> Result<(), Error>) -> Result<(), Error> {
+        self.map.handle_tick(now);
+        while let Some(action) = self.map.poll_action() {
+            match action {
+                map::Action::Steer(lane, steer) => self.fetchers[lane as usize].steer(steer)?,
+                map::Action::Map(task) => self.pool.map(now.steady, task),
+                map::Action::Reduce(task) => self.pool.reduce(task),
+                map::Action::Commit(batch) => {
+                    let transaction = batch.into_transaction(&self.job, now.wall);
+                    self.fold(&transaction)?;
+                    perform(Effect::Write(transaction))?;
+                    self.map.handle_outcome(now, Outcome::Committed);
+                }
+                map::Action::LookUp(ids) => {
+                    let registry = self.registry.as_ref().expect("framed input has a registry");
+                    registry.look_up(&self.job.plan.input.decoder, &ids)?;
+                    self.map.handle_looked_up(clock::now());
+                }
+                map::Action::Report(event) => perform(Effect::Report(event))?,
+                map::Action::Rejoin => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn tick_merge(&mut self, now: Now, perform: &mut impl FnMut(Effect) -> Result<(), Error>) -> Result<(), Error> {
+        self.merge.handle_tick(now);
+        while let Some(action) = self.merge.poll_action() {
+            match action {
+                merge::Action::Commit(transaction) => {
+                    self.merge.handle_outcome(now, Outcome::Committed);
+                    // After provisional rows, the stage writes nothing until it has read their keys back.
+                    self.fold(&transaction)?;
+                    perform(Effect::Write(transaction))?;
+                    self.merge.handle_tick(now);
+                }
+                merge::Action::Report(event) => perform(Effect::Report(event))?,
+                merge::Action::Steer(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn fold(&mut self, transaction: &Transaction) -> Result<(), Error> {
+        for message in transaction.messages.iter().filter(|message| matches!(message.to, Destination::Partials(_))) {
+            self.merge.handle_partials(MERGE_PARTITION, self.partials_end, &message.value)?;
+            self.partials_end += 1;
+        }
+        Ok(())
+    }
+
+    fn fetch(&mut self, lane: Lane) -> Result<bool, Error> {
+        if !self.map.is_hungry(lane) {
+            return Ok(false);
+        }
+        // With no committed offsets to go back to, and nobody to wait for a cure, any trouble ends the run.
+        let (now, mut trouble) = (clock::now(), None);
+        let fetched = self.fetchers[lane as usize].poll(|delivery| match delivery {
+            Delivery::Records(partition, records) => self.map.handle_records(now, lane, partition, records),
+            Delivery::CaughtUp(partition, end) => self.map.handle_caught_up(lane, partition, end),
+            Delivery::Truncated => trouble = Some("the input was deleted as it was read".into()),
+            Delivery::Trouble(cause) => trouble = Some(cause),
+        });
+        trouble.map_or(Ok(fetched > 0), |cause| Err(failure::Error::Fatal(cause).into()))
+    }
+}
