@@ -22,14 +22,14 @@ test:
     cargo test
 
 # Check formatting and lints
-lint: venv
-    cargo fmt --check
-    cargo clippy --workspace --all-targets -- -D warnings
-    shellcheck .ci/run tests/support/*.sh docker/*.sh
-    npm ci --silent && npm run --silent lint
-    target/venv/bin/ruff format --check && target/venv/bin/ruff check
-    target/venv/bin/mypy --strict examples
-    cd benches/peers/jvm && mvn -q -B checkstyle:check compile
+lint:
+    .ci/run lint
+
+# Check the library and the stored formats against the last release; needs cargo-semver-checks
+compat:
+    tests/compat.sh source
+    tests/compat.sh semver
+    tests/compat.sh upgrade
 
 # Check the dashboard in Chromium, the compose files and the example consumer; needs chromium, docker compose and prometheus
 test-stack: venv
@@ -38,8 +38,7 @@ test-stack: venv
 
 [private]
 venv:
-    python3 -m venv target/venv
-    target/venv/bin/pip install -q -r tests/interop/requirements.txt
+    .ci/run venv
 
 # Check against Confluent's Python serializers, through a real registry
 interop: venv
@@ -70,6 +69,10 @@ bench-scale *measures:
 # Drain ten million records beside a loop that only consumes them
 bench:
     cargo bench --bench throughput
+
+# Drain the same records beside the last release's binary
+bench-release:
+    release=$(tests/compat.sh binary) && DSLASH_RELEASE=$release cargo bench --bench throughput
 
 # Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `steady`, `burst`, or all; needs a JDK
 bench-peers *experiments:

@@ -1,17 +1,14 @@
 //! The memory of one window with ten million distinct keys. `docs/performance.md` has the method.
 
-pub mod measure;
-#[path = "../tests/support/mod.rs"]
-pub mod support;
-
 use std::process::ExitCode;
 use std::time::Duration;
 
 use rdkafka::Message;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use support::audit::int;
-use support::broker::{self, PATIENCE};
-use support::job::Job;
+use testkit::audit::int;
+use testkit::broker::{self, PATIENCE};
+use testkit::job::Job;
+use testkit::measure;
 
 const KEYS: i64 = 10_000_000;
 const JOB: &str = "input.time.field = 'ts'\nwindow.size = '1h'\naggregate.group_by = ['k']\n";

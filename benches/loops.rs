@@ -1,9 +1,5 @@
 //! The loops that run for each record or row, with no broker: `just bench-loops`.
 
-pub mod measure;
-#[path = "../tests/support/mod.rs"]
-pub mod support;
-
 use std::hint::black_box;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,7 +12,7 @@ use dslash::parcel::{Pane, Parcel, Row};
 use dslash::plan::Job;
 use dslash::stage::map::{MapTask, Mapper};
 use dslash::time::{Millis, NEVER};
-use measure::workload::{Stream, Workload};
+use testkit::measure::workload::{Stream, Workload};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -96,15 +92,15 @@ fn time(criterion: &mut Criterion) {
     }
 }
 
-fn parcel(criterion: &mut Criterion) {
+fn partials(criterion: &mut Criterion) {
     let row = |index| Row { key: format!("\"web-{index:06}.eu-west-1.example.com\""), seen: index, cells: Vec::new() };
     let panes = vec![Pane { start: NOW, stratum: None, rows: (0..RECORDS).map(row).collect() }];
     let parcel = Parcel { panes, ..Parcel::default() };
-    let (bytes, mut group) = (parcel.encode(), criterion.benchmark_group("parcel"));
+    let (bytes, mut group) = (parcel.encode(), criterion.benchmark_group("partials"));
     group.throughput(Throughput::Elements(RECORDS as u64));
     group.bench_function("encode", |bencher| bencher.iter(|| parcel.encode()));
     group.bench_function("decode", |bencher| bencher.iter(|| Parcel::decode(&bytes).unwrap()));
 }
 
-criterion_group!(loops, map, time, parcel);
+criterion_group!(loops, map, time, partials);
 criterion_main!(loops);

@@ -1,7 +1,7 @@
 //! Windowed aggregation for Kafka that holds a latency target under overload.
 //!
-//! The product is the `dslash` binary. This library runs the same job files inside a Rust program: load a [`Job`], run it
-//! on Kafka or on records in memory, and read its rows.
+//! The product is the `dslash` binary. This library runs the same job files inside a Rust program: load a [`Job`], run
+//! it on Kafka or on records in memory, and read its rows.
 //!
 //! ```
 //! let job = dslash::Job::parse(

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
-use crate::support::audit::millis;
-use crate::support::broker::{self, PATIENCE, wait_for};
-use crate::support::cluster::Cluster;
-use crate::support::job::Process;
 use crate::{BURST, CALM};
+use testkit::audit::millis;
+use testkit::broker::{self, PATIENCE, wait_for};
+use testkit::cluster::Cluster;
+use testkit::job::Process;
 
 /// The leader of a partition, once every replica of every topic is in sync.
 fn leader(topic: &str, partition: usize) -> usize {

@@ -8,10 +8,10 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
 
-use crate::support::broker;
-use crate::support::cluster::Cluster;
-use crate::support::job::Process;
 use crate::{BURST, CALM};
+use testkit::broker;
+use testkit::cluster::Cluster;
+use testkit::job::Process;
 
 /// Short, so that a run has time for many faults that outlast them.
 const TIMEOUTS: &str =

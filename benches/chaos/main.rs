@@ -2,14 +2,12 @@
 
 mod brokers;
 mod instances;
-#[path = "../../tests/support/mod.rs"]
-pub mod support;
 
 use serde_json::Value;
-use support::audit::{Rules, audit, millis};
-use support::broker::{self, PATIENCE};
-use support::job::{self, Job, Process};
-use support::traffic::{self, Traffic};
+use testkit::audit::{Rules, audit, millis};
+use testkit::broker::{self, PATIENCE};
+use testkit::job::{self, Job, Process};
+use testkit::traffic::{self, Traffic};
 
 const RULES: Rules = Rules { key: "k", size: 4_000, every: 2_000, lateness: 0, idles: false };
 

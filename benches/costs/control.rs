@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use dslash::study::{percent, table};
 
-use crate::measure::feed::Feed;
-use crate::measure::live::Live;
-use crate::measure::page::Page;
-use crate::measure::workload::Workload;
-use crate::measure::{show, spread};
-use crate::support::job::Job;
+use testkit::job::Job;
+use testkit::measure::feed::Feed;
+use testkit::measure::live::Live;
+use testkit::measure::page::Page;
+use testkit::measure::workload::Workload;
+use testkit::measure::{show, spread};
 
 const ROUNDS: usize = 5;
 

@@ -2,11 +2,11 @@
 
 use dslash::study::table;
 
-use crate::measure::feed::Feed;
-use crate::measure::live::Live;
-use crate::measure::page::Page;
-use crate::measure::workload::{Workload, costly_test};
-use crate::measure::{Usage, show, spread};
+use testkit::measure::feed::Feed;
+use testkit::measure::live::Live;
+use testkit::measure::page::Page;
+use testkit::measure::workload::{Workload, costly_test};
+use testkit::measure::{Usage, show, spread};
 
 const ROUNDS: usize = 5;
 

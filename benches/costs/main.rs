@@ -1,14 +1,9 @@
 //! How dslash's CPU time answers to settings and to size. `docs/performance.md` has the methods, and gets the tables.
 
-#[path = "../measure/mod.rs"]
-pub mod measure;
-#[path = "../../tests/support/mod.rs"]
-pub mod support;
-
 mod control;
 mod growth;
 
-use measure::page::{self, Experiment};
+use testkit::measure::page::{self, Experiment};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,11 +6,11 @@ use dslash::study::table;
 use rustix::process::Signal;
 
 use crate::engine::{self, Engine, Setup};
-use crate::measure::feed::Feed;
-use crate::measure::live::Live;
-use crate::measure::page::Page;
-use crate::measure::workload::Workload;
-use crate::measure::{Usage, show, spread};
+use testkit::measure::feed::Feed;
+use testkit::measure::live::Live;
+use testkit::measure::page::Page;
+use testkit::measure::workload::Workload;
+use testkit::measure::{Usage, show, spread};
 
 const WINDOW: i64 = 10_000;
 

@@ -9,9 +9,9 @@ use dslash::study::timeline::quantile;
 use dslash::time::{Millis, Seconds};
 
 use crate::engine::{self, Engine, Setup};
-use crate::measure::feed::Feed;
-use crate::measure::page::{Page, ms};
-use crate::measure::workload::Workload;
+use testkit::measure::feed::Feed;
+use testkit::measure::page::{Page, ms};
+use testkit::measure::workload::Workload;
 
 /// Short, so that a percentile has many windows.
 const WINDOW: Millis = 200;

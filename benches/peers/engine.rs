@@ -7,11 +7,11 @@ use std::time::Duration;
 use dslash::time::Millis;
 use tempfile::TempDir;
 
-use crate::measure::feed::Feed;
-use crate::measure::live::Live;
-use crate::measure::workload::Workload;
-use crate::support::broker;
-use crate::support::job::Process;
+use testkit::broker;
+use testkit::job::Process;
+use testkit::measure::feed::Feed;
+use testkit::measure::live::Live;
+use testkit::measure::workload::Workload;
 
 const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/peers/jvm");
 

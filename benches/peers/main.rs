@@ -1,16 +1,11 @@
 //! dslash beside Kafka Streams, Flink and Spark. `docs/performance.md` has the method, and gets the tables and the plot.
 
-#[path = "../measure/mod.rs"]
-pub mod measure;
-#[path = "../../tests/support/mod.rs"]
-pub mod support;
-
 mod backlog;
 mod delay;
 mod engine;
 
-use measure::page::{self, Experiment};
-use measure::workload::Workload;
+use testkit::measure::page::{self, Experiment};
+use testkit::measure::workload::Workload;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -2,17 +2,12 @@
 //!
 //! Arguments name the pages or experiments to run; the default is all.
 
-#[path = "../measure/mod.rs"]
-pub mod measure;
-#[path = "../../tests/support/mod.rs"]
-pub mod support;
-
 mod hot_keys;
 mod overload;
 
 use std::process::ExitCode;
 
-use measure::page;
+use testkit::measure::page;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Message;
 
-use crate::support::broker::{self, PATIENCE, wait_long_for};
-use crate::support::cluster::Cluster;
-use crate::support::job::{Job, Process};
-use crate::support::traffic::{self, Traffic};
+use testkit::broker::{self, PATIENCE, wait_long_for};
+use testkit::cluster::Cluster;
+use testkit::job::{Job, Process};
+use testkit::traffic::{self, Traffic};
 
 const MINUTES: usize = 20;
 const KEYS: u32 = 10_000;
@@ -20,17 +20,17 @@ const JOBS: [(&str, &str); 3] = [
     ("1 h windows, no snapshots", "window.size = '1h'\nruntime.snapshot_after = '1TiB'"),
 ];
 
-/// In MiB: resident memory, the parcels that the partials topic holds, and both internal topics on disk.
+/// In MiB: resident memory, the partials that the partials topic holds, and both internal topics on disk.
 fn sample(cluster: &Cluster, job: &Job, run: &Process) -> [f64; 3] {
-    let mut parcels = 0;
-    broker::scan(&format!("{}-partials", job.name), |parcel| parcels += parcel.payload().unwrap().len());
+    let mut partials = 0;
+    broker::scan(&format!("{}-partials", job.name), |message| partials += message.payload().unwrap().len());
     let list = |path| std::fs::read_dir(path).into_iter().flatten().flatten();
     let is_internal =
         |name: &str| ["partials", "debts"].iter().any(|it| name.starts_with(&format!("{}-{it}", job.name)));
     let folders = list(cluster.data(0)).filter(|it| is_internal(&it.file_name().to_string_lossy()));
     let logs = folders.flat_map(|it| list(it.path())).filter(|it| it.path().extension().is_some_and(|it| it == "log"));
     let disk: u64 = logs.filter_map(|log| Some(log.metadata().ok()?.len())).sum();
-    [run.resident_mib(), parcels as f64 / 1_048_576.0, disk as f64 / 1_048_576.0]
+    [run.resident_mib(), partials as f64 / 1_048_576.0, disk as f64 / 1_048_576.0]
 }
 
 pub fn run() -> bool {
@@ -63,7 +63,7 @@ pub fn run() -> bool {
     println!("| job | most MiB of | minutes 0 to 5 | 5 to 10 | 10 to 15 | 15 to 20 |\n|---|---|---|---|---|---|");
     let mut is_met = true;
     for (at, (index, what)) in
-        (0..2).flat_map(|at| ["memory", "parcels", "disk"].into_iter().enumerate().map(move |it| (at, it)))
+        (0..2).flat_map(|at| ["memory", "partials", "disk"].into_iter().enumerate().map(move |it| (at, it)))
     {
         let most = Vec::from_iter(
             samples.chunks(samples.len() / 4).map(|quarter| quarter.iter().map(|it| it[at][index]).fold(0.0, f64::max)),

@@ -1,18 +1,15 @@
 //! More instances, a large backlog, and a long run. `docs/performance.md` has the methods.
 
 mod endurance;
-#[path = "../measure/mod.rs"]
-pub mod measure;
-#[path = "../../tests/support/mod.rs"]
-pub mod support;
 
 use std::process::ExitCode;
 use std::time::Instant;
 
 use rdkafka::Message;
-use support::audit::int;
-use support::broker::{self, PATIENCE, wait_long_for};
-use support::job::{self, Job, Process};
+use testkit::audit::int;
+use testkit::broker::{self, PATIENCE, wait_long_for};
+use testkit::job::{self, Job, Process};
+use testkit::measure;
 
 const JOB: &str = "input.time.field = 'ts'\nwindow.size = '10s'\naggregate.group_by = ['severity', 'code']\n";
 

@@ -36,7 +36,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         confirm(&plan.name, &groups, &topics)?;
         refuse_if_live(&admin, &groups)?;
     }
-    // Topics first. If this stops halfway, the offsets that are left refuse a start; partials alone would be counted again.
+    // Topics first. If this stops halfway, the offsets that are left refuse a start; partials alone would be counted
+    // again.
     for topic in &topics {
         admin.delete_topic(topic)?;
         print(&format!("deleted topic `{topic}`\n"))?;

@@ -1,7 +1,8 @@
 //! Where a stage's records come from.
 //!
-//! A stage never calls a fetcher. It asks for seeks and pauses as [`Steer`] actions, and its driver carries those to the
-//! fetcher, and the fetcher's deliveries back. There is one for Kafka, one for a file or pipe, and one for the demo's log.
+//! A stage never calls a fetcher. It asks for seeks and pauses as [`Steer`] actions, and its driver carries those to
+//! the fetcher, and the fetcher's deliveries back. There is one for Kafka, one for a file or pipe, and one for the
+//! demo's log.
 
 use super::driver::Steer;
 use crate::model::block::{Offset, Record, Records, TopicPartition};

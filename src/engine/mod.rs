@@ -5,7 +5,8 @@
 //! replayed, so a crash never decides the shedding anew.
 //!
 //! Each stage is a state machine. It takes `handle_*` calls and hands back its effects from `poll_action`, so Kafka,
-//! `dslash try` and the simulator all run the same lines. [`driver`] and [`fetcher`] have the types that cross that boundary.
+//! `dslash try` and the simulator all run the same lines. [`driver`] and [`fetcher`] have the types that cross that
+//! boundary.
 
 pub mod checkpoint;
 pub mod debt;

@@ -96,7 +96,8 @@ impl Settings {
 
     /// For a producer of many records, which are already known to fit their topic and to fit in memory.
     pub fn copying(self) -> Self {
-        // Long enough to gather a partition's records into a request or two, and short enough to find them in the cache.
+        // Long enough to gather a partition's records into a request or two, and short enough to find them in the
+        // cache.
         self.prefer("linger.ms", 5)
             .require("message.max.bytes", MESSAGE_BYTES_MAX)
             .require("queue.buffering.max.kbytes", MESSAGE_BYTES_MAX >> 9)

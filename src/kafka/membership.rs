@@ -2,7 +2,8 @@
 //!
 //! The broker checks a transaction's member and generation, not who owns its partitions. And librdkafka, if it finds in
 //! the midst of a rebalance that it was expelled, rejoins as a new member without revoking anything. If it is given the
-//! same partitions again, the stage would go on from state that a successor has overtaken, and the broker would take it.
+//! same partitions again, the stage would go on from state that a successor has overtaken, and the broker would take
+//! it.
 
 use std::collections::BTreeSet;
 

@@ -15,7 +15,8 @@ use super::access::code;
 use super::client::{CALL_TIMEOUT, Complaints};
 use super::{Membership, native};
 
-/// The broker aborts a crashed instance's transaction at its first look after this long. Readers of the output wait for that.
+/// The broker aborts a crashed instance's transaction at its first look after this long. Readers of the output wait for
+/// that.
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long the offsets may take once all messages are delivered.

@@ -13,8 +13,8 @@ use crate::model::ledger::Tally;
 use crate::observe::clock;
 use crate::record::survey::Survey;
 
-/// Runs `plan` over `input` to its end. It hands `write` each transaction, in JSON, and `warn` each field that the first
-/// records lack. Returns the records' fates.
+/// Runs `plan` over `input` to its end. It hands `write` each transaction, in JSON, and `warn` each field that the
+/// first records lack. Returns the records' fates.
 pub fn run(
     plan: Plan,
     input: RecordFile,

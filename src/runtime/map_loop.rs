@@ -28,8 +28,8 @@ pub const GROUP_POLL: Seconds = 0.05;
 /// How long a stage that stops waits for its group to let it go.
 pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// What other threads tell the driver. The channel needs no bound, because each sender has its own: the tasks handed out,
-/// the one commit, the one lookup, and the poller's pace.
+/// What other threads tell the driver. The channel needs no bound, because each sender has its own: the tasks handed
+/// out, the one commit, the one lookup, and the poller's pace.
 enum Input<R> {
     /// A fetcher has something to deliver.
     Wake,

@@ -50,7 +50,8 @@ pub enum Error {
     Io(String, std::io::Error),
 }
 
-/// Runs a job against Kafka until [`Shared::stop`], or with `drain` until all that the input held at the start is written.
+/// Runs a job against Kafka until [`Shared::stop`], or with `drain` until all that the input held at the start is
+/// written.
 pub fn run(plan: Plan, drain: bool, shared: &Arc<observe::Shared>) -> Result<(), Error> {
     let admin = Admin::new(&plan.kafka)?;
     let Some(deployment) = setup::deploy(plan, &admin, drain, shared)? else { return Ok(()) };

@@ -1,5 +1,5 @@
-//! The end-offset poller. It asks the cluster what the map stage cannot learn from records: where the logs end, how many
-//! there are, and how far other instances have got. These calls can block, so they have a thread of their own.
+//! The end-offset poller. It asks the cluster what the map stage cannot learn from records: where the logs end, how
+//! many there are, and how far other instances have got. These calls can block, so they have a thread of their own.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};

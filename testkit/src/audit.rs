@@ -134,8 +134,8 @@ impl Recount {
                     continue;
                 };
                 let pane = time.div_euclid(every) * every;
-                let promise = if is_live { newest_live } else { newest } - lateness;
-                let is_late = pane + every <= promise || (idles && reason.is_some());
+                let watermark = if is_live { newest_live } else { newest } - lateness;
+                let is_late = pane + every <= watermark || (idles && reason.is_some());
                 if is_read {
                     assert_eq!(reason, is_late.then_some("late"), "offset {offset} of {range}");
                     *(if is_late { &mut late } else { &mut counted }) += 1;

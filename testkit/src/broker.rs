@@ -20,7 +20,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 /// Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-pub(super) const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/support/kafka.sh");
+pub(super) const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/support/kafka.sh");
 
 /// The script stops the broker when its standard input closes, which it does however this process ends.
 static BROKER: LazyLock<(String, Option<Child>)> = LazyLock::new(|| {

@@ -8,10 +8,6 @@ use tempfile::TempDir;
 
 use super::broker::{self, SCRIPT, free_ports};
 
-/// Unless `KAFKA_VERSION` names another. 4.3 and 4.4.0 can lose a transaction's markers when its partitions are offline
-/// (KAFKA-20734), as they are after a kill of a lone broker.
-const VERSION: &str = "4.2.2";
-
 pub struct Cluster {
     nodes: Vec<Node>,
     /// For `kafka-storage format`.
@@ -66,7 +62,6 @@ impl Cluster {
     fn spawn(&mut self, id: usize) {
         let Node { folder, port, controller_port, script } = &mut self.nodes[id];
         let mut command = Command::new("bash");
-        command.env("KAFKA_VERSION", std::env::var("KAFKA_VERSION").unwrap_or(VERSION.into()));
         command.arg(SCRIPT).args([port, controller_port].map(|port| port.to_string())).args(&self.format);
         *script =
             Some(command.env("KAFKA_DIR", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());

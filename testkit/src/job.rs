@@ -14,8 +14,9 @@ use tempfile::TempDir;
 use super::audit::{Input, Output};
 use super::broker::{self, brokers, wait_for};
 
+/// The binary that cargo has built for this test or benchmark.
 pub fn dslash() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_dslash"))
+    Command::new(std::env::var_os("CARGO_BIN_EXE_dslash").expect("cargo runs the tests and benchmarks"))
 }
 
 /// Starts `dslash load`.
@@ -69,7 +70,11 @@ impl Job {
     }
 
     pub fn command(&self, words: &[&str]) -> Command {
-        let mut command = dslash();
+        self.command_of(dslash(), words)
+    }
+
+    /// As [`Self::command`], with another build of the binary.
+    pub fn command_of(&self, mut command: Command, words: &[&str]) -> Command {
         command.args(words).arg(self.file()).env("BROKERS", brokers()).env("TMPDIR", self.folder.path());
         command
     }

@@ -3,9 +3,9 @@
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::Value;
 
-use crate::support::broker::{self, PATIENCE};
-use crate::support::job::{self, Process};
 use crate::topic;
+use testkit::broker::{self, PATIENCE};
+use testkit::job::{self, Process};
 
 fn analyze(topic: &str, more: &[&str]) -> (Option<i32>, String) {
     let args = ["analyze", "--brokers", broker::brokers(), "--topic", topic];

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 
-use crate::support::audit::audit;
-use crate::support::broker::{self, wait_for};
-use crate::support::cluster::Cluster;
-use crate::support::job::{self, Job, Process};
 use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, send, steady, topic, wait_for_work};
+use testkit::audit::audit;
+use testkit::broker::{self, wait_for};
+use testkit::cluster::Cluster;
+use testkit::job::{self, Job, Process};
 
 /// Closes every window so far with a later record in each partition, and checks all that the job has written.
 fn finish(job: &Job, topic: &str) {
@@ -61,7 +61,9 @@ fn a_broker_that_dies_closes_no_window_holds_up_no_stop_and_loses_nothing() {
     let topic = topic(4);
     let job = Job::new(&topic, &format!("{BY_SEVERITY}window.idle_after = '4s'"));
     let (staying, leaving) = (job.start().ready(), job.start().ready());
-    let writing = broker::config().set("enable.idempotence", "true").create().unwrap();
+    // It must be back as soon as the job is. By default it may wait 10 s, in which the input really is idle.
+    let mut config = broker::config();
+    let writing = config.set("enable.idempotence", "true").set("reconnect.backoff.max.ms", "100").create().unwrap();
     let start = broker::now() / 1_000 - MARCH / 1_000 - 60;
     send(&writing, &topic, steady(4, start..start + 5).take(450));
     cluster.kill(0);

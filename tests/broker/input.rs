@@ -6,10 +6,10 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 use rustix::process::Signal;
 
-use crate::support::audit::{audit, int};
-use crate::support::broker::{self, PATIENCE, wait_for};
-use crate::support::job::{self, Job};
 use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, steady, topic};
+use testkit::audit::{audit, int};
+use testkit::broker::{self, PATIENCE, wait_for};
+use testkit::job::{self, Job};
 
 #[test]
 fn a_log_that_compaction_has_left_three_records_is_counted_and_tiled() {
@@ -74,7 +74,7 @@ fn input_that_retention_deleted_is_lost_in_the_ledger_and_its_windows_are_inexac
     deleted.add_partition_offset(&topic, 1, Offset::Offset(175)).unwrap();
     block_on(broker::admin().delete_records(&deleted, &AdminOptions::new())).unwrap();
     let summary = audit(RULES, &input, &job.drain());
-    // The windows from the promise at 1.99 s to the next record at 3.51 s, with three keys each.
+    // The windows from the watermark at 1.99 s to the next record at 3.51 s, with three keys each.
     assert_eq!((summary.lost, summary.inexact_rows), (75, 9));
 }
 

@@ -1,11 +1,9 @@
 //! The binary against a real Kafka. One test program, so that one broker serves them all.
 
-#[path = "../support/mod.rs"]
-pub mod support;
-
 mod analyze;
 mod faults;
 mod input;
+mod library;
 mod overload;
 mod registry;
 mod repartition;
@@ -16,9 +14,9 @@ mod shared_data;
 mod startup;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use support::audit::Rules;
-use support::broker::{self, PATIENCE, wait_for};
-use support::job::Process;
+use testkit::audit::Rules;
+use testkit::broker::{self, PATIENCE, wait_for};
+use testkit::job::Process;
 
 /// Counts by `severity` in windows of one second.
 const BY_SEVERITY: &str = "input.time.field = 'ts'\nwindow.size = '1s'\naggregate.group_by = ['severity']\n";

@@ -5,10 +5,10 @@ use rdkafka::admin::AdminOptions;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use rustix::process::Signal;
 
-use crate::support::audit::{audit, int, millis};
-use crate::support::broker::{self, wait_for};
-use crate::support::job::{self, Job, Process};
 use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, steady, topic};
+use testkit::audit::{audit, int, millis};
+use testkit::broker::{self, wait_for};
+use testkit::job::{self, Job, Process};
 
 const DEBT: &str = "dslash_backfill_debt_offsets";
 

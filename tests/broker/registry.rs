@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
+use openssl::pkey::PKey;
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rdkafka::Message;
 use rustls::server::WebPkiClientVerifier;
 use serde_json::{Value, json};
 
-use crate::support::audit::int;
-use crate::support::broker::{self, wait_for};
-use crate::support::job::{Job, Process};
-use crate::support::registry::Registry;
 use crate::{produce, topic};
+use testkit::audit::int;
+use testkit::broker::{self, wait_for};
+use testkit::job::{Job, Process};
+use testkit::registry::Registry;
 
 fn record_of(fields: Value) -> String {
     json!({"type": "record", "name": "Event", "fields": fields}).to_string()
@@ -84,18 +86,57 @@ fn a_registry_that_is_down_pauses_the_job_and_a_new_schema_needs_no_restart() {
     assert_eq!((counts(&output.rows), output.dead_letters.len()), (json!([["a", 2_001], ["b", 2_000]]), 0));
 }
 
+/// A server that shows `chain`, and lets in only `client`.
+#[expect(deprecated, reason = "ring builds in a fraction of aws-lc's time")]
+fn tls(chain: &[&Certificate], key: &KeyPair, client: &Certificate) -> rustls::ServerConfig {
+    let (provider, mut clients) = (Arc::new(rustls::crypto::ring::default_provider()), rustls::RootCertStore::empty());
+    clients.add(client.der().clone()).unwrap();
+    let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone()).build().unwrap();
+    let tls = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
+    let (chain, key) = (chain.iter().map(|it| it.der().clone()).collect(), key.serialize_der().try_into().unwrap());
+    tls.with_client_cert_verifier(verifier).with_single_cert(chain, key).unwrap()
+}
+
 #[test]
-#[expect(deprecated, reason = "the provider is the product's")]
+fn any_authority_of_a_chain_is_trusted_only_for_its_host_and_a_key_may_be_in_either_form() {
+    let authority = |name: &str| {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        (params, KeyPair::generate().unwrap())
+    };
+    let [root, middle, other] = ["root", "middle", "other"].map(authority);
+    let [root, other] = [root, other].map(|(params, key)| CertifiedIssuer::self_signed(params, key).unwrap());
+    let middle = CertifiedIssuer::signed_by(middle.0, middle.1, &root).unwrap();
+    let client = rcgen::generate_simple_self_signed(["client".into()]).unwrap();
+    let pkcs8 = client.signing_key.serialize_pem().into_bytes();
+    let sec1 = PKey::private_key_from_pem(&pkcs8).and_then(|key| key.ec_key()?.private_key_to_pem()).unwrap();
+    let probe = |host: &str, trusted: String, key: &[u8]| {
+        let server_key = KeyPair::generate().unwrap();
+        let server = CertificateParams::new([host.into()]).unwrap().signed_by(&server_key, &middle).unwrap();
+        let url = Registry::start(Some(tls(&[&server, middle.as_ref()], &server_key, &client.cert))).url;
+        let (authorities, identity) = (Some(trusted.into()), Some((client.cert.pem().into(), key.into())));
+        let settings = dslash::plan::Registry { url, login: None, authorities, identity };
+        dslash::registry::Client::new(&settings).and_then(|client| client.probe()).map_err(|error| error.to_string())
+    };
+    assert_eq!(probe("127.0.0.1", root.pem(), &pkcs8), Ok(()));
+    assert_eq!(probe("127.0.0.1", middle.pem(), &sec1), Ok(()));
+    for (host, trusted, key, said) in [
+        ("127.0.0.1", other.pem(), &pkcs8[..], "certificate is not trusted"),
+        ("127.0.0.2", root.pem(), &pkcs8, "mismatch"),
+        ("127.0.0.1", "no PEM".into(), &pkcs8, "has no certificate"),
+        ("127.0.0.1", root.pem(), b"no PEM", "TLS files"),
+    ] {
+        let error = probe(host, trusted, key).unwrap_err();
+        assert!(error.contains(said), "{error}");
+    }
+}
+
+#[test]
 fn a_registry_may_need_a_login_and_certificates_and_no_secret_is_shown() {
     let [server, client] =
         ["127.0.0.1", "client"].map(|name| rcgen::generate_simple_self_signed([name.into()]).unwrap());
-    let (provider, mut clients) = (Arc::new(rustls::crypto::ring::default_provider()), rustls::RootCertStore::empty());
-    clients.add(client.cert.der().clone()).unwrap();
-    let verifier = WebPkiClientVerifier::builder_with_provider(clients.into(), provider.clone()).build().unwrap();
-    let tls = rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
-    let key = server.signing_key.serialize_der().try_into().unwrap();
-    let tls = tls.with_client_cert_verifier(verifier).with_single_cert(vec![server.cert.der().clone()], key).unwrap();
-    let (topic, registry) = (topic(1), with_schema_7(Some(tls)));
+    let (topic, registry) = (topic(1), with_schema_7(Some(tls(&[&server.cert], &server.signing_key, &client.cert))));
     registry.contents().authorization = Some("Basic bWU6czNjcjN0QA==".into());
     send(&topic, &[A]);
 
@@ -146,6 +187,23 @@ fn read_avro(topic: &str, registry: &Registry, bare: Option<&str>) -> Vec<Value>
     rows
 }
 
+/// Joins the ranges that follow each other with one fate. Where a run cuts them depends on when its batches fall due.
+fn join_ranges(ledger: Vec<Value>) -> Vec<Value> {
+    let (mut ranges, windows): (Vec<_>, Vec<_>) = ledger.into_iter().partition(|row| row["type"] == "range");
+    ranges.dedup_by(|next, first| {
+        let joins =
+            ["topic", "partition", "fate"].iter().all(|it| next[it] == first[it]) && next["from"] == first["to"];
+        if joins {
+            first["to"] = next["to"].clone();
+            for fate in ["counted", "filtered", "late", "rejected", "empty"] {
+                first[fate] = (int(first, fate) + int(next, fate)).into();
+            }
+        }
+        joins
+    });
+    [ranges, windows].concat()
+}
+
 #[test]
 fn avro_output_says_all_that_json_output_does() {
     let (topic, registry) = (topic(1), Registry::start(None));
@@ -174,6 +232,8 @@ fn avro_output_says_all_that_json_output_does() {
         let read =
             |suffix: &str, schema| read_avro(&format!("{}{suffix}", job.name), &registry, (!framed).then_some(schema));
         assert_eq!(essence(&read("", dslash::output::ROW_SCHEMA)), essence(&json.rows));
-        assert_eq!(essence(&read("-ledger", dslash::output::LEDGER_SCHEMA)), essence(&json.ledger));
+        let ledger = join_ranges(read("-ledger", dslash::output::LEDGER_SCHEMA));
+        assert_eq!(essence(&ledger), essence(&join_ranges(json.ledger.clone())));
+        assert_eq!(["from", "to", "counted"].map(|field| int(&ledger[0], field)), [0, 9, 9]);
     }
 }

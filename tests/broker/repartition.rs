@@ -11,10 +11,10 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::audit::int;
-use crate::support::broker::{self, PATIENCE, wait_for};
-use crate::support::job::{self, Job, Process};
 use crate::{BY_SEVERITY, MARCH, produce, steady, topic, wait_for_work};
+use testkit::audit::int;
+use testkit::broker::{self, PATIENCE, wait_for};
+use testkit::job::{self, Job, Process};
 
 const HOME: &str = "dslash-home";
 

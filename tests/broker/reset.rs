@@ -6,10 +6,10 @@ use std::io::{Seek, Write};
 use dslash::kafka::{Admin, Group, Settings};
 use dslash::plan::Connection;
 
-use crate::support::audit::{Output, audit};
-use crate::support::broker::{self, PATIENCE, wait_for};
-use crate::support::job::{self, Job, Process};
 use crate::{BY_SEVERITY, RULES, produce, steady, topic};
+use testkit::audit::{Output, audit};
+use testkit::broker::{self, PATIENCE, wait_for};
+use testkit::job::{self, Job, Process};
 
 fn reset(job: &Job, flags: &[&str], typed: &str) -> (Option<i32>, String) {
     let mut input: File = tempfile::tempfile().unwrap();

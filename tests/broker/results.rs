@@ -8,10 +8,10 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 
-use crate::support::audit::{Rules, audit, int, millis};
-use crate::support::broker::{self, PATIENCE, wait_for};
-use crate::support::job::{self, Job};
 use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, send, steady, topic};
+use testkit::audit::{Rules, audit, int, millis};
+use testkit::broker::{self, PATIENCE, wait_for};
+use testkit::job::{self, Job};
 
 #[test]
 fn rows_are_identical_for_any_workers_and_grouping() {

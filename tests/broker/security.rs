@@ -6,12 +6,12 @@ use std::process::Command;
 use rcgen::{CertifiedKey, KeyPair, generate_simple_self_signed};
 use tempfile::TempDir;
 
-use crate::support::acl;
-use crate::support::audit::audit;
-use crate::support::broker::{self, free_ports, wait_for};
-use crate::support::cluster::Cluster;
-use crate::support::job::{self, Job, Process};
 use crate::{BY_SEVERITY, RULES, produce, steady, topic};
+use testkit::acl;
+use testkit::audit::audit;
+use testkit::broker::{self, free_ports, wait_for};
+use testkit::cluster::Cluster;
+use testkit::job::{self, Job, Process};
 
 const PASSWORD: &str = "s3cr3t-Xq7";
 
@@ -117,7 +117,7 @@ fn a_token_comes_from_a_provider(secured: &Secured) {
     let now = broker::now() / 1_000;
     let parts = [json!({"alg": "none"}), json!({"sub": "root", "iat": now - 1, "exp": now + 3_600})];
     let [header, claims] = parts.map(|part| base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(part.to_string()));
-    let provider = crate::support::registry::Registry::start(None);
+    let provider = testkit::registry::Registry::start(None);
     let login = base64::engine::general_purpose::STANDARD.encode(format!("dslash:{PASSWORD}"));
     provider.contents().authorization = Some(format!("Basic {login}"));
     provider.contents().answers.insert("/token".into(), json!({"access_token": format!("{header}.{claims}.")}));

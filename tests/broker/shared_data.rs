@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use dslash::grouping::solver;
 use serde_json::Value;
 
-use crate::support::audit::int;
-use crate::support::job::Job;
 use crate::{produce, topic};
+use testkit::audit::int;
+use testkit::job::Job;
 
 fn data(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("DSLASH_DATA").expect("DSLASH_DATA names the folder of outside data")).join(name)

@@ -2,10 +2,10 @@
 
 use std::net::TcpListener;
 
-use crate::support::audit::int;
-use crate::support::broker::{self, wait_for};
-use crate::support::job::{Job, Process};
 use crate::{BY_SEVERITY, produce, steady, topic};
+use testkit::audit::int;
+use testkit::broker::{self, wait_for};
+use testkit::job::{Job, Process};
 
 fn wait_for_trouble(run: &Process, cause: &str) {
     wait_for(cause, || run.log().contains(cause).then_some(()));

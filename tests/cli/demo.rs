@@ -19,6 +19,7 @@ impl Drop for Demo {
 
 #[test]
 fn the_demo_sheds_a_burst_repays_it_and_agrees_with_its_recount() {
+    let started = std::time::Instant::now();
     let folder = Folder::with_job("");
     let mut command = folder.dslash(&["demo", "--seconds", "9", "--http", "localhost:0"]);
     let mut demo = Demo(command.stdout(Stdio::piped()).spawn().unwrap());
@@ -45,7 +46,18 @@ fn the_demo_sheds_a_burst_repays_it_and_agrees_with_its_recount() {
         found[1].replace(',', "").parse::<f64>().unwrap()
     };
     assert!(figure(r"([\d.]+) times capacity") > 1.0, "{rest}");
-    assert!(figure(r"p99 latency +(\d+) ms, against a target of 1000 ms") > 0.0);
+    // The load is 5 times capacity for 1.2 s, and a tenth of it for 7.8 s. Capacity is shown to three digits.
+    let unit =
+        [("k", 1e3), ("M", 1e6)].into_iter().find(|(unit, _)| rest.contains(&format!("{unit} records a second")));
+    let capacity = figure(r"capacity +([\d.]+)[kM]? records a second") * unit.map_or(1.0, |(_, unit)| unit);
+    assert!((figure(r"% of ([\d,]+) records") / capacity / 6.78 - 1.0).abs() < 0.01, "{rest}");
+    for name in ["latency", "result delay"] {
+        let p99 = figure(&format!(r"p99 {name} +(\d+) ms"));
+        let verdict = if p99 <= 1_000.0 { "held" } else { "MISSED" };
+        assert!(rest.contains(&format!(" {p99} ms, against a target of 1000 ms: {verdict}\n")), "{rest}");
+    }
+    // Nothing is shed before it has waited for a slice, which is a twelfth of the target or more.
+    assert!((83.0..=started.elapsed().as_millis() as f64).contains(&figure(r"p99 latency +(\d+) ms")), "{rest}");
     assert!(figure(r"shed +([\d.]+)% of") > 0.0, "{rest}");
     assert_eq!(figure(r"of ([\d,]+) records; all of those"), figure(r"all equal to a recount of ([\d,]+) records\n"));
     assert_eq!(health(&address).status.code(), Some(1));

@@ -14,7 +14,7 @@ fn values(texts: &[&str]) -> Values {
     values
 }
 
-/// Each part goes through the bytes of a parcel.
+/// Each part goes through the bytes of partials.
 fn merged(values: &Values, records: &[Value<'_>], part: usize) -> State {
     let (mut whole, mut scratch) = (State::default(), Vec::new());
     for records in records.chunks(part).rev() {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use dslash::output::Destination;
 use serde_json::Value;
 
-use crate::audit::{Rules, int, millis};
 use crate::story::{CAPACITY, Story, TARGET, TUMBLING};
+use testkit::audit::{Rules, int, millis};
 
 fn rows(story: &Story) -> Vec<(i64, Value)> {
     story.written(Destination::Rows).collect()

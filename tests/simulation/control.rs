@@ -5,8 +5,8 @@ use dslash::study::control::Setup;
 use dslash::study::estimates::Study;
 use dslash::study::loads::{Load, Shape};
 
-use crate::audit::int;
 use crate::story::{CAPACITY, Story, TARGET, TUMBLING};
+use testkit::audit::int;
 
 #[test]
 fn the_target_holds_through_a_burst_and_the_pool_stays_busy() {

@@ -8,14 +8,17 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::audit::{Rules, Summary};
 use crate::story::{Story, TARGET, TUMBLING, seeds};
+use testkit::audit::{Rules, Summary};
 
 /// What a job does about a burst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     FallsBehind,
     Backfills,
+    /// It would backfill, but `max_debt` comes first.
+    Expires,
+    /// It backfills only what it finds waiting at assignment.
     GivesUp,
 }
 
@@ -27,8 +30,11 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
         Kind::Backfills => {
             format!("{TARGET}\ncontrol = '{}'", pick(&["deadline", "deadline", "deadline", "psd", "ps"]))
         }
-        Kind::GivesUp => format!("{TARGET}\n{}", pick(&["backfill = false", "max_debt = '1s'", "max_debt = '0s'"])),
+        Kind::Expires | Kind::GivesUp => {
+            format!("{TARGET}\n{}", pick(&["backfill = false", "max_debt = '1s'", "max_debt = '0s'"]))
+        }
     };
+    let kind = if overload.contains("max_debt") { Kind::Expires } else { kind };
     let more = format!(
         "runtime.snapshot_after = '{}'\nruntime.transaction_rows = {}\nruntime.merge_partitions = {}\n{overload}",
         pick(&["1KiB", "4KiB", "8MiB"]),
@@ -71,8 +77,8 @@ fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary) {
     let Summary { shed, lost, backfilled, expired, inexact_rows, open_rows, .. } = summary;
     let is_right = match kind {
         Kind::FallsBehind => shed + lost == 0 && inexact_rows == 0,
-        Kind::Backfills => backfilled + expired == shed && (inexact_rows == 0 || expired + lost > 0),
-        Kind::GivesUp => true,
+        Kind::Backfills | Kind::Expires => backfilled + expired == shed && (inexact_rows == 0 || expired + lost > 0),
+        Kind::GivesUp => (expired == 0 || seed % 2 == 1) && (inexact_rows == 0 || shed - backfilled + lost > 0),
     };
     assert!(is_right && open_rows == 0, "{kind:?}: {summary:?}");
     (kind, summary)
@@ -101,15 +107,24 @@ fn every_seed_ends_equal_to_a_recount() {
     assert!(reached(Kind::Backfills, |it| it.estimates > 0 && it.inexact_rows == 0));
     assert!(reached(Kind::Backfills, |it| it.expired > 0 && it.lost > 0 && it.inexact_rows > 0));
     assert!(reached(Kind::GivesUp, |it| it.shed > it.backfilled + it.expired));
-    assert!(reached(Kind::GivesUp, |it| it.expired > 0 && it.backfilled > 0));
+    assert!(reached(Kind::Expires, |it| it.expired > 0 && it.backfilled > 0));
 }
 
 #[test]
-fn each_broken_rule_is_caught_by_a_seed_that_passes_without_it() {
+fn each_broken_rule_is_caught_for_its_own_reason_by_a_seed_that_passes_without_it() {
     for flaw in Flaw::ALL {
-        let seed = (0..180).step_by(3).find(|&seed| catch_unwind(|| troubled(seed, Some(flaw))).is_err());
-        println!("{flaw:?} is caught by seed {seed:?}");
-        troubled(seed.unwrap_or_else(|| panic!("no seed catches {flaw:?}")), None);
+        // Any other panic, such as one in the code that breaks the rule, does not count.
+        let symptom = match flaw {
+            Flaw::IdleFlag | Flaw::PromiseNotInherited | Flaw::PromiseFromQueued => "the true count is",
+            Flaw::CommitReadPosition => "RangesApart",
+            Flaw::NoMark => "} follows {",
+        };
+        let shows = |&seed: &u64| {
+            let panic = catch_unwind(|| troubled(seed, Some(flaw))).err();
+            panic.and_then(|panic| panic.downcast::<String>().ok()).is_some_and(|message| message.contains(symptom))
+        };
+        let seed = (0..180).step_by(3).find(shows);
+        troubled(seed.unwrap_or_else(|| panic!("no seed shows `{symptom}` for {flaw:?}")), None);
     }
 }
 

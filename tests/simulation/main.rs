@@ -1,7 +1,5 @@
 //! The core under virtual time. `DSLASH_SEEDS=from..to` runs the faults with other seeds.
 
-#[path = "../support/audit.rs"]
-mod audit;
 mod backfill;
 mod control;
 mod faults;

@@ -2,8 +2,8 @@
 
 use dslash::output::Destination;
 
-use crate::audit::{Rules, int, millis};
 use crate::story::{Story, TARGET, TUMBLING};
+use testkit::audit::{Rules, int, millis};
 
 const MINUTE: Rules = Rules { size: 60_000, every: 60_000, ..TUMBLING };
 

@@ -12,7 +12,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
-use crate::audit::{self, Input, Output, Rules, Summary};
+use testkit::audit::{self, Input, Output, Rules, Summary};
 
 pub const TARGET: &str = "[overload]\nlatency_target = '1s'";
 
@@ -143,8 +143,10 @@ impl Story {
         // A job that writes a few rows at a time may have many left.
         while self.sim.output().len() < self.run(0.0, 1.0).sim.output().len() {}
         output.rows = self.output().rows;
-        assert_eq!(self.sim.reports().missed, 0);
-        audit::audit(self.rules, &input, &output)
+        // The recount goes first, so that a broken rule is caught by it and not only by the engine's own alarm.
+        let summary = audit::audit(self.rules, &input, &output);
+        assert_eq!(self.sim.reports().missed, 0, "records came after their window's final rows");
+        summary
     }
 
     pub fn input(&self) -> Input {

@@ -8,8 +8,8 @@ use dslash::output::Destination;
 use rand::RngExt;
 use serde_json::Value;
 
-use crate::audit::{int, millis};
 use crate::story::{Story, TARGET, TUMBLING, seeds};
+use testkit::audit::{int, millis};
 
 const VALUES: &str = "values = { n = 'count()', big = 'count(v) where v > 500', sum = 'sum(v)', mean = 'mean(v)', \
                       min = 'min(v)', max = 'max(v)', distinct = 'distinct(v)', median = 'quantile(v, 0.5)' }";

@@ -10,7 +10,9 @@
 # kept there instead, and the settings in its own.properties override those below.
 set -euo pipefail
 
-version=${KAFKA_VERSION:-4.4.0}
+# Kafka 4.3 and 4.4.0 can lose a transaction's markers while its partitions are offline (KAFKA-20734), as they are when
+# a lone broker restarts. That hangs every reader of the partition.
+version=${KAFKA_VERSION:-4.2.2}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kafka-$version
 jvm=(java -cp "$cache/libs/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=warn)
 

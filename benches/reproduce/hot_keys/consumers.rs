@@ -10,10 +10,10 @@ use dslash::load::Logs;
 use dslash::study::table;
 use rdkafka::Message;
 
-use crate::measure;
 use crate::page::{Page, ms};
-use crate::support::broker;
-use crate::support::job::Job;
+use testkit::broker;
+use testkit::job::Job;
+use testkit::measure;
 
 const CONSUMERS: i32 = 50;
 const SKEW: f64 = 2.0;

@@ -12,11 +12,11 @@ use rdkafka::bindings::{self as sys, rd_kafka_vtype_t as Field};
 use rdkafka::producer::{BaseProducer, DefaultProducerContext, Producer};
 use rdkafka::types::RDKafkaRespErr;
 
-use crate::measure::{self, COLUMNS, MEMORY, Usage, show, spread};
 use crate::page::Page;
-use crate::support::audit::int;
-use crate::support::broker::{self, PATIENCE};
-use crate::support::job::{self, Job};
+use testkit::audit::int;
+use testkit::broker::{self, PATIENCE};
+use testkit::job::{self, Job};
+use testkit::measure::{self, COLUMNS, MEMORY, Usage, show, spread};
 
 const RECORDS: usize = 10_000_000;
 const PARTITIONS: i32 = 50;

@@ -3,11 +3,11 @@
 use dslash::grouping::Grouping;
 use dslash::study::table;
 
-use crate::measure::{self, Usage, show, spread};
 use crate::page::Page;
-use crate::support::audit::int;
-use crate::support::broker;
-use crate::support::job::{self, Job};
+use testkit::audit::int;
+use testkit::broker;
+use testkit::job::{self, Job};
+use testkit::measure::{self, Usage, show, spread};
 
 const RECORDS: usize = 5_000_000;
 const ROUNDS: usize = 5;

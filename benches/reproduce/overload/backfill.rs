@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::rig;
 use crate::page::{Page, ms, ratio};
-use crate::support::audit::{Rules, audit, int, millis};
-use crate::support::{broker, job};
+use testkit::audit::{Rules, audit, int, millis};
+use testkit::{broker, job};
 
 /// The load that goes on while debts are repaid.
 const AFTER: f64 = 0.3;

@@ -11,10 +11,10 @@ use rdkafka::Message;
 use rdkafka::consumer::BaseConsumer;
 use serde_json::Value;
 
-use crate::measure::workload::costly_test;
-use crate::support::audit::int;
-use crate::support::broker;
-use crate::support::job::{self, Job, Process};
+use testkit::audit::int;
+use testkit::broker;
+use testkit::job::{self, Job, Process};
+use testkit::measure::workload::costly_test;
 
 /// What makes a record costly, and the capacity that this leaves.
 #[derive(Clone)]

@@ -6,9 +6,9 @@ use dslash::study::timeline::{Figures, quantile};
 use dslash::study::{percent, table};
 
 use super::rig::{self, Rig};
-use crate::measure::workload::costly_test;
 use crate::page::{Page, ms, ratio};
-use crate::support::broker;
+use testkit::broker;
+use testkit::measure::workload::costly_test;
 
 const BURST: f64 = 20.0;
 

@@ -90,3 +90,24 @@ impl fmt::Display for Summary {
         lines.iter().try_for_each(|(name, text)| writeln!(f, "  {name:<18}{text}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missed_target_and_a_wrong_count_are_said_so() {
+        let summary = |p99, recounted| {
+            let mut audit = Audit::default();
+            audit.latencies.add(p99, 1);
+            audit.recounted = recounted;
+            Summary { capacity: 1.0, peak: 5, workers: 1, target: Duration::from_secs(1), records: Some(7), audit }
+        };
+        let (good, bad) = (summary(1_000, 7), summary(1_001, 6));
+        assert!(good.is_right() && good.to_string().contains("1000 ms: held"), "{good}");
+        assert!(
+            !bad.is_right() && ["1000 ms: MISSED", "DIFFER"].iter().all(|it| bad.to_string().contains(it)),
+            "{bad}"
+        );
+    }
+}

@@ -103,7 +103,7 @@ impl Admission {
 
     /// Makes all that a partition now holds a backlog, and returns its end.
     pub(crate) fn start_backlog(&mut self, partition: TopicPartition) -> Offset {
-        let log = self.logs.get_mut(&partition).expect("a source that is read has a log");
+        let log = self.logs.get_mut(&partition).expect("a partition that is read has a log");
         log.backlog_end = if self.target.is_some() { log.arrivals.end() } else { 0 };
         log.backlog_end
     }
@@ -138,7 +138,7 @@ impl Admission {
 
     /// How much a partition's log has grown since the last call.
     pub fn take_growth(&mut self, partition: TopicPartition) -> u64 {
-        let log = self.logs.get_mut(&partition).expect("a source that is read has a log");
+        let log = self.logs.get_mut(&partition).expect("a partition that is read has a log");
         std::mem::replace(&mut log.reported_end, log.arrivals.end()).abs_diff(log.reported_end)
     }
 

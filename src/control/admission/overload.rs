@@ -29,13 +29,15 @@ impl Overload {
         self.latency_target.filter(|_| self.control.sheds())
     }
 
-    /// How often the ends of the input are sampled under pressure, which is also how much too old an offset may be taken for.
+    /// How often the ends of the input are sampled under pressure, which is also how much too old an offset may be
+    /// taken for.
     pub fn sample_interval(&self) -> Duration {
         let from_target = self.deadline().map_or(Duration::MAX, |target| target / 50);
         from_target.clamp(Duration::from_millis(5), Self::INTERVAL_MAX)
     }
 
-    /// How long the broker may park a fetch, and so a seek behind it. Below the floor, empty fetches keep an idle job busy.
+    /// How long the broker may park a fetch, and so a seek behind it. Below the floor, empty fetches keep an idle job
+    /// busy.
     pub fn fetch_wait(&self) -> Duration {
         self.sample_interval().max(Duration::from_millis(10))
     }

@@ -44,7 +44,8 @@ impl Loads {
         self.least(&[home.unwrap_or(least), least])
     }
 
-    /// Halves what is not kept of each load's distance from the mean, so that an old imbalance is not paid back as a new one.
+    /// Halves what is not kept of each load's distance from the mean, so that an old imbalance is not paid back as a
+    /// new one.
     pub fn decay(&mut self) {
         let mean = self.loads.iter().sum::<i64>() / self.loads.len() as i64;
         for load in &mut self.loads {

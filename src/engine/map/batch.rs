@@ -123,7 +123,8 @@ impl Batch {
                 }
             }
             self.unread.iter().for_each(|&unread| packer.room(RANGE_BYTES).unread.push(unread));
-            // Watermarks go in the last message. In an earlier one they could close a window before all its rows had come.
+            // Watermarks go in the last message. In an earlier one they could close a window before all its rows had
+            // come.
             let last = packer.room(0);
             (last.repaid, last.progress) =
                 (repaid.clone(), self.progress.iter().map(|(progress, _)| *progress).collect());

@@ -1,4 +1,5 @@
-//! One partition's live lane, once its blocks have left the feed: its watermark, its ledger, and what it has left unread.
+//! One partition's live lane, once its blocks have left the feed: its watermark, its ledger, and what it has left
+//! unread.
 
 use super::batch::Batch;
 use super::debts::Debts;
@@ -90,8 +91,8 @@ impl<R: Record> Cursor<R> {
     fn settle_mapped(&mut self, plan: &Plan, mapped: Mapped<R>, batch: &mut Batch) {
         let (windows, entry) = (plan.windows, mapped.entry(Fate::Read));
         if let Some(times) = mapped.times {
-            // A gap is bounded by the first record after it. For a backlog the block's newest is used: if the first were a
-            // straggler, a week of backlog would lie after it, and become dead letters.
+            // A gap is bounded by the first record after it. For a backlog the block's newest is used: if the first
+            // were a straggler, a week of backlog would lie after it, and become dead letters.
             let next = if self.debts.open().any(|debt| debt.backlog) { times.newest } else { times.first };
             self.close_gap(windows.first_end(next) + windows.lateness, batch);
             self.watermark.handle_settled(windows, times.newest);

@@ -115,7 +115,8 @@ impl<R: Record> InputPartition<R> {
     /// Expires the debts that were shed before `expiry`, and plans the reading of the next ones.
     pub fn plan_backfill(&mut self, plan: &Plan, wall: Millis, expiry: Millis, batch: &mut Batch) {
         let Some(owing) = self.cursor.debts.owing(self.cursor.watermark.time) else { return };
-        // A debt can be read, or expire, only once a record after it has bounded its windows. That record may never come.
+        // A debt can be read, or expire, only once a record after it has bounded its windows. That record may never
+        // come.
         let patience = OPEN_MAX + plan.overload.deadline().map_or(0, |target| 2 * target.as_millis() as Millis);
         if self.cursor.debts.open().next().is_some_and(|debt| wall - debt.since.max(self.taken_up_at) > patience) {
             self.cursor.give_up_gap(batch);

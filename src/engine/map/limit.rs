@@ -1,7 +1,8 @@
 //! How large a batch may grow.
 //!
 //! For most jobs memory is the only bound. A job that repartitions spends its time committing and not mapping, and each
-//! record waits for two commits. So under a latency target, its batch is kept to what a commit writes in a tenth of that.
+//! record waits for two commits. So under a latency target, its batch is kept to what a commit writes in a tenth of
+//! that.
 
 use crate::job::plan::Plan;
 use crate::model::time::Seconds;

@@ -1,9 +1,9 @@
 //! Emitted keys: the groups that have had a provisional row in a window.
 //!
-//! If `top` or `max_groups` later leaves such a group without a final row, its row must be retracted. A replay could not
-//! work out which groups those are, because that depends on how much had been read when the window was written. So the
-//! transaction that writes the rows also writes their keys to its own partition of the partials topic, and the stage
-//! learns them by reading them back.
+//! If `top` or `max_groups` later leaves such a group without a final row, its row must be retracted. A replay could
+//! not work out which groups those are, because that depends on how much had been read when the window was written. So
+//! the transaction that writes the rows also writes their keys to its own partition of the partials topic, and the
+//! stage learns them by reading them back.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -71,7 +71,8 @@ impl MergeState {
         part: &Snapshot,
     ) -> Result<(), Fault> {
         // All that is restored is recorded as coming from the offset just before the snapshot's. While any of it is
-        // still needed, the first needed offset is then below the snapshot's, and so checkpoints keep naming the snapshot.
+        // still needed, the first needed offset is then below the snapshot's, and so checkpoints keep naming the
+        // snapshot.
         let origin = part.of - 1;
         for pane in &message.panes {
             if self.needs_pane(checkpoint, pane.start) {

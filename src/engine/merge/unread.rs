@@ -116,7 +116,8 @@ impl UnreadRanges {
             let Owed { reported_at, mut unread, unsampled } = debt;
             let cleared = Missing { offsets: -unread.offsets, unsampled: -unsampled };
             self.owed.add(self.windows, reported_at, &unread, cleared);
-            // Put back the rest of a debt that is cleared only in part. It cannot belong to windows that backfill has passed.
+            // Put back the rest of a debt that is cleared only in part. It cannot belong to windows that backfill has
+            // passed.
             if unread.span.to > owed_from {
                 (unread.span.from, unread.offsets) = (owed_from, unread.span.to - owed_from);
                 unread.after = unread.after.max(progress.settled_watermark());

@@ -43,7 +43,9 @@ impl Tls {
             chain.next().iter().try_for_each(|own| tls.set_certificate(own))?;
             chain.try_for_each(|issuer| tls.add_extra_chain_cert(issuer))?;
             // With no passphrase given, OpenSSL would ask for one on the terminal.
-            tls.set_private_key(&*PKey::private_key_from_pem_passphrase(key, b"")?)?;
+            let key = PKey::private_key_from_pem_passphrase(key, b"");
+            let key = key.map_err(|_| io::Error::other("`key_file` has no private key in PEM, or it is encrypted"))?;
+            tls.set_private_key(&key).map_err(|_| io::Error::other("`key_file` is not the key of `cert_file`"))?;
         }
         Ok(Self(tls.build()))
     }

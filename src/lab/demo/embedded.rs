@@ -1,5 +1,5 @@
-//! The engine on the demo's log, in real time. This file stands in for Kafka's clients: a fetcher for each lane, and the
-//! end-offset poller.
+//! The engine on the demo's log, in real time. This file stands in for Kafka's clients: a fetcher for each lane, and
+//! the end-offset poller.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};

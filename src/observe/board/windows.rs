@@ -1,4 +1,5 @@
-//! The rows on show: those of the newest window, and of a few windows that needed estimates, until and after they are exact.
+//! The rows on show: those of the newest window, and of a few windows that needed estimates, until and after they are
+//! exact.
 
 use std::collections::BTreeMap;
 

@@ -29,7 +29,8 @@ const FILES: [(&str, &str, &str); 10] = [
     ("/dashboard/rows.js", SCRIPT, include_str!("dashboard/rows.js")),
 ];
 
-/// The page shows keys that any producer can choose. Were one ever taken for markup, it could still run and load nothing.
+/// The page shows keys that any producer can choose. Were one ever taken for markup, it could still run and load
+/// nothing.
 const HEADERS: [(header::HeaderName, &str); 3] = [
     (header::CONTENT_SECURITY_POLICY, "default-src 'self'; base-uri 'none'; require-trusted-types-for 'script'"),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

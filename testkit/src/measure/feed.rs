@@ -10,7 +10,7 @@ use rdkafka::types::RDKafkaErrorCode;
 
 use super::tally::Recount;
 use super::workload::{Stream, Workload};
-use crate::support::broker::{self, PATIENCE};
+use crate::broker::{self, PATIENCE};
 
 /// Between rounds of live sending.
 const PAUSE: Duration = Duration::from_millis(4);

@@ -8,8 +8,8 @@ use dslash::time::{Millis, Seconds};
 use super::Usage;
 use super::feed::Feed;
 use super::tally::{Heard, Listener, Recount};
-use crate::support::broker::{self, PATIENCE};
-use crate::support::job::{Job, Process};
+use crate::broker::{self, PATIENCE};
+use crate::job::{Job, Process};
 
 pub struct Live {
     pub process: Process,

@@ -16,7 +16,7 @@ use dslash::plan::{Connection, Memory};
 use rdkafka::bindings as sys;
 use rdkafka::consumer::{BaseConsumer, Consumer, DefaultConsumerContext};
 
-use crate::support::broker;
+use crate::broker;
 
 /// A job's default.
 pub const MEMORY: Memory = Memory(256 << 20);

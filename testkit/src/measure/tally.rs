@@ -10,7 +10,7 @@ use rdkafka::Message;
 use rdkafka::consumer::BaseConsumer;
 use serde::Deserialize;
 
-use crate::support::broker;
+use crate::broker;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Hash)]
 pub struct Key<'a> {

@@ -9,7 +9,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::tally::Key;
-use crate::support::job::Job;
+use crate::job::Job;
 
 const SCHEMA: &str = r#"{"type": "record", "name": "Log", "fields": [{"name": "severity", "type": "string"},
     {"name": "code", "type": "int"}, {"name": "host", "type": "string"}, {"name": "ts", "type": "long"}]}"#;
