@@ -24,6 +24,12 @@ unpack() {
   git archive "$release" "${@:2}" | tar -x -C "$1"
 }
 
+# Adds build metadata to a manifest's version. These copies share the target folder to reuse its dependencies, and with
+# the same version cargo would take one's build products for another's.
+tag_version() {
+  sed "0,/^version = \"\(.*\)\"/s//version = \"\1+$1\"/"
+}
+
 source_check() {
   local tree=$work/source entry
   unpack "$tree" tests benches
@@ -34,11 +40,9 @@ source_check() {
     esac
   done
   cp Cargo.lock "$tree"
-  # Today's manifest, with the release's list of benchmarks. The build metadata in the version keeps cargo from taking
-  # this package's build products for those of the real one.
+  # Today's manifest, with the release's list of benchmarks.
   {
-    sed -e '/^\[\[bench\]\]/,/^$/d' -e '/^testkit = /d' -e 's/^members = .*//' \
-      -e '0,/^version = "\(.*\)"/s//version = "\1+compat"/' Cargo.toml
+    sed -e '/^\[\[bench\]\]/,/^$/d' -e '/^testkit = /d' -e '/^members = /d' Cargo.toml | tag_version source
     echo
     git show "$release:Cargo.toml" | sed -n '/^\[\[bench\]\]/,/^$/p'
   } >"$tree/Cargo.toml"
@@ -50,7 +54,10 @@ binary() {
   local path=$work/dslash-$release
   if [ ! -x "$path" ]; then
     unpack "$work/release"
-    (cd "$work/release" && cargo build --locked --release) >&2
+    git show "$release:Cargo.toml" | tag_version release >"$work/release/Cargo.toml"
+    # Or cargo would take it for a stray member of this workspace.
+    grep -qxF "[workspace]" "$work/release/Cargo.toml" || printf '\n[workspace]\n' >>"$work/release/Cargo.toml"
+    (cd "$work/release" && cargo build --release) >&2
     cp "$CARGO_TARGET_DIR/release/dslash" "$path"
   fi
   echo "$path"
