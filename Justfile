@@ -70,7 +70,7 @@ bench-scale *measures:
 bench:
     cargo bench --bench throughput
 
-# Drain the same records beside the last release's binary
+# Do the same, with the last release's binary beside them
 bench-release:
     release=$(tests/compat.sh binary) && DSLASH_RELEASE=$release cargo bench --bench throughput
 

@@ -1,5 +1,5 @@
-//! Drains ten million log records, beside a tuned loop that only consumes them, or beside the binary that
-//! `DSLASH_RELEASE` names. `docs/performance.md` has the method.
+//! Drains ten million log records, beside a tuned loop that only consumes them, and beside the binary that
+//! `DSLASH_RELEASE` names, if any. `docs/performance.md` has the method.
 
 use std::process::{Command, ExitCode};
 
@@ -32,42 +32,53 @@ fn main() -> ExitCode {
         assert_eq!(job.read("").iter().map(|row| int(row, "seen")).sum::<i64>(), RECORDS as i64);
         usage
     };
+    let consume = || measure::process(&mut measure::this_program(LOOP, &topic));
     let is_fast = match std::env::var_os("DSLASH_RELEASE") {
         Some(path) => {
-            let runs = compare(RELEASE_ROUNDS, "the release", || drain(Command::new(&path)), || drain(job::dslash()));
-            let cpu = spread(runs.iter().map(|[release, dslash]| release.cpu_seconds / dslash.cpu_seconds));
-            let rate = rate_ratio(&runs);
-            println!("\nratio {}, and {} by CPU time; the target is 0.97", show(rate, 3), show(cpu, 3));
+            let [consume, release, dslash] = compare(
+                RELEASE_ROUNDS,
+                [
+                    ("consume only", &consume),
+                    ("the release", &|| drain(Command::new(&path))),
+                    ("dslash", &|| drain(job::dslash())),
+                ],
+            );
+            let [before, now] = [&release, &dslash].map(|runs| show(speedup(runs, &consume, |it| it.seconds), 2));
+            println!("\nover the loop: {before} for the release, and {now} for dslash");
+            let rate = speedup(&dslash, &release, |it| it.seconds);
+            let cpu = speedup(&dslash, &release, |it| it.cpu_seconds);
+            println!("over the release: {}, and {} by CPU time; the target is 0.97", show(rate, 3), show(cpu, 3));
             rate[1].min(cpu[1]) >= 0.97
         }
         None => {
-            let consume = || measure::process(&mut measure::this_program(LOOP, &topic));
-            let runs = compare(ROUNDS, "consume only", consume, || drain(job::dslash()));
-            let (rate, peak) = (rate_ratio(&runs), spread(runs.iter().map(|[_, dslash]| dslash.peak_mib))[2]);
+            let [consume, dslash] = compare(ROUNDS, [("consume only", &consume), ("dslash", &|| drain(job::dslash()))]);
+            let rate = speedup(&dslash, &consume, |it| it.seconds);
             println!("\nratio {}; the target is 0.7, in under 256 MiB", show(rate, 2));
-            rate[1] >= 0.7 && peak < 256.0
+            rate[1] >= 0.7 && dslash.iter().all(|it| it.peak_mib < 256.0)
         }
     };
     if is_fast { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// Runs the two in turn and prints their table. Returns each round's pair, with dslash second.
-fn compare(rounds: usize, name: &str, other: impl Fn() -> Usage, dslash: impl Fn() -> Usage) -> Vec<[Usage; 2]> {
-    // They take turns to go first, in case the broker is still busy with the run before.
-    let round = |index: usize| {
-        let first = index.is_multiple_of(2).then(&dslash);
-        [other(), first.unwrap_or_else(&dslash)]
-    };
+/// Runs the programs in turn and prints their table. Returns each one's runs.
+fn compare<const N: usize>(rounds: usize, programs: [(&str, &dyn Fn() -> Usage); N]) -> [Vec<Usage>; N] {
+    let mut runs = programs.map(|_| Vec::new());
+    for round in 0..=rounds {
+        // They take turns to go first, in case the broker is still busy with the run before.
+        for index in (0..N).map(|turn| (round + turn) % N) {
+            runs[index].push(programs[index].1());
+        }
+    }
     // The first round warms the broker's compiler.
-    let runs: Vec<[Usage; 2]> = (0..=rounds).map(round).collect::<Vec<_>>().split_off(1);
+    let runs = runs.map(|mut runs| runs.split_off(1));
     println!("| median (least to most) of {rounds} | {} |\n|---|---|---|---|", COLUMNS.join(" | "));
-    for (index, name) in [name, "dslash"].into_iter().enumerate() {
-        println!("| {name} | {} |", measure::cells(runs.iter().map(|pair| pair[index]), RECORDS).join(" | "));
+    for ((name, _), runs) in programs.iter().zip(&runs) {
+        println!("| {name} | {} |", measure::cells(runs.iter().copied(), RECORDS).join(" | "));
     }
     runs
 }
 
-/// dslash's rate over the other's.
-fn rate_ratio(runs: &[[Usage; 2]]) -> [f64; 3] {
-    spread(runs.iter().map(|[other, dslash]| other.seconds / dslash.seconds))
+/// How many times less `time` the `runs` took than the `others`, round by round.
+fn speedup(runs: &[Usage], others: &[Usage], time: fn(&Usage) -> f64) -> [f64; 3] {
+    spread(runs.iter().zip(others).map(|(run, other)| time(other) / time(run)))
 }
