@@ -32,7 +32,7 @@ impl Job {
     }
 }
 
-/// One short hash for each of [`Fingerprint::PARTS`], so that a change can be named.
+/// One short hash for each part of a job that its state depends on, so that a change can be named.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(transparent)]
 pub struct Fingerprint(pub String);

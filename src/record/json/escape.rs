@@ -1,6 +1,6 @@
 //! The escapes of JSON strings.
 
-/// Resolves the escapes of a [`Value::Escaped`]. Half a surrogate pair becomes U+FFFD.
+/// Resolves the escapes in the text between the quotes of a string. Half a surrogate pair becomes U+FFFD.
 pub fn unescape(mut text: &[u8]) -> Vec<u8> {
     let mut out = Vec::with_capacity(text.len());
     while let Some(at) = memchr::memchr(b'\\', text) {
