@@ -9,7 +9,7 @@ use crate::engine::driver::Transaction;
 use crate::engine::output::Destination;
 use crate::engine::repartition::Routed;
 use crate::job::config::{self, Purpose};
-use crate::job::plan::Plan;
+use crate::job::plan::{Plan, Spec};
 use crate::observe::Shared;
 use crate::record::Syntax;
 use crate::runtime::host::{ThisHost, read_text};
@@ -65,12 +65,12 @@ impl Job {
 
     fn checked(text: String, path: &Path) -> Result<Self, Error> {
         let job = Self { text, path: path.into() };
-        job.plan(Purpose::Local).map(|_| job)
+        job.spec(Purpose::Local).map(|_| job)
     }
 
-    fn plan(&self, purpose: Purpose) -> Result<Plan, Error> {
-        let plan = config::parse(&self.text, purpose, &ThisHost::beside(&self.path));
-        plan.map_err(|error| Error::Job(error.render(&self.path.display().to_string(), &self.text)))
+    fn spec(&self, purpose: Purpose) -> Result<Spec, Error> {
+        let spec = config::load(&self.text, purpose, &ThisHost::beside(&self.path));
+        spec.map_err(|error| Error::Job(error.render(&self.path.display().to_string(), &self.text)))
     }
 
     /// Runs the job on these record values, as `dslash try` does on a file.
@@ -78,7 +78,7 @@ impl Job {
     /// They are one partition, and are read in order. Nothing is shed, every window closes at the end, and the output
     /// is JSON whatever `output.format` says. No broker is needed.
     pub fn run_in_memory(&self, records: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Output, Error> {
-        run_in_memory(self.plan(Purpose::Local)?, records.into_iter().map(Into::into).collect())
+        run_in_memory(self.spec(Purpose::Local)?.plan, records.into_iter().map(Into::into).collect())
     }
 
     /// Starts the job on Kafka, as `dslash run` does, but with no HTTP server. Its rows go to `output.topic`.
@@ -92,13 +92,13 @@ impl Job {
     /// # Ok::<(), dslash::Error>(())
     /// ```
     pub fn start(&self) -> Result<Run, Error> {
-        Run::start(self.plan(Purpose::Kafka)?, false)
+        Run::start(self.spec(Purpose::Kafka)?, false)
     }
 
     /// As [`Self::start`], but the run ends by itself once all that the input held at its start is written, as
     /// `dslash run --drain` does.
     pub fn drain(&self) -> Result<Run, Error> {
-        Run::start(self.plan(Purpose::Kafka)?, true)
+        Run::start(self.spec(Purpose::Kafka)?, true)
     }
 }
 
@@ -127,7 +127,8 @@ pub struct Output {
     pub ledger: Vec<Row>,
     /// One for each record that was malformed, had no time, or was late or future.
     pub dead_letters: Vec<Row>,
-    /// One for each field that the job names, and that the first records do not have.
+    /// One for each field that the job names, and that the first records do not have; for each cause of late records;
+    /// and for values that an aggregate skipped.
     pub warnings: Vec<String>,
 }
 
@@ -187,10 +188,10 @@ impl Drop for StopOnDrop {
 }
 
 impl Run {
-    fn start(plan: Plan, drain: bool) -> Result<Self, Error> {
-        let shared = StopOnDrop(Shared::new(&plan));
+    fn start(spec: Spec, drain: bool) -> Result<Self, Error> {
+        let shared = StopOnDrop(Shared::new(&spec.plan));
         let for_thread = Arc::clone(&shared.0);
-        let thread = Thread::spawn("dslash", move || runtime::run(plan, drain, &for_thread)).map_err(failed)?;
+        let thread = Thread::spawn("dslash", move || runtime::run_spec(spec, drain, &for_thread)).map_err(failed)?;
         Ok(Self { thread, shared })
     }
 
@@ -223,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_workers_panic_reaches_the_caller_as_an_error() {
-        let mut plan = Job::parse("window.size = '1s'\naggregate = {}").unwrap().plan(Purpose::Local).unwrap();
+        let mut plan = Job::parse("window.size = '1s'\naggregate = {}").unwrap().spec(Purpose::Local).unwrap().plan;
         // The decoder has no such slot.
         plan.input.filter = Some(Filter::Test(99, Test::NotNull));
         let error = run_in_memory(plan, vec![b"{}".into(); 100_000]).unwrap_err();

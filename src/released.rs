@@ -38,9 +38,26 @@ pub mod block {
 }
 
 pub mod checkpoint {
-    pub use crate::engine::checkpoint::{
-        Closing, Gap, MapCheckpoint as Checkpoint, MergeCheckpoint as Mark, decode, encode,
-    };
+    use super::time::{Millis, NEVER};
+    pub use crate::engine::checkpoint::{Closing, Gap, MergeCheckpoint as Mark, decode, encode};
+
+    /// Version 4 of the map checkpoint. A later one decodes to it too.
+    #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+    pub struct Checkpoint {
+        pub promise: Millis,
+        pub last_window_end: Millis,
+        pub idle: bool,
+        pub gap: Option<Gap>,
+        pub first_partitions: i32,
+        #[serde(default)]
+        pub owing: Option<super::debt::Owing>,
+    }
+
+    impl Checkpoint {
+        pub fn new(promise: Millis, first_partitions: i32) -> Self {
+            Self { promise, last_window_end: NEVER, idle: false, gap: None, first_partitions, owing: None }
+        }
+    }
 }
 
 pub mod config {
@@ -247,9 +264,36 @@ pub mod window {
 /// What the room `kafka` shows under its own name, and no longer holds.
 pub(crate) mod in_kafka {
     use super::block::{Offset, Records, Source};
-    use super::stage::Steer;
+    use super::stage::{Outcome, Steer, Transaction};
     use crate::engine::fetcher::{self, Fetcher};
-    use crate::kafka::{KafkaFetcher, Message, Result, Settings};
+    use crate::kafka::{Admin, Failure, KafkaFetcher, Membership, Message, NewTopic, Result, Settings, Writer};
+
+    #[derive(Debug)]
+    pub struct TopicSpec<'a> {
+        pub name: &'a str,
+        pub partitions: i32,
+        pub settings: &'a [(&'a str, &'a str)],
+    }
+
+    impl Writer {
+        pub fn commit(
+            &mut self,
+            transaction: &Transaction,
+            membership: &Membership,
+        ) -> std::result::Result<(), (Outcome, String)> {
+            self.commit_guarded(transaction, membership, None).map_err(|failure| match failure {
+                Failure::Retry(outcome, cause) => (outcome, cause),
+                Failure::Broken(cause) => (Outcome::Unknown, cause.to_string()),
+            })
+        }
+    }
+
+    impl Admin {
+        pub fn ensure(&self, &TopicSpec { name, partitions, settings }: &TopicSpec<'_>) -> Result<i32> {
+            let required = settings.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+            self.provide(&NewTopic { name: name.into(), partitions, required, preferred: Vec::new() })
+        }
+    }
 
     #[derive(Debug)]
     pub enum Delivery {
@@ -297,7 +341,23 @@ pub(crate) mod in_kafka {
 
 /// What the room `runtime` shows under its own name, and no longer holds.
 pub(crate) mod in_runtime {
+    use super::plan::Plan;
     pub use crate::observe::{Shared, Status};
+
+    pub fn run(plan: Plan, drain: bool, shared: &std::sync::Arc<Shared>) -> Result<(), crate::runtime::Error> {
+        crate::runtime::run_spec(plan.into(), drain, shared)
+    }
+
+    pub mod target {
+        use crate::kafka::{Admin, NewTopic, Result};
+        pub use crate::runtime::target_topic::inspect;
+
+        pub fn ensure(plan: &super::Plan, admin: &Admin, partitions: i32) -> Result<()> {
+            let mut topic = NewTopic { name: plan.output.topic.clone(), partitions, ..NewTopic::default() };
+            crate::runtime::target_topic::add_settings(plan, admin, &mut topic)?;
+            admin.provide(&topic).map(drop)
+        }
+    }
 
     pub mod clock {
         pub use crate::observe::clock::{burn, now, until};
@@ -324,6 +384,12 @@ impl admission::Admission {
 
     pub fn excuse(&mut self, source: Source) -> Offset {
         self.start_backlog(source)
+    }
+}
+
+impl aggregate::Values {
+    pub fn add(&self, state: &mut aggregate::State, slots: &[format::Value<'_>], scratch: &mut Vec<u8>) {
+        self.accumulate(state, slots, scratch);
     }
 }
 
@@ -359,6 +425,18 @@ impl parcel::Span {
 impl plan::Memory {
     pub fn lead(self) -> usize {
         self.alignment()
+    }
+}
+
+impl stage::map::Mapper {
+    pub fn map<R: block::Record>(&mut self, task: stage::map::MapTask<R>) -> stage::map::Mapped<R> {
+        self.run(task.into()).mapped
+    }
+}
+
+impl<R: block::Record> stage::map::MapStage<R> {
+    pub fn handle_mapped(&mut self, mapped: stage::map::Mapped<R>, took: Seconds) {
+        self.handle_finished(mapped.into(), took);
     }
 }
 

@@ -230,6 +230,14 @@ fn debt_version_1() {
 }
 
 #[test]
+fn map_checkpoint_version_5_opens_and_a_later_one_is_refused() {
+    let state = r#""promise":1,"last_window_end":2,"idle":true,"gap":null,"first_partitions":3,"owing":null,"topic_id":7,"timeline":{"newest":null,"pushed_by":"max_wait"}"#;
+    let decode = |version| checkpoint::decode::<Checkpoint>(&job(), &job().plan.name, &stored(version, state));
+    assert_eq!(decode(5).unwrap(), Checkpoint { last_window_end: 2, idle: true, ..Checkpoint::new(1, 3) });
+    assert!(matches!(decode(6), Err(Fault::UnknownVersion { version: 6, .. })));
+}
+
+#[test]
 fn what_this_job_did_not_write_is_refused_by_name() {
     let decode = |text: &str| checkpoint::decode::<Mark>(&job(), "g", text).unwrap_err();
     let mark = r#""frontier":0,"revision":1,"read_to":7,"partitions":[]"#;

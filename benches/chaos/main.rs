@@ -3,6 +3,8 @@
 mod brokers;
 mod instances;
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use testkit::audit::{Rules, audit, millis};
 use testkit::broker::{self, PATIENCE};
@@ -43,12 +45,28 @@ fn is_settled(ledger: &[Value], end: i64) -> bool {
     finals.iter().filter(|row| millis(row, "window_end") == end).count() == 4 && held.into_iter().all(is_released)
 }
 
+/// No partition goes idle, so the last windows stay open. Every instance must name a partition that holds them, and once
+/// that has had a later record, another, until all have.
+fn follow_advice(topic: &str, running: &[Process], end: i64) {
+    let mut left = BTreeSet::from_iter(0..broker::partitions(topic));
+    while !left.is_empty() {
+        let named = |run: &Process| run.page()["waiting_for"]["partition"].as_i64().map(|it| it as i32);
+        let advice = || {
+            let partitions: Vec<i32> = running.iter().map(named).collect::<Option<_>>()?;
+            partitions.iter().all(|partition| left.contains(partition)).then(|| partitions[0])
+        };
+        let partition = broker::wait_long_for("the instances to name what holds the windows", 5 * PATIENCE, advice);
+        traffic::close(topic, partition, end);
+        left.remove(&partition);
+    }
+}
+
 /// Lets the instances that are running finish the job, with no restart to help them, and recounts.
 fn finish(topic: &str, job: &Job, traffic: Traffic, running: Vec<Process>) {
     let finals = || job.read("").iter().filter(|row| row["final"] == true).count();
     let (records, early) = (traffic.stop(), finals());
     let end = broker::now() / RULES.every * RULES.every + RULES.size;
-    traffic::close(topic, end);
+    follow_advice(topic, &running, end);
     broker::wait_long_for("every window to be final", 5 * PATIENCE, || {
         std::thread::sleep(std::time::Duration::from_secs(2));
         is_settled(&job.read("-ledger"), end).then_some(())

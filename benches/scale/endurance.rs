@@ -76,7 +76,7 @@ pub fn run() -> bool {
         // Steady growth would make it twice.
         is_met &= most[3] <= 1.3 * most[1];
     }
-    traffic::close(&topic, hour + HOUR);
+    (0..broker::partitions(&topic)).for_each(|partition| traffic::close(&topic, partition, hour + HOUR));
     for at in [1, 2] {
         let (restarted, run) = (Instant::now(), jobs[at].start());
         wait_long_for("the rows", 5 * PATIENCE, || (run.metric("dslash_rows_total") == f64::from(KEYS)).then_some(()));

@@ -16,11 +16,22 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot read or commit. Its /readyz says why."
 
+      # A job finds most losses as it starts, before its first scrape, so a new series that is not 0 counts too.
       - alert: DslashInputMissing
-        expr: sum by (job) (increase(dslash_offsets_lost_total[10m]) + increase(dslash_offsets_expired_total[10m])) > 0
+        expr: >-
+          count by (job) (
+            increase(dslash_offsets_lost_total[10m]) + increase(dslash_offsets_expired_total[10m]) > 0
+            or (dslash_offsets_lost_total + dslash_offsets_expired_total > 0 unless dslash_offsets_lost_total offset 10m)
+          )
         labels: { severity: critical }
         annotations:
           summary: Retention or max_debt took input before it was read, so some final rows are inexact.
+
+      - alert: DslashWindowsWait
+        expr: max by (job, topic, partition) (dslash_window_wait_seconds) > 120
+        labels: { severity: warning }
+        annotations:
+          summary: "No window closes until `{{ $labels.topic }}` partition {{ $labels.partition }} moves on. /status says why."
 
       - alert: DslashLatencyOverTarget
         expr: >-

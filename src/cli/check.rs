@@ -10,7 +10,7 @@ use crate::kafka::{self, Acl, Admin, Operation, Resource, registry};
 use crate::model::failure;
 use crate::observe::clock;
 use crate::record::survey::{Survey, printable};
-use crate::runtime;
+use crate::runtime::{self, preflight};
 
 /// About how many recent records of each topic are looked at.
 const SAMPLE_RECORDS: i64 = 2_000;
@@ -22,14 +22,14 @@ const SAMPLE_RECORDS: i64 = 2_000;
 pub struct Args {
     /// The job file
     job: PathBuf,
-    /// Also reach the brokers and the registry, and look for the topics, their ACLs and the fields; nothing is created
+    /// Also reach the brokers and the registry, and look for all that `run` would refuse; nothing is created
     #[arg(long)]
     connect: bool,
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let plan = job_file::load(&args.job, Purpose::Kafka)?;
-    let mut out = std::io::stdout().lock();
+    let spec = job_file::load(&args.job, Purpose::Kafka)?;
+    let (plan, mut out) = (&spec.plan, std::io::stdout().lock());
     let registries = [&plan.input.registry, &plan.output.registry];
     let [input_registry, output_registry] = registries.map(|it| it.as_ref().map(registry::Client::new).transpose());
     let clients = [input_registry?, output_registry?];
@@ -44,18 +44,14 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         }
     }
     let admin = Admin::new(&plan.kafka)?;
-    let inputs = runtime::input_partitions(&plan, &admin)?;
-    check_acls(&plan, &admin)?;
+    let inputs = runtime::input_partitions(plan, &admin)?;
+    check_acls(plan, &admin)?;
     let mut survey = Survey::new(&plan.input.decoder);
-    for (topic, partitions) in plan.input.topics.iter().zip(inputs) {
+    for (topic, &partitions) in plan.input.topics.iter().zip(&inputs) {
         writeln!(out, "reads `{topic}`: {partitions} partitions")?;
-        sample(&plan, (topic, partitions), clients[0].as_ref(), &mut survey)?;
+        sample(plan, (topic, partitions), clients[0].as_ref(), &mut survey)?;
     }
-    for topic in [&plan.output.topic, &plan.output.ledger, &plan.output.dead_letters, &plan.epoch_topic()] {
-        let partitions = admin.partitions(topic)?;
-        if *topic == plan.output.topic && partitions.is_some() && plan.repartition().is_some() {
-            runtime::target::inspect(&plan, &admin)?;
-        }
+    for (topic, partitions) in preflight::topics(&spec, &admin, inputs.iter().sum())? {
         match partitions {
             Some(partitions) => writeln!(out, "writes `{topic}`: {partitions} partitions")?,
             None => writeln!(out, "writes `{topic}`: will be created")?,
@@ -67,6 +63,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         tracing::warn!("{} of them cannot be read, such as: {}", survey.unreadable, printable(detail));
     }
     survey.complaints().iter().for_each(|complaint| tracing::warn!("{complaint}"));
+    let has_run = preflight::stored_state(spec, &admin, &inputs)?;
+    writeln!(out, "{}", if has_run { "goes on from what it has stored" } else { "starts afresh" })?;
     Ok(())
 }
 

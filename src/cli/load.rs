@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Usage, connection};
-use crate::kafka::{Admin, Loader, TopicSpec};
+use crate::kafka::{Admin, Loader, NewTopic};
 use crate::lab::load::{Logs, Schedule};
 use crate::observe::clock;
 
@@ -47,7 +47,8 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let logs = Logs::new(args.seed, args.hosts, args.zipf).ok().filter(|_| args.zipf.is_finite());
     let mut logs = logs.ok_or_else(|| Usage::new("`--zipf` must be a number of 0 or more"))?;
     let connection = args.kafka.connection()?;
-    Admin::new(&connection)?.ensure(&TopicSpec { name: &args.topic, partitions: args.partitions, settings: &[] })?;
+    let topic = NewTopic { name: args.topic.clone(), partitions: args.partitions, ..NewTopic::default() };
+    Admin::new(&connection)?.provide(&topic)?;
     let loader = Loader::new(&connection, &args.topic, &args.compression)?;
 
     let (started, duration) = (clock::now().steady, args.rates.duration());

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let plan = job_file::load(&args.job, Purpose::Kafka)?;
+    let plan = job_file::load(&args.job, Purpose::Kafka)?.plan;
     let admin = Admin::new(&plan.kafka)?;
     // Both of each, whatever the job does now: it may be reset because it did something else before.
     let (groups, mut topics) = ([plan.name.clone(), plan.merge_group()], Vec::new());

@@ -24,14 +24,14 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let (plan, drain) = (job_file::load(&args.job, Purpose::Kafka)?, args.drain);
-    let service = Service::new(&plan)?;
-    if let Some(listener) = listen(plan.runtime.http)? {
+    let (spec, drain) = (job_file::load(&args.job, Purpose::Kafka)?, args.drain);
+    let service = Service::new(&spec.plan)?;
+    if let Some(listener) = listen(spec.plan.runtime.http)? {
         let address = service.serve(listener, None)?;
         tracing::info!("serving http://{address}");
     }
     let on_signal = || tracing::info!("stopping; the next run goes on from here");
-    match service.run(move |shared| runtime::run(plan, drain, shared), on_signal)? {
+    match service.run(move |shared| runtime::run_spec(spec, drain, shared), on_signal)? {
         Some(result) => result?,
         None => tracing::warn!("stopped without an answer from Kafka; the next run repeats what was not committed"),
     }

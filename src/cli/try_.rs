@@ -57,7 +57,7 @@ impl Sink {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let mut plan = job_file::load(&args.job, Purpose::Local)?;
+    let mut plan = job_file::load(&args.job, Purpose::Local)?.plan;
     let (input, progress) = open(args, &mut plan)?;
     let mut sinks =
         vec![Sink { of: Destination::Rows, name: "stdout".into(), out: BufWriter::new(Box::new(io::stdout())) }];

@@ -5,12 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::engine::debt::Owing;
 use crate::job::plan::{Fingerprint, Job};
-use crate::model::block::Offset;
+use crate::model::block::{Offset, TopicId};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
+use crate::model::timeline::Timeline;
 
 /// Older versions lack fields that have a default.
-const VERSION: u32 = 4;
+const MAP_VERSION: u32 = 5;
+const MERGE_VERSION: u32 = 4;
 
 /// The state of an input partition, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,17 +22,27 @@ pub struct MapCheckpoint {
     /// The end of the last window that this partition has data in.
     pub last_window_end: Millis,
     pub idle: bool,
-    /// Shed or lost offsets that no record has followed yet.
+    /// Shed, lost or skipped offsets that no record has followed yet.
     pub gap: Option<Gap>,
     /// How many partitions the topic had when the job first saw it.
     pub first_partitions: i32,
     #[serde(default)]
     pub owing: Option<Owing>,
+    /// The topic that the offset is of. It is 0 if that is not known.
+    #[serde(default)]
+    pub topic_id: TopicId,
+    #[serde(default)]
+    pub timeline: Timeline,
 }
 
 impl MapCheckpoint {
     pub fn new(watermark: Millis, first_partitions: i32) -> Self {
-        Self { promise: watermark, last_window_end: NEVER, idle: false, gap: None, first_partitions, owing: None }
+        let (idle, gap, owing, topic_id, timeline) = Default::default();
+        Self { promise: watermark, last_window_end: NEVER, idle, gap, first_partitions, owing, topic_id, timeline }
+    }
+
+    pub fn encode(&self, job: &Job) -> String {
+        encode_as(MAP_VERSION, job, self)
     }
 }
 
@@ -118,9 +130,14 @@ struct Stored<T> {
     state: T,
 }
 
+/// The metadata of a merge checkpoint.
 pub fn encode(job: &Job, state: &impl Serialize) -> String {
+    encode_as(MERGE_VERSION, job, state)
+}
+
+fn encode_as(version: u32, job: &Job, state: &impl Serialize) -> String {
     let (fingerprint, epoch) = (job.fingerprint.clone(), job.epoch.clone());
-    let stored = Stored { version: VERSION, fingerprint, epoch, shards: job.shards, state };
+    let stored = Stored { version, fingerprint, epoch, shards: job.shards, state };
     serde_json::to_string(&stored).expect("plain data can be written to memory")
 }
 
@@ -132,7 +149,8 @@ pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Re
     }
     let foreign = |_| Fault::ForeignOffsets { group: group.into() };
     let Header { version } = serde_json::from_str(metadata).map_err(foreign)?;
-    if !(1..=VERSION).contains(&version) {
+    let newest = if group == job.plan.name { MAP_VERSION } else { MERGE_VERSION };
+    if !(1..=newest).contains(&version) {
         return Err(Fault::UnknownVersion { what: format!("the committed offsets of group `{group}`"), version });
     }
     let stored: Stored<T> = serde_json::from_str(metadata).map_err(foreign)?;
@@ -142,4 +160,36 @@ pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Re
         return Err(Fault::PartialsReplaced { topic: job.plan.partials_topic(), name: job.plan.name.clone() });
     }
     Ok(stored.state)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::continuity;
+    use crate::job::config::{self, Isolated, Purpose};
+    use crate::model::block::TopicPartition;
+    use crate::model::timeline::{Dated, Push};
+
+    fn job() -> Job {
+        let job =
+            Job::offline(config::parse("window.size = '1s'\naggregate = {}", Purpose::Local, &Isolated).unwrap(), 2);
+        Job { fingerprint: Fingerprint("f".into()), ..job }
+    }
+
+    /// `tests/stored_formats.rs` pins the formats whose types are public.
+    #[test]
+    fn map_checkpoint_version_5_and_the_start_marker() {
+        let common = r#""fingerprint":"f","epoch":"000000","shards":2,"promise":1,"last_window_end":2,"idle":false,"gap":null,"first_partitions":3,"owing":null"#;
+        let added =
+            r#""topic_id":18446744073709551615,"timeline":{"newest":{"offset":4,"time":5},"pushed_by":"idle_after"}"#;
+        let (four, five) = (format!(r#"{{"version":4,{common}}}"#), format!(r#"{{"version":5,{common},{added}}}"#));
+        let old = MapCheckpoint { last_window_end: 2, ..MapCheckpoint::new(1, 3) };
+        let timeline = Timeline { newest: Some(Dated { offset: 4, time: 5 }), pushed_by: Some(Push::IdleAfter) };
+        let new = MapCheckpoint { topic_id: TopicId::MAX, timeline, ..old.clone() };
+        assert_eq!(new.encode(&job()), five);
+        assert_eq!([four, five].map(|text| decode::<MapCheckpoint>(&job(), "try", &text).unwrap()), [old, new]);
+
+        let marker = continuity::start_marker(&job(), TopicPartition { topic: 0, partition: 6 });
+        assert_eq!([&marker.key[..], &marker.value[..]], [&b"started/input/6"[..], br#"{"version":1}"#]);
+    }
 }

@@ -9,10 +9,13 @@
 //! boundary.
 
 pub mod checkpoint;
+mod commit_size;
+pub mod continuity;
 pub mod debt;
 pub mod driver;
 pub mod event;
 pub mod fetcher;
+pub mod finding;
 pub mod map;
 pub mod merge;
 pub mod output;

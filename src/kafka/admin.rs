@@ -1,11 +1,11 @@
-//! Topics and groups: looking at them, creating, trimming and deleting them.
+//! Topics and groups: looking at them, trimming and deleting them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures_executor::block_on;
 use rdkafka::ClientContext;
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::Client;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
@@ -16,14 +16,6 @@ use super::offsets::list;
 use super::{Error, Result, native};
 use crate::job::plan::Connection;
 use crate::model::block::{Offset, TopicPartition};
-
-/// A topic to create if it is missing. It takes the cluster's default replication.
-#[derive(Debug)]
-pub struct TopicSpec<'a> {
-    pub name: &'a str,
-    pub partitions: i32,
-    pub settings: &'a [(&'a str, &'a str)],
-}
 
 pub type TopicSettings = BTreeMap<String, String>;
 
@@ -61,26 +53,12 @@ impl Admin {
         })
     }
 
-    /// Creates the topic if it is missing, and returns its partition count.
-    pub fn ensure(&self, spec: &TopicSpec<'_>) -> Result<i32> {
-        if let Some(partitions) = self.partitions(spec.name)? {
-            return Ok(partitions);
-        }
-        let topic = NewTopic::new(spec.name, spec.partitions, TopicReplication::Fixed(-1));
-        let topic = spec.settings.iter().fold(topic, |topic, (name, value)| topic.set(name, value));
-        let results = block_on(self.admin.create_topics([&topic], &options()));
-        for result in results.map_err(transient(format_args!("create topic `{}`", spec.name)))? {
-            match result {
-                Ok(_) => tracing::info!(partitions = spec.partitions, "created topic `{}`", spec.name),
-                Err((_, RDKafkaErrorCode::TopicAlreadyExists)) => {}
-                Err((_, error)) => return Err(failed(Operation::Create, Resource::Topic(spec.name), "create", error)),
-            }
-        }
-        self.await_topic(spec.name, true).map(Option::unwrap_or_default)
+    pub(super) fn client(&self) -> &Client<Complaints> {
+        self.probe.client()
     }
 
     /// Brokers learn that a topic has come or gone a moment after the controller has confirmed it.
-    fn await_topic(&self, topic: &str, exists: bool) -> Result<Option<i32>> {
+    pub(super) fn await_topic(&self, topic: &str, exists: bool) -> Result<Option<i32>> {
         for _ in 0..250 {
             let partitions = self.partitions(topic)?;
             if partitions.is_some() == exists {
@@ -162,7 +140,7 @@ impl Admin {
     }
 }
 
-fn failed(operation: Operation, resource: Resource<'_>, doing: &str, error: RDKafkaErrorCode) -> Error {
+pub(super) fn failed(operation: Operation, resource: Resource<'_>, doing: &str, error: RDKafkaErrorCode) -> Error {
     let refused = Acl(operation, resource).refused(Some(error));
     refused.unwrap_or_else(|| Error::Transient(format!("cannot {doing} {resource}: {error}")))
 }

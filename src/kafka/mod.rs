@@ -10,20 +10,23 @@ mod membership;
 mod native;
 mod offsets;
 mod producer;
+mod provision;
 pub mod recent;
 pub(crate) mod registry;
 mod table;
 mod writer;
 
 pub use access::{Acl, Operation, Resource};
-pub use admin::{Admin, TopicSettings, TopicSpec};
+pub use admin::{Admin, TopicSettings};
 pub use client::{MESSAGE_BYTES_MAX, Settings, check_property};
 pub(crate) use fetcher::KafkaFetcher;
 pub use group::{Group, Membership};
 pub use loader::Loader;
 pub use membership::Change;
 pub use native::{Fetched, Message};
+pub(crate) use provision::NewTopic;
 pub use table::Table;
+pub(crate) use writer::{Failure, Guard};
 pub use writer::{Topics, Writer};
 
 pub use crate::model::failure::{Error, Result};

@@ -15,10 +15,6 @@ use super::access::code;
 use super::client::{CALL_TIMEOUT, Complaints};
 use super::{Membership, native};
 
-/// The broker aborts a crashed instance's transaction at its first look after this long. Readers of the output wait for
-/// that.
-pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
-
 /// How long the offsets may take once all messages are delivered.
 const OFFSETS_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -104,8 +100,8 @@ impl OffsetSender {
         let failed = KafkaError::ConsumerCommit;
         let (answer, answered) = crossbeam_channel::bounded(1);
         let (caller, metadata) = (Arc::clone(producer), Arc::clone(&membership.0));
-        let call =
-            move || drop(answer.send(caller.send_offsets_to_transaction(&offsets, &metadata, TRANSACTION_TIMEOUT)));
+        let timeout = deadline.saturating_duration_since(Instant::now());
+        let call = move || drop(answer.send(caller.send_offsets_to_transaction(&offsets, &metadata, timeout)));
         self.0.try_send(Box::new(call)).map_err(|_| failed(RDKafkaErrorCode::State))?;
         let mut busy_at = Instant::now();
         while busy_at.elapsed() < OFFSETS_TIMEOUT && Instant::now() < deadline {

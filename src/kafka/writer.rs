@@ -1,10 +1,11 @@
 //! Transactions: a stage's messages and offsets, committed together.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode;
@@ -13,8 +14,10 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::access::{Acl, Operation, Resource, code, is_answer};
 use super::client::{CALL_TIMEOUT, Settings, transient};
 use super::native::{self, Outlet};
-use super::producer::{Context, OffsetSender, TRANSACTION_TIMEOUT, abort, connect, end, queue, serve, wait};
-use super::{Error, Membership, Result};
+use super::offsets::ask_ids;
+use super::producer::{Context, OffsetSender, abort, connect, end, queue, serve, wait};
+use super::{Error, Group, Membership, Result};
+use crate::engine::continuity::{Break, TopicIds};
 use crate::engine::driver::{Outcome, Transaction};
 use crate::engine::output::{Destination, Message};
 use crate::engine::repartition::{HOME_HEADER, Routed};
@@ -31,6 +34,36 @@ pub struct Topics {
     pub sources: Vec<String>,
 }
 
+/// Why a transaction did not commit.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// What is known of it, and the cause. It can be tried again.
+    Retry(Outcome, String),
+    /// It was made from a topic that has since been replaced.
+    Broken(Break),
+}
+
+/// The topics that a transaction's offsets and state are of, and the client that asks whether they are still the same.
+pub(crate) struct Guard<'a> {
+    pub ids: &'a TopicIds,
+    pub asker: &'a Group,
+}
+
+impl Guard<'_> {
+    /// Asks while `send` runs, so that a transaction takes no longer for it.
+    fn around<T>(&self, send: impl FnOnce() -> T) -> (T, std::result::Result<(), Failure>) {
+        let (client, topics) = (self.asker.consumer(), Vec::from_iter(self.ids.0.keys().cloned()));
+        let answer = ask_ids(client.client(), &topics);
+        let (sent, retry) = (send(), |cause| Failure::Retry(Outcome::Aborted, format!("cannot commit: {cause}")));
+        let verify = |(topic, id): (&String, _)| match id {
+            Some(id) => self.ids.verify(topic, id).map_err(Failure::Broken),
+            None => Err(retry(format!("topic `{topic}` does not exist"))),
+        };
+        let ids = answer().map_err(|error| retry(error.to_string()));
+        (sent, ids.and_then(|ids| topics.iter().zip(ids).try_for_each(verify)))
+    }
+}
+
 pub struct Writer {
     settings: Settings,
     id: String,
@@ -44,8 +77,8 @@ pub struct Writer {
 impl Writer {
     /// `settings` are those of [`Settings::producing`].
     pub fn new(settings: Settings, id: &str, topics: Topics) -> Self {
-        let settings =
-            settings.require("transactional.id", id).prefer("transaction.timeout.ms", TRANSACTION_TIMEOUT.as_millis());
+        let timeout = settings.transaction_timeout.as_millis();
+        let settings = settings.require("transactional.id", id).require("transaction.timeout.ms", timeout);
         Self { settings, id: id.into(), topics, producer: None, partitions: Cell::new(0) }
     }
 
@@ -74,57 +107,81 @@ impl Writer {
     }
 
     /// Commits, or says what is known of the transaction and why. Call [`Self::prepare`] before, and after a failure.
-    pub fn commit(
+    ///
+    /// The broker takes offsets by their topic's name. So the `guard` asks for the ids when all of the transaction has
+    /// been read: if they are the same then, it was all read from the same topics.
+    pub(crate) fn commit_guarded(
         &mut self,
         transaction: &Transaction,
         membership: &Membership,
-    ) -> std::result::Result<(), (Outcome, String)> {
+        guard: Option<Guard<'_>>,
+    ) -> std::result::Result<(), Failure> {
         let Some((producer, offsets)) = &self.producer else {
-            return Err((Outcome::Aborted, "transactions have not started".into()));
+            return Err(Failure::Retry(Outcome::Aborted, "transactions have not started".into()));
         };
-        let deadline = Instant::now() + TRANSACTION_TIMEOUT;
-        let sent = self.send(producer, offsets, transaction, membership, deadline);
-        let may_have_landed = sent.is_ok();
-        let Err(error) = sent.and_then(|()| end(producer, deadline)) else { return Ok(()) };
+        let deadline = Instant::now() + self.settings.transaction_timeout;
+        let send = || self.send(producer, offsets, transaction, membership, deadline);
+        let (sent, verdict) = match guard {
+            Some(guard) => guard.around(send),
+            None => (send(), Ok(())),
+        };
+        let may_have_landed = sent.is_ok() && verdict.is_ok();
+        let error = if may_have_landed { end(producer, deadline).err() } else { sent.err() };
+        if may_have_landed && error.is_none() {
+            return Ok(());
+        }
         let aborted = abort(producer) && !may_have_landed;
-        let refused = producer.context().refused.lock().ok().and_then(|mut refused| refused.take());
-        let cause = self.forbidden(producer, transaction, &error).or(refused);
-        let cause = cause.unwrap_or_else(|| match code(&error) {
-            Some(RDKafkaErrorCode::IllegalGeneration | RDKafkaErrorCode::UnknownMemberId) => {
-                "cannot commit, because the group has rebalanced".into()
-            }
-            _ => format!("cannot commit: {error}"),
-        });
+        let outcome = if aborted { Outcome::Aborted } else { Outcome::Unknown };
+        let failure = match (verdict, &error) {
+            (Err(Failure::Retry(_, cause)), None) => Failure::Retry(outcome, cause),
+            (Err(broken @ Failure::Broken(_)), _) => broken,
+            (_, Some(error)) => Failure::Retry(outcome, self.cause(producer, transaction, error)),
+            (Ok(()), None) => unreachable!("it has committed"),
+        };
         // A request that was not answered may yet arrive, and only a new epoch keeps it out of the next transaction.
-        let was_answered = is_answer(&error);
-        if !(aborted && was_answered) {
+        if !(aborted && error.as_ref().is_none_or(is_answer)) {
             self.producer = None;
         }
-        Err((if aborted { Outcome::Aborted } else { Outcome::Unknown }, cause))
+        Err(failure)
     }
 
-    /// The ACL that a transaction failed for want of. Its error does not say on which topic.
-    fn forbidden(
-        &self,
-        producer: &BaseProducer<Context>,
-        transaction: &Transaction,
-        error: &KafkaError,
-    ) -> Option<String> {
-        // Sending to a transaction that has already failed is an error of state.
-        let may_be = [RDKafkaErrorCode::TopicAuthorizationFailed, RDKafkaErrorCode::State];
-        code(error).filter(|code| may_be.contains(code))?;
-        let mut written: BTreeSet<&str> =
-            transaction.messages.iter().map(|message| self.record(message).topic).collect();
-        written.extend(transaction.copies.first().map(|_| self.topics.rows.as_str()));
-        let written = written.into_iter().map(|topic| (Operation::Write, topic));
-        let mut needed = written.chain(self.topics.sources.iter().map(|topic| (Operation::Read, topic.as_str())));
-        let (operation, topic) = needed.find(|&(operation, topic)| {
-            match native::describe_topic(producer.client(), topic, CALL_TIMEOUT) {
-                Ok(facts) => facts.forbids(operation),
-                Err(error) => error == RDKafkaErrorCode::TopicAuthorizationFailed,
+    fn cause(&self, producer: &BaseProducer<Context>, transaction: &Transaction, error: &KafkaError) -> String {
+        let refused = producer.context().refused.lock().ok().and_then(|mut refused| refused.take());
+        if matches!(code(error), Some(RDKafkaErrorCode::IllegalGeneration | RDKafkaErrorCode::UnknownMemberId)) {
+            return "cannot commit, because the group has rebalanced".into();
+        }
+        self.unusable_topic(producer, transaction).or(refused).unwrap_or_else(|| match code(error) {
+            Some(RDKafkaErrorCode::OperationTimedOut) => {
+                let topics = Vec::from_iter(self.written(transaction)).join("`, `");
+                format!("cannot commit: the broker has not taken a transaction to `{topics}` in time")
             }
-        })?;
-        Some(Acl(operation, Resource::Topic(topic)).to_string())
+            _ => format!("cannot commit: {error}"),
+        })
+    }
+
+    fn written<'a>(&'a self, transaction: &'a Transaction) -> BTreeSet<&'a str> {
+        let messages = transaction.messages.iter().map(|message| self.record(message).topic);
+        messages.chain(transaction.copies.first().map(|_| self.topics.rows.as_str())).collect()
+    }
+
+    /// The topic that is missing, or that lacks an ACL. A transaction's own error does not say which.
+    fn unusable_topic(&self, producer: &BaseProducer<Context>, transaction: &Transaction) -> Option<String> {
+        let written = self.written(transaction).into_iter().map(|topic| (Operation::Write, topic));
+        let needed: Vec<_> =
+            written.chain(self.topics.sources.iter().map(|it| (Operation::Read, it.as_str()))).collect();
+        let topics: BTreeSet<&str> = needed.iter().map(|&(_, topic)| topic).collect();
+        let answer = native::ask_topics(producer.client(), &topics, true, CALL_TIMEOUT).ok()?.answer().ok()?;
+        let facts: BTreeMap<_, _> = topics.into_iter().zip(answer).collect();
+        needed.into_iter().find_map(|(operation, topic)| match &facts[topic] {
+            Err(RDKafkaErrorCode::UnknownTopicOrPartition) => {
+                Some(format!("cannot commit: topic `{topic}` does not exist"))
+            }
+            Ok(facts) if !facts.forbids(operation) => None,
+            Ok(_) | Err(RDKafkaErrorCode::TopicAuthorizationFailed) => {
+                Some(Acl(operation, Resource::Topic(topic)).to_string())
+            }
+            Err(_) => None,
+        })
     }
 
     fn send(

@@ -8,6 +8,9 @@ use crate::model::time::Millis;
 
 pub type Offset = i64;
 
+/// Half of the id that Kafka gives a topic each time that it is created. It is 0 from a broker that has none.
+pub type TopicId = u64;
+
 /// One partition that a stage reads. `topic` indexes the stage's topic list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {

@@ -32,7 +32,8 @@ pub enum Fault {
     DebtsLost { name: String, topic: String, partition: i32, cause: String },
     #[error(
         "the ranges of `{topic}` partition {partition} do not join: one ends at {ended} and the next starts at \
-         {started}. Were the group's offsets changed by hand?"
+         {started}. The topic was recreated, or the group's offsets expired or were changed. Start afresh with \
+         `dslash reset`"
     )]
     RangesApart { topic: String, partition: i32, ended: Offset, started: Offset },
     #[error(

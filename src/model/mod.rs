@@ -5,4 +5,5 @@ pub mod failure;
 pub mod fault;
 pub mod ledger;
 pub mod time;
+pub mod timeline;
 pub mod window;

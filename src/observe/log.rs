@@ -1,14 +1,23 @@
 //! The log lines. What goes on happening is summed, and logged at intervals.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use super::findings::{Findings, Kind};
 use crate::engine::event::Event;
+use crate::engine::finding::{Finding, Holder};
 use crate::job::plan::Plan;
+use crate::model::block::TopicPartition;
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::{Rfc3339, Seconds};
 
 /// A condition that lasts is logged again after this long.
 const REPEAT_AFTER: Duration = Duration::from_secs(10);
+
+/// Windows that have waited this long for a partition get a line, and another each minute. It is longer than the default
+/// `idle_after`, so that a partition that is merely empty gets none.
+const HELD_LONG: Seconds = 10.0;
+const HELD_REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 /// Warns if more than 1% of these records became dead letters. `see` says where to find them.
 pub fn warn_of_bad_records(tally: Tally, see: &str) {
@@ -53,6 +62,10 @@ pub struct Log {
     /// `None` while protected topics keep up.
     protected_late: Option<Recurring>,
     warned_of_target: bool,
+    findings: Findings,
+    findings_logged_at: BTreeMap<Kind, Instant>,
+    /// The partition that was last said to hold the windows, while they are held.
+    held: Option<(TopicPartition, Instant)>,
 }
 
 impl Log {
@@ -67,6 +80,9 @@ impl Log {
             expired: Recurring::default(),
             protected_late: None,
             warned_of_target: false,
+            findings: Findings::new(plan),
+            findings_logged_at: BTreeMap::new(),
+            held: None,
         }
     }
 
@@ -96,7 +112,34 @@ impl Log {
         }
     }
 
+    pub fn note(&mut self, finding: &Finding) {
+        match *finding {
+            Finding::StartedLate { .. } => tracing::info!("{}", self.findings.words(1, finding)),
+            Finding::Held(holder) => self.held(holder.filter(|holder| holder.waited >= HELD_LONG)),
+            _ => self.findings.add(finding),
+        }
+        let is_due = |kind| {
+            let is_due = self.findings_logged_at.get(&kind).is_none_or(|at| at.elapsed() >= REPEAT_AFTER);
+            self.findings_logged_at.extend(is_due.then(|| (kind, Instant::now())));
+            is_due
+        };
+        self.findings.take(is_due).iter().for_each(|line| tracing::warn!("{line}"));
+    }
+
+    fn held(&mut self, holder: Option<Holder>) {
+        let Some(holder) = holder else {
+            return self.held.take().into_iter().for_each(|_| tracing::info!("windows are no longer held up"));
+        };
+        // In a backlog, partitions take turns at being the slowest.
+        let pause = |partition| if partition == holder.partition { HELD_REPEAT_AFTER } else { REPEAT_AFTER };
+        if self.held.is_none_or(|(partition, at)| at.elapsed() >= pause(partition)) {
+            self.held = Some((holder.partition, Instant::now()));
+            tracing::warn!(waited_seconds = holder.waited as u64, "{}", self.findings.holder(holder));
+        }
+    }
+
     pub fn finish(&mut self) {
+        self.findings.take_all().iter().for_each(|line| tracing::warn!("{line}"));
         (self.shed.logged_at, self.shadow_shed.logged_at, self.expired.logged_at) = (None, None, None);
         self.flush();
         warn_of_bad_records(self.tally, &self.dead_letters);

@@ -6,6 +6,7 @@ use metrics::{
 use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, PrometheusHandle};
 
 use crate::engine::event::Event;
+use crate::engine::finding::Finding;
 use crate::job::plan::Plan;
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::{Millis, Seconds};
@@ -14,6 +15,8 @@ const LATENCY_BUCKETS: [f64; 16] =
     [0.01, 0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 0.75, 1.0, 1.5, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
 
 const WAIT_BUCKETS: [f64; 6] = [0.0001, 0.001, 0.01, 0.05, 0.25, 1.0];
+
+const WINDOW_WAIT: &str = "dslash_window_wait_seconds";
 
 /// The recorder that `/metrics` renders. Install it before creating any [`super::Telemetry`].
 pub fn install() -> Result<PrometheusHandle, BuildError> {
@@ -31,6 +34,10 @@ pub struct Meters {
     backfilled: Counter,
     expired: Counter,
     shadow_shed: Counter,
+    skipped: Counter,
+    missed: Counter,
+    values_skipped: Counter,
+    slow_commits: Counter,
     fetched: Counter,
     rows: Counter,
     worker_records: Vec<Counter>,
@@ -47,6 +54,8 @@ pub struct Meters {
     imbalance: Gauge,
     seek: Gauge,
     overhead: Gauge,
+    merge_lag: Gauge,
+    pub watermark_lag: Gauge,
     pub ready: Gauge,
     target: Option<Seconds>,
 }
@@ -74,6 +83,11 @@ impl Meters {
         describe_counter!("dslash_records_total", "Input records committed, by what became of them.");
         describe_counter!("dslash_worker_records_total", "Records mapped by each worker.");
         describe_counter!("dslash_tasks_total", "Map tasks, by whether the block's owner ran them.");
+        describe_counter!(
+            "dslash_values_skipped_total",
+            "Values that an aggregate left out because they are not numbers."
+        );
+        describe_gauge!(WINDOW_WAIT, "How long the next window to close has been waiting for this partition.");
         let worker = |worker: usize| counter!("dslash_worker_records_total", "worker" => worker.to_string());
         Self {
             records: ["counted", "filtered", "late", "rejected", "empty"]
@@ -84,6 +98,10 @@ impl Meters {
             backfilled: counter("dslash_offsets_backfilled_total", "Shed offsets that were read later."),
             expired: counter("dslash_offsets_expired_total", "Shed offsets given up to retention or max_debt."),
             shadow_shed: counter("dslash_offsets_shadow_shed_total", "Offsets that would have been shed, in shadow."),
+            skipped: counter("dslash_offsets_skipped_total", "Input offsets before the first that the job read."),
+            missed: counter("dslash_records_missed_total", "Records that reached a window after its final rows."),
+            values_skipped: counter!("dslash_values_skipped_total", "query" => "aggregate"),
+            slow_commits: counter("dslash_commits_slow_total", "Large transactions that were slow, or timed out."),
             fetched: counter("dslash_records_fetched_total", "Input records taken from the Kafka clients."),
             rows: counter("dslash_rows_total", "Result rows committed."),
             worker_records: (0..plan.runtime.workers).map(worker).collect(),
@@ -105,6 +123,11 @@ impl Meters {
             ),
             seek: gauge("dslash_seek_seconds", "From a seek to its first record."),
             overhead: gauge("dslash_overhead_seconds", "The part of the target kept for batching and both commits."),
+            merge_lag: gauge(
+                "dslash_merge_lag_offsets",
+                "Offsets of the partials that the merge stage has yet to read.",
+            ),
+            watermark_lag: gauge("dslash_watermark_lag_seconds", "Now, less the time up to which windows have closed."),
             ready: gauge("dslash_ready", "1 while /readyz answers 200."),
             target,
         }
@@ -139,12 +162,27 @@ impl Meters {
             }
             Event::RowsWritten { rows, .. } => self.rows.increment(rows),
             Event::Sources(ref partitions) => self.offered.increment(partitions.iter().map(|it| it.offered).sum()),
+            Event::MissedWindow { records, .. } => self.missed.increment(records),
             Event::BacklogDeferred { .. }
             | Event::TargetResized { .. }
-            | Event::MissedWindow { .. }
             | Event::Previewed(_)
             | Event::ShardReleased { .. } => {}
         }
+    }
+
+    pub fn note(&self, finding: &Finding) {
+        match *finding {
+            Finding::ValuesSkipped { ref skipped, .. } => self.values_skipped.increment(skipped.values),
+            Finding::StartedLate { offset, .. } => self.skipped.increment(offset.unsigned_abs()),
+            Finding::SlowCommit { .. } => self.slow_commits.increment(1),
+            Finding::Merging { lag, .. } => self.merge_lag.set(lag as f64),
+            Finding::Late { .. } | Finding::Held(_) => {}
+        }
+    }
+
+    /// A partition gets this series when it is first waited for.
+    pub fn set_window_wait(&self, topic: &str, partition: i32, seconds: Seconds) {
+        gauge!(WINDOW_WAIT, "topic" => topic.to_owned(), "partition" => partition.to_string()).set(seconds);
     }
 
     fn settled(&self, entry: &Entry, wall: Millis) {

@@ -2,15 +2,18 @@
 
 pub mod board;
 pub mod clock;
+mod findings;
 pub mod http;
 pub mod latencies;
 mod log;
 mod meters;
+mod progress;
 mod shared;
 mod status;
 mod telemetry;
 pub mod text;
 
+pub use findings::Findings;
 pub use log::warn_of_bad_records;
 pub use meters::install;
 pub use shared::Shared;

@@ -11,6 +11,7 @@ const REPEAT_AFTER: Seconds = 30.0;
 /// The parts that must all work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
+    Topics,
     Input,
     Registry,
     Map,
@@ -54,10 +55,16 @@ impl Status {
         troubles.insert(part, Trouble { cause: cause.into(), logged_at: logged_at.or(Some(now)) });
     }
 
-    /// Not ready, for a cause that needs no log line.
-    pub(crate) fn wait(&self, part: Part, cause: &str) {
-        if let Ok(mut troubles) = self.0.lock() {
-            troubles.entry(part).or_insert_with(|| Trouble { cause: cause.into(), logged_at: None });
+    /// A stage is waiting for this in the normal course of things, or for nothing. A failure's cause says more, and stays.
+    pub(crate) fn set_waiting(&self, stage: Part, what: Option<&str>) {
+        let Some(what) = what else { return self.clear(stage) };
+        let Ok(mut troubles) = self.0.lock() else { return };
+        let cause = format!("the {} stage is waiting for {what}", if stage == Part::Merge { "merge" } else { "map" });
+        if troubles.is_empty() {
+            tracing::info!("not ready: {cause}");
+        }
+        if troubles.get(&stage).is_none_or(|trouble| trouble.logged_at.is_none()) {
+            troubles.insert(stage, Trouble { cause, logged_at: None });
         }
     }
 

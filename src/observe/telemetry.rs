@@ -1,10 +1,12 @@
-//! Events to metrics, log lines and the dashboard's figures.
+//! Events and findings to metrics, log lines and the dashboard's figures.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::board::{Board, Sample, Snapshot};
+use super::progress::{Progress, ProgressReport};
 use super::{clock, log, meters};
 use crate::engine::event::Event;
+use crate::engine::finding::Finding;
 use crate::job::plan::Plan;
 
 #[derive(Debug)]
@@ -13,12 +15,13 @@ pub struct Telemetry {
     /// `None` once it is muted.
     log: Mutex<Option<log::Log>>,
     board: Mutex<Board>,
+    progress: Mutex<Progress>,
 }
 
 impl Telemetry {
     pub fn new(plan: &Plan) -> Self {
         let (log, board) = (Mutex::new(Some(log::Log::new(plan))), Mutex::new(Board::new(plan, clock::now())));
-        Self { meters: meters::Meters::new(plan), log, board }
+        Self { meters: meters::Meters::new(plan), log, board, progress: Mutex::new(Progress::new(plan)) }
     }
 
     fn log(&self) -> MutexGuard<'_, Option<log::Log>> {
@@ -27,6 +30,25 @@ impl Telemetry {
 
     fn board(&self) -> MutexGuard<'_, Board> {
         self.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn note(&self, finding: Finding) {
+        self.meters.note(&finding);
+        self.log().iter_mut().for_each(|log| log.note(&finding));
+        self.progress().note(&finding, &self.meters);
+    }
+
+    pub(crate) fn progress_report(&self) -> ProgressReport {
+        self.progress().report()
+    }
+
+    /// Sets the gauges that change with the time alone.
+    pub(crate) fn refresh(&self) {
+        self.meters.watermark_lag.set(self.progress().watermark_lag(clock::now().wall));
     }
 
     pub fn report(&self, event: Event) {

@@ -9,6 +9,7 @@ use super::pool::{Done, Pool};
 use crate::engine::driver::{Ends, Outcome, Recovery, Transaction};
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
+use crate::engine::finding::Finding;
 use crate::engine::map::{self, MapStage};
 use crate::engine::merge::{self, MergeStage};
 use crate::engine::output::Destination;
@@ -26,6 +27,7 @@ pub enum Effect {
     /// Its rows are JSON.
     Write(Transaction),
     Report(Event),
+    Note(Finding),
 }
 
 pub struct InProcess<F: Fetcher> {
@@ -92,13 +94,14 @@ impl<F: Fetcher> InProcess<F> {
         while let Some(action) = self.map.poll_action() {
             match action {
                 map::Action::Steer(lane, steer) => self.fetchers[lane as usize].steer(steer)?,
-                map::Action::Map(task) => self.pool.map(now.steady, task),
+                map::Action::Map(task) => self.pool.map(now.steady, self.map.dispatch(task)),
                 map::Action::Reduce(task) => self.pool.reduce(task),
                 map::Action::Commit(batch) => {
                     let transaction = batch.into_transaction(&self.job, now.wall);
                     self.fold(&transaction)?;
                     perform(Effect::Write(transaction))?;
                     self.map.handle_outcome(now, Outcome::Committed);
+                    self.map.take_findings().into_iter().try_for_each(|finding| perform(Effect::Note(finding)))?;
                 }
                 map::Action::LookUp(ids) => {
                     let registry = self.registry.as_ref().expect("framed input has a registry");

@@ -10,11 +10,11 @@ use crate::engine::merge::Ending;
 use crate::job::plan::Plan;
 use crate::model::block::{Lane, Offset};
 use crate::model::ledger::Tally;
-use crate::observe::clock;
+use crate::observe::{Findings, clock};
 use crate::record::survey::Survey;
 
 /// Runs `plan` over `input` to its end. It hands `write` each transaction, in JSON, and `warn` each field that the
-/// first records lack. Returns the records' fates.
+/// first records lack, each cause of late records, and any values that were skipped. Returns the records' fates.
 pub fn run(
     plan: Plan,
     input: RecordFile,
@@ -36,13 +36,14 @@ pub(crate) fn run_stream(
     let fetcher = StreamFetcher::start(input, wake.clone())?;
     // A drain never sheds and is never idle. Its end is not known yet, so it is put out of reach.
     let mut engine = InProcess::start(plan, 1, Some(Ends::from([(PARTITION, Offset::MAX)])), vec![fetcher])?;
-    let mut tally = Tally::default();
+    let (mut tally, mut findings) = (Tally::default(), Findings::new(&engine.job.plan));
     loop {
         let fetched = engine.turn(|effect| {
             match effect {
                 Effect::Write(transaction) => write(&transaction)?,
                 Effect::Report(Event::Settled { entries, .. }) => entries.iter().for_each(|entry| tally += entry.tally),
                 Effect::Report(_) => {}
+                Effect::Note(finding) => findings.add(&finding),
             }
             Ok(())
         })?;
@@ -58,6 +59,7 @@ pub(crate) fn run_stream(
             engine.merge.end_at(Ending { ends: [(PARTITION, end)].into(), for_good: true });
             let is_written = engine.job.plan.repartition().is_some() || engine.merge.is_finished();
             if is_written && tally.total() == end.unsigned_abs() {
+                findings.take_all().iter().for_each(warn);
                 return Ok(tally);
             }
         }

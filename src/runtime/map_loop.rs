@@ -7,23 +7,30 @@ use crossbeam_channel::{Receiver, Sender};
 
 use super::Error;
 use super::committer::Committer;
+use super::field_check::FieldCheck;
+use super::link::Link;
 use super::poller::{self, Answer, Schedule};
 use super::pool::{Done, Pool};
+use super::recovery::Recoverer;
 use super::setup::Deployment;
 use super::threads::Supervisor;
-use crate::engine::driver::{Outcome, Recovery};
+use crate::engine::driver::Outcome;
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
+use crate::engine::finding::Finding;
 use crate::engine::map::{Action, Batch, MapStage};
 use crate::kafka::registry;
-use crate::kafka::{self, Change, Group, KafkaFetcher, Membership, Table};
-use crate::model::block::{Lane, TopicPartition};
-use crate::model::time::Seconds;
+use crate::kafka::{Change, Group, KafkaFetcher, Membership, Table};
+use crate::model::block::Lane;
+use crate::model::time::{Now, Seconds};
 use crate::observe::{Part, Shared, clock};
 use crate::record::catalog::SchemaId;
 
 /// How often a stage looks at its group, and so the longest that it sleeps.
 pub const GROUP_POLL: Seconds = 0.05;
+
+/// How often a stage says what it is waiting for.
+pub const FINDINGS_EVERY: Seconds = 0.5;
 
 /// How long a stage that stops waits for its group to let it go.
 pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -44,24 +51,26 @@ struct Driver<'a, F: Fetcher> {
     group: &'a Group,
     /// By lane.
     fetchers: [F; 2],
-    debts: Table,
+    recoverer: Recoverer<'a>,
+    fields: FieldCheck<'a>,
     pool: Pool<F::Record>,
     batches: Sender<(Batch, Option<Membership>)>,
     lookups: Sender<Vec<SchemaId>>,
     shared: &'a Shared,
     schedule: Arc<Schedule>,
     polled_at: Seconds,
-    joined: bool,
-    /// Whether the last transaction failed.
-    failing: bool,
+    reported_at: Seconds,
+    link: Link,
 }
 
 pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error> {
     let shared = &*supervisor.shared;
-    let Deployment { job, input: group, .. } = deployment;
+    let Deployment { job, options, topic_ids, input: group, .. } = deployment;
     let plan = &job.plan;
     let writer = deployment.writer(&plan.name, plan.input.topics.clone());
-    let Some(mut committer) = Committer::start(writer, Part::Map, shared)? else { return Ok(()) };
+    let Some(mut committer) = Committer::start(writer, topic_ids.clone(), Arc::clone(group), Part::Map, shared)? else {
+        return Ok(());
+    };
     let (inputs, inbox) = crossbeam_channel::unbounded();
     // Nothing is left to tell once the driver has gone.
     let tell = move |input| drop(inputs.send(input));
@@ -78,11 +87,11 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     let (fetchers, debts) = ([fetcher()?, fetcher()?], Table::new(settings.clone(), plan.debts_topic())?);
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
-    let schedule = Arc::new(Schedule::default());
-    schedule.set_interval(plan.overload.sample_interval().as_secs_f64());
+    let schedule = Arc::new(Schedule::new(plan.overload.sample_interval().as_secs_f64()));
     supervisor.spawn("poller", {
         let (job, group, schedule) = (Arc::clone(job), Arc::clone(group), Arc::clone(&schedule));
-        move |it| poller::run(&group, &job.plan, &schedule, &it.shared, |answer| answered(Input::Polled(answer)))
+        let (ids, tell) = (topic_ids.clone(), move |answer| answered(Input::Polled(answer)));
+        move |it| poller::run(&group, &job.plan, &ids, &schedule, &it.shared, tell)
     })?;
     let (lookups, questions) = crossbeam_channel::bounded::<Vec<SchemaId>>(1);
     if let Some(client) = plan.input.registry.as_ref().map(registry::Client::new).transpose()? {
@@ -109,21 +118,21 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     })?;
 
     group.join()?;
-    let stage = MapStage::new(Arc::clone(job), deployment.drain.clone(), clock::now().wall.unsigned_abs());
-    let polled_at = f64::NEG_INFINITY;
+    let seed = clock::now().wall.unsigned_abs();
     let mut driver = Driver {
-        stage,
+        stage: MapStage::with(Arc::clone(job), options, topic_ids.clone(), deployment.drain.clone(), seed),
         group,
         fetchers,
-        debts,
+        recoverer: Recoverer { job, topic_ids, group, merge_group: deployment.merge.as_deref(), debts: Some(debts) },
+        fields: FieldCheck::new(&plan.input.decoder),
         pool,
         batches,
         lookups,
         shared,
         schedule,
-        polled_at,
-        joined: false,
-        failing: false,
+        polled_at: f64::NEG_INFINITY,
+        reported_at: f64::NEG_INFINITY,
+        link: Link::default(),
     };
     supervisor.run(|| driver.run(&inbox));
     // The last transaction must end while this instance is still a member, or its offsets would be refused.
@@ -158,6 +167,7 @@ impl<F: Fetcher> Driver<'_, F> {
                 self.shared.telemetry.report(event);
             }
         }
+        self.fields.finish();
         Ok(())
     }
 
@@ -166,11 +176,15 @@ impl<F: Fetcher> Driver<'_, F> {
             Input::Wake => {}
             Input::LookedUp => self.stage.handle_looked_up(clock::now()),
             Input::Done(done) => {
+                if let Done::Mapped { finished, .. } = &done {
+                    self.fields.handle_mapped(clock::now().steady, &finished.mapped);
+                }
                 done.deliver(&mut self.stage)?.into_iter().for_each(|event| self.shared.telemetry.report(event))
             }
             Input::Outcome(outcome) => {
-                self.failing = outcome != Outcome::Committed;
+                self.link.failing = outcome != Outcome::Committed;
                 self.stage.handle_outcome(clock::now(), outcome);
+                self.stage.take_findings().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
             }
             Input::Polled(Answer::Partitions(counts)) => self.stage.handle_partitions(&counts),
             Input::Polled(Answer::Target(partitions)) => self.stage.handle_target(partitions),
@@ -191,22 +205,17 @@ impl<F: Fetcher> Driver<'_, F> {
             self.polled_at = now.steady;
             self.fetchers.iter().for_each(F::serve);
             for change in self.shared.tolerate(Part::Map, self.group.poll())?.into_iter().flatten() {
-                self.joined = matches!(change, Change::Assigned(_));
+                self.link = Link::after(&change);
                 match change {
                     Change::Assigned(partitions) => self.stage.handle_assigned(&partitions),
                     Change::Revoked(partitions) => self.stage.handle_revoked(&partitions),
                 }
             }
-            self.schedule.set_peers(self.stage.needs_peers());
-            let is_forbidden = self.fetchers.iter().any(F::is_forbidden);
-            if self.joined && !self.failing && !is_forbidden && self.stage.is_working(now) {
-                self.shared.status.clear(Part::Map);
-            } else {
-                self.shared.status.wait(Part::Map, "the map stage is waiting for its partitions, a schema or a commit");
-            }
+            self.schedule.set_peers(self.stage.peers_interval());
+            self.report(now);
         }
         if self.stage.needs_recovery() {
-            match self.recover()? {
+            match self.shared.tolerate(Part::Map, self.recoverer.read(&self.stage))?.flatten() {
                 Some(recovery) => self.stage.handle_recovered(clock::now(), &recovery)?,
                 None => self.shared.sleep(Duration::from_millis(100)),
             }
@@ -214,22 +223,14 @@ impl<F: Fetcher> Driver<'_, F> {
         Ok(())
     }
 
-    /// `None` if it must be tried again.
-    fn recover(&mut self) -> Result<Option<Recovery>, Error> {
-        let Some(mut recovery) = self.shared.tolerate(Part::Map, self.group.recover())? else { return Ok(None) };
-        let debtors = self.stage.debtors(&recovery)?;
-        if debtors.is_empty() {
-            return Ok(Some(recovery));
+    fn report(&mut self, now: Now) {
+        let waits_for = self.link.waits_for(self.fetchers.iter().any(F::is_forbidden));
+        self.shared.status.set_waiting(Part::Map, waits_for.or(self.stage.waits_for(now)));
+        if now.steady - self.reported_at >= FINDINGS_EVERY {
+            self.reported_at = now.steady;
+            self.fields.handle_tick(now.steady);
+            self.shared.telemetry.note(Finding::Held(self.stage.holder(now)));
         }
-        let read = || -> kafka::Result<_> {
-            recovery.debts = self.debts.read()?;
-            // If a partition has passed to another instance meanwhile, these are its successor's debts.
-            let committed = self.group.committed()?;
-            let is_unchanged =
-                |partition: &TopicPartition| committed.get(partition) == recovery.committed.get(partition);
-            Ok(debtors.iter().all(is_unchanged).then_some(recovery))
-        };
-        Ok(self.shared.tolerate(Part::Map, read())?.flatten())
     }
 
     /// Ticks the stage, and performs its actions.
@@ -244,7 +245,7 @@ impl<F: Fetcher> Driver<'_, F> {
                         self.stage.handle_position_lost();
                     }
                 }
-                Action::Map(task) => self.pool.map(now.steady, task),
+                Action::Map(task) => self.pool.map(now.steady, self.stage.dispatch(task)),
                 Action::Reduce(task) => self.pool.reduce(task),
                 // If the committer has gone, it has stopped the run and says why.
                 Action::Commit(batch) => drop(self.batches.send((batch, self.group.membership()))),
@@ -262,6 +263,7 @@ impl<F: Fetcher> Driver<'_, F> {
     /// Hands the stage what a lane's fetcher has ready, if the stage wants it. Returns how much that was.
     fn fetch(&mut self, lane: Lane) -> usize {
         if !self.stage.is_hungry(lane) {
+            self.fetchers[lane as usize].prefetch();
             return 0;
         }
         let now = clock::now();

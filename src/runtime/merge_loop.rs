@@ -1,5 +1,6 @@
 //! Drives the merge stage, and trims the partials topic behind it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,11 +8,14 @@ use crossbeam_channel::Sender;
 
 use super::Error;
 use super::committer::Committer;
-use super::map_loop::{GROUP_POLL, LEAVE_TIMEOUT};
+use super::link::Link;
+use super::map_loop::{FINDINGS_EVERY, GROUP_POLL, LEAVE_TIMEOUT};
 use super::setup::Deployment;
 use super::threads::Supervisor;
-use crate::engine::driver::Outcome;
+use crate::engine::continuity::TopicIds;
+use crate::engine::driver::{Outcome, Steer};
 use crate::engine::fetcher::{Delivery, Fetcher};
+use crate::engine::finding::Finding;
 use crate::engine::merge::{Action, Ending, MergeStage};
 use crate::kafka::{Admin, Change, Group, KafkaFetcher};
 use crate::model::block::{Offset, Record, TopicPartition};
@@ -31,17 +35,21 @@ struct Driver<'a, F> {
     shared: &'a Shared,
     trims: Sender<Vec<(TopicPartition, Offset)>>,
     trimmed_at: Seconds,
+    reported_at: Seconds,
     merge_partitions: i32,
-    joined: bool,
-    /// Whether the last transaction failed.
-    failing: bool,
+    /// Where each partition is being read.
+    positions: BTreeMap<TopicPartition, Offset>,
+    link: Link,
 }
 
 pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Result<(), Error> {
     let shared = &*supervisor.shared;
     let plan = &deployment.job.plan;
     let (name, topic) = (plan.merge_group(), plan.partials_topic());
-    let Some(committer) = Committer::start(deployment.writer(&name, vec![topic.clone()]), Part::Merge, shared)? else {
+    let group = deployment.merge.as_ref().expect("a job that aggregates has a merge group");
+    let (writer, id) = (deployment.writer(&name, vec![topic.clone()]), deployment.topic_ids.of(&topic));
+    let topic_ids = TopicIds([(topic.clone(), id)].into());
+    let Some(committer) = Committer::start(writer, topic_ids, Arc::clone(group), Part::Merge, shared)? else {
         return Ok(());
     };
     let (wake, woken) = crossbeam_channel::bounded(1);
@@ -56,13 +64,11 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
         Ok(())
     })?;
 
-    let mut stage = MergeStage::new(Arc::clone(&deployment.job));
+    let mut stage = MergeStage::on_broker(Arc::clone(&deployment.job));
     if let Some(ends) = deployment.drain.clone() {
         stage.end_at(Ending { ends, for_good: false });
     }
-    let group = &deployment.merge_group()?;
     group.join()?;
-    let (trimmed_at, merge_partitions) = (f64::NEG_INFINITY, deployment.job.shards);
     let mut driver = Driver {
         stage,
         group,
@@ -70,10 +76,11 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
         committer,
         shared,
         trims,
-        trimmed_at,
-        merge_partitions,
-        joined: false,
-        failing: false,
+        trimmed_at: f64::NEG_INFINITY,
+        reported_at: f64::NEG_INFINITY,
+        merge_partitions: deployment.job.shards,
+        positions: BTreeMap::new(),
+        link: Link::default(),
     };
     supervisor.run(|| {
         while !shared.is_stopping() && !driver.stage.is_finished() {
@@ -97,6 +104,10 @@ impl<F: Fetcher> Driver<'_, F> {
         if self.shared.telemetry.wants_preview() {
             self.shared.telemetry.report(self.stage.preview());
         }
+        if now - self.reported_at >= FINDINGS_EVERY {
+            self.reported_at = now;
+            self.shared.telemetry.note(Finding::Merging { closed_to: self.stage.closed_to(), lag: self.lag() });
+        }
         // The first is at once, or a job that only ever drains for a few seconds would never trim.
         if now - self.trimmed_at >= TRIM_EVERY && self.stage.committed_offsets().any(|(_, offset)| offset > 0) {
             self.trimmed_at = now;
@@ -107,10 +118,18 @@ impl<F: Fetcher> Driver<'_, F> {
         Ok(steered || fetched)
     }
 
+    /// This counts what lies behind an open transaction too, which holds up rows just as much.
+    fn lag(&self) -> u64 {
+        let lag = |(partition, position): (&TopicPartition, &Offset)| {
+            Some((self.fetcher.high_watermark(*partition)? - position).max(0))
+        };
+        self.positions.iter().filter_map(lag).sum::<Offset>().unsigned_abs()
+    }
+
     fn follow_group(&mut self) -> Result<(), Error> {
         self.fetcher.serve();
         for change in self.shared.tolerate(Part::Merge, self.group.poll())?.into_iter().flatten() {
-            self.joined = matches!(change, Change::Assigned(_));
+            self.link = Link::after(&change);
             match change {
                 Change::Assigned(partitions) => self.stage.handle_assigned(&partitions),
                 Change::Revoked(partitions) => self.stage.handle_revoked(&partitions),
@@ -121,19 +140,14 @@ impl<F: Fetcher> Driver<'_, F> {
         {
             self.stage.handle_recovered(&recovery)?;
         }
-        if self.joined
+        if self.link.joined
             && self.stage.needs_peers()
             && let Some(peers) = self.shared.tolerate(Part::Merge, self.group.peers(&[self.merge_partitions]))?
         {
             self.stage.handle_peers(&peers)?;
         }
-        if self.joined && !self.failing && !self.fetcher.is_forbidden() && self.stage.is_working() {
-            self.shared.status.clear(Part::Merge);
-        } else {
-            self.shared
-                .status
-                .wait(Part::Merge, "the merge stage is waiting for its partitions, their replay or a commit");
-        }
+        let replay = (!self.stage.is_working()).then_some("the replay of its partitions");
+        self.shared.status.set_waiting(Part::Merge, self.link.waits_for(self.fetcher.is_forbidden()).or(replay));
         Ok(())
     }
 
@@ -144,14 +158,20 @@ impl<F: Fetcher> Driver<'_, F> {
             acted = true;
             match action {
                 Action::Steer(steer) => {
+                    match steer {
+                        Steer::Fetch(partition, offset) => self.positions.insert(partition, offset),
+                        Steer::Pause(partition) | Steer::Release(partition) => self.positions.remove(&partition),
+                    };
                     if self.shared.tolerate(Part::Merge, self.fetcher.steer(steer))?.is_none() {
                         self.stage.handle_position_lost();
                     }
                 }
                 Action::Commit(transaction) => {
+                    self.stage.handle_sent(clock::now(), &transaction);
                     let outcome = self.committer.commit(&transaction, self.group.membership().as_ref(), self.shared)?;
-                    self.failing = outcome != Outcome::Committed;
+                    self.link.failing = outcome != Outcome::Committed;
                     self.stage.handle_outcome(clock::now(), outcome);
+                    self.stage.take_finding().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
                 }
                 Action::Report(event) => self.shared.telemetry.report(event),
             }
@@ -164,11 +184,13 @@ impl<F: Fetcher> Driver<'_, F> {
         let mut folded = Ok(());
         let fetched = self.fetcher.poll(|delivery| match delivery {
             Delivery::Records(partition, messages) if folded.is_ok() => {
+                self.positions.extend(messages.offsets().map(|offsets| (partition, offsets.end)));
                 folded = messages.as_slice().iter().try_for_each(|message| {
                     self.stage.handle_partials(partition, message.offset(), message.value().unwrap_or_default())
                 });
             }
-            Delivery::Records(..) | Delivery::CaughtUp(..) => {}
+            Delivery::Records(..) => {}
+            Delivery::CaughtUp(partition, end) => _ = self.positions.insert(partition, end),
             Delivery::Truncated => self.stage.handle_position_lost(),
             Delivery::Trouble(cause) => self.shared.status.complain(Part::Merge, &cause),
         });

@@ -5,7 +5,7 @@
 //! | map | owns the map stage; fetches, seeks and follows its group |
 //! | worker | maps and reduces |
 //! | committer | makes the map stage's transactions, while the next batch fills |
-//! | poller | polls the input's end offsets, and looks for new partitions |
+//! | poller | polls the input's end offsets, and looks for new partitions and for deleted topics |
 //! | registry | looks up the schemas that workers have met, in a job that has one |
 //! | merge | owns the merge stage, and makes its transactions, in a job that aggregates |
 //! | trimmer | deletes the partials that the merge stage no longer needs |
@@ -13,26 +13,33 @@
 //! | main | serves HTTP and signals |
 
 mod committer;
+mod field_check;
 pub mod file;
 pub(crate) mod host;
 pub(crate) mod in_process;
 mod instance;
+mod link;
 pub mod local;
 mod map_loop;
 mod merge_loop;
 mod poller;
 mod pool;
+pub(crate) mod preflight;
+mod recovery;
 mod retry;
 mod setup;
 pub(crate) mod stream;
-pub mod target;
+pub(crate) mod target_topic;
 pub(crate) mod threads;
+mod topics;
+mod watch;
 
 use std::sync::Arc;
 
 pub use setup::input_partitions;
 
-use crate::job::plan::Plan;
+use crate::engine::continuity::Break;
+use crate::job::plan::Spec;
 use crate::kafka::Admin;
 use crate::model::failure;
 use crate::model::fault::Fault;
@@ -50,11 +57,20 @@ pub enum Error {
     Io(String, std::io::Error),
 }
 
+impl From<Break> for Error {
+    fn from(cause: Break) -> Self {
+        match cause {
+            Break::Fault(fault) => fault.into(),
+            other => failure::Error::Fatal(other.to_string()).into(),
+        }
+    }
+}
+
 /// Runs a job against Kafka until [`Shared::stop`], or with `drain` until all that the input held at the start is
 /// written.
-pub fn run(plan: Plan, drain: bool, shared: &Arc<observe::Shared>) -> Result<(), Error> {
-    let admin = Admin::new(&plan.kafka)?;
-    let Some(deployment) = setup::deploy(plan, &admin, drain, shared)? else { return Ok(()) };
+pub(crate) fn run_spec(spec: Spec, drain: bool, shared: &Arc<observe::Shared>) -> Result<(), Error> {
+    let admin = Admin::new(&spec.plan.kafka)?;
+    let Some(deployment) = setup::deploy(spec, &admin, drain, shared)? else { return Ok(()) };
     let (deployment, supervisor) = (Arc::new(deployment), Supervisor::new(shared));
     let map = supervisor.spawn("map", {
         let deployment = Arc::clone(&deployment);

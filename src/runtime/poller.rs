@@ -2,20 +2,21 @@
 //! many there are, and how far other instances have got. These calls can block, so they have a thread of their own.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::Error;
+use super::watch::TopicWatch;
+use crate::engine::continuity::TopicIds;
 use crate::engine::driver::{Committed, Ends};
 use crate::job::plan::Plan;
-use crate::kafka::Group;
+use crate::kafka::{self, Group};
 use crate::model::block::TopicPartition;
 use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
 
 /// Windows go on closing without a new partition until it is seen, and its first records may be late by that much.
 const PARTITIONS_EVERY: Seconds = 1.0;
-const PEERS_EVERY: Seconds = 0.25;
 
 /// An answer, with the time at which it was asked for.
 #[derive(Debug)]
@@ -28,36 +29,55 @@ pub enum Answer {
     Peers(Seconds, BTreeMap<TopicPartition, Committed>),
 }
 
-/// How often the stage wants the end offsets, and whether it wants other instances' commits too.
-#[derive(Debug, Default)]
+/// How often the stage wants the end offsets, and other instances' commits.
+#[derive(Debug)]
 pub struct Schedule {
-    peers: AtomicBool,
     /// The seconds between polls, as the bits of an `f64`.
-    interval: AtomicU64,
+    ends: AtomicU64,
+    peers: AtomicU64,
 }
 
 impl Schedule {
-    pub fn set_peers(&self, wanted: bool) {
-        self.peers.store(wanted, Ordering::Relaxed);
+    pub fn new(interval: Seconds) -> Self {
+        Self { ends: interval.to_bits().into(), peers: f64::MAX.to_bits().into() }
+    }
+
+    /// `None` for never.
+    pub fn set_peers(&self, interval: Option<Seconds>) {
+        self.peers.store(interval.unwrap_or(f64::MAX).to_bits(), Ordering::Relaxed);
     }
 
     pub fn set_interval(&self, interval: Seconds) {
-        self.interval.store(interval.to_bits(), Ordering::Relaxed);
+        self.ends.store(interval.to_bits(), Ordering::Relaxed);
     }
+}
+
+fn seconds(bits: &AtomicU64) -> Seconds {
+    f64::from_bits(bits.load(Ordering::Relaxed))
 }
 
 pub fn run(
     group: &Group,
     plan: &Plan,
+    topic_ids: &TopicIds,
     schedule: &Schedule,
     shared: &Shared,
     tell: impl Fn(Answer),
 ) -> Result<(), Error> {
-    let mut partitions = Vec::new();
-    let (mut partitions_at, mut peers_at) = (f64::NEG_INFINITY, f64::NEG_INFINITY);
+    let (mut partitions, mut watch) = (Vec::new(), TopicWatch::new(plan, topic_ids));
+    let [mut watched_at, mut partitions_at, mut peers_at] = [-PARTITIONS_EVERY; 3];
     while !shared.is_stopping() {
         let asked_at = clock::now().steady;
-        let mut look = || {
+        if asked_at - watched_at >= PARTITIONS_EVERY {
+            watched_at = asked_at;
+            // A broker that does not answer is reported below.
+            if let Ok(ids) = group.topic_ids(watch.names())
+                && shared.tolerate(Part::Topics, watch.handle_ids(asked_at, &ids))?.is_some()
+            {
+                shared.status.clear(Part::Topics);
+            }
+        }
+        let mut look = || -> kafka::Result<()> {
             if asked_at - partitions_at >= PARTITIONS_EVERY {
                 partitions = group.partitions()?;
                 partitions_at = asked_at;
@@ -67,7 +87,7 @@ pub fn run(
                 }
             }
             tell(Answer::Ends(asked_at, group.ends(&partitions)?));
-            if schedule.peers.load(Ordering::Relaxed) && asked_at - peers_at >= PEERS_EVERY {
+            if asked_at - peers_at >= seconds(&schedule.peers) {
                 peers_at = asked_at;
                 tell(Answer::Peers(asked_at, group.peers(&partitions)?));
             }
@@ -75,7 +95,7 @@ pub fn run(
         };
         if shared.tolerate(Part::Input, look())?.is_some() {
             shared.status.clear(Part::Input);
-            shared.sleep(clock::until(asked_at + f64::from_bits(schedule.interval.load(Ordering::Relaxed))));
+            shared.sleep(clock::until(asked_at + seconds(&schedule.ends)));
         } else {
             shared.sleep(Duration::from_millis(200));
         }

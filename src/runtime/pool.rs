@@ -7,7 +7,7 @@ use super::Error;
 use super::threads::{self, Thread};
 use crate::control::placement::{Placement, Scheduled};
 use crate::engine::event::Event;
-use crate::engine::map::{MapStage, MapTask, Mapped, Mapper, ReduceTask, Reduced};
+use crate::engine::map::{Dispatch, Finished, MapStage, Mapper, ReduceTask, Reduced};
 use crate::job::plan::Job;
 use crate::model::block::Record;
 use crate::model::time::Seconds;
@@ -17,7 +17,7 @@ use crate::observe::clock;
 #[derive(Debug)]
 pub enum Done<R> {
     Mapped {
-        mapped: Box<Mapped<R>>,
+        finished: Box<Finished<R>>,
         took: Seconds,
         worker: usize,
         scheduled: Scheduled,
@@ -31,9 +31,9 @@ impl<R: Record> Done<R> {
     /// Hands the result to the stage, and returns what there is to report.
     pub fn deliver(self, stage: &mut MapStage<R>) -> Result<Option<Event>, Error> {
         Ok(match self {
-            Done::Mapped { mapped, took, worker, scheduled } => {
-                let records = mapped.tally.total();
-                stage.handle_mapped(*mapped, took);
+            Done::Mapped { finished, took, worker, scheduled } => {
+                let records = finished.mapped.tally.total();
+                stage.handle_finished(*finished, took);
                 Some(Event::Mapped { worker, scheduled, records, took })
             }
             Done::Reduced(reduced) => {
@@ -46,12 +46,12 @@ impl<R: Record> Done<R> {
 }
 
 enum Task<R> {
-    Map(MapTask<R>, Scheduled),
+    Map(Dispatch<R>, Scheduled),
     Reduce(ReduceTask),
 }
 
 struct Queues<R> {
-    maps: Placement<MapTask<R>>,
+    maps: Placement<Dispatch<R>>,
     /// These go first, to any worker: a whole batch is waiting for them.
     reduces: VecDeque<ReduceTask>,
     parked: Vec<bool>,
@@ -86,7 +86,7 @@ impl<R: Record + Send + 'static> Pool<R> {
         Ok(pool)
     }
 
-    pub fn map(&self, now: Seconds, task: MapTask<R>) {
+    pub fn map(&self, now: Seconds, task: Dispatch<R>) {
         let mut queues = self.0.lock();
         let owner = queues.maps.place(now, task);
         self.0.wake_one(queues, owner);
@@ -148,15 +148,15 @@ impl<R: Record> Inner<R> {
         while let Some(task) = self.next(worker) {
             done(match task {
                 Task::Reduce(task) => Done::Reduced(task.run()),
-                Task::Map(task, scheduled) => {
+                Task::Map(dispatch, scheduled) => {
                     let started = clock::now().steady;
-                    let records = task.records.as_slice().len() as u32;
-                    let mapped = Box::new(mapper.map(task));
+                    let records = dispatch.task.records.as_slice().len() as u32;
+                    let finished = Box::new(mapper.run(dispatch));
                     if !runtime.extra_cost.is_zero() {
                         clock::burn(runtime.extra_cost.saturating_mul(records));
                     }
                     std::thread::sleep(runtime.extra_sleep.saturating_mul(records));
-                    Done::Mapped { mapped, took: clock::now().steady - started, worker, scheduled }
+                    Done::Mapped { finished, took: clock::now().steady - started, worker, scheduled }
                 }
             });
         }

@@ -10,14 +10,14 @@ const RETRY_AFTER: Duration = Duration::from_millis(500);
 
 impl Shared {
     /// Logs a failure that waiting may cure, and turns it into `None`.
-    pub(super) fn tolerate<T>(&self, part: Part, result: failure::Result<T>) -> Result<Option<T>, Error> {
-        match result {
+    pub(super) fn tolerate<T>(&self, part: Part, result: Result<T, impl Into<Error>>) -> Result<Option<T>, Error> {
+        match result.map_err(Into::into) {
             Ok(value) => Ok(Some(value)),
-            Err(failure::Error::Transient(cause)) => {
+            Err(Error::Call(failure::Error::Transient(cause))) => {
                 self.status.complain(part, &cause);
                 Ok(None)
             }
-            Err(fatal) => Err(fatal.into()),
+            Err(fatal) => Err(fatal),
         }
     }
 

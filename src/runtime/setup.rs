@@ -3,46 +3,25 @@
 use std::sync::Arc;
 
 use super::instance::Instance;
-use super::{Error, target};
+use super::{Error, target_topic, topics};
+use crate::engine::continuity::TopicIds;
 use crate::engine::driver::Ends;
 use crate::engine::output::{LEDGER_SCHEMA, ROW_SCHEMA};
-use crate::job::plan::{Job, MESSAGE_BYTES, Plan, SchemaIds};
+use crate::job::plan::{Job, MESSAGE_BYTES, Options, Plan, SchemaIds, Spec};
 use crate::kafka::registry;
-use crate::kafka::{self, Admin, Group, Settings, TopicSpec, Topics, Writer};
+use crate::kafka::{self, Admin, Group, Settings, Topics, Writer};
 use crate::observe::{Part, Shared};
-
-/// Every batch writes to each merge partition, so more than the instances can use only slows commits.
-const MERGE_PARTITIONS_DEFAULT_MAX: i32 = 4;
-
-/// Merge partitions divide `max_groups` among them, and one can overflow while another has room. Under this many
-/// groups that would show, and one partition can do all the work.
-const GROUPS_TO_SHARE: usize = 100_000;
-
-/// Partials are deleted by trimming alone: a window may stay open for longer than any retention. The broker frees
-/// only whole segments, so they are short.
-const PARTIALS_SETTINGS: [(&str, &str); 6] = [
-    ("cleanup.policy", "delete"),
-    ("retention.ms", "-1"),
-    ("retention.bytes", "-1"),
-    ("segment.bytes", "16777216"),
-    ("segment.ms", "120000"),
-    ("max.message.bytes", "2097152"),
-];
-
-/// A debt is deleted once it is cleared. Small segments let compaction get to it soon, which keeps a restart quick.
-const DEBTS_SETTINGS: [(&str, &str); 4] = [
-    ("cleanup.policy", "compact"),
-    ("segment.bytes", "4194304"),
-    ("segment.ms", "120000"),
-    ("delete.retention.ms", "120000"),
-];
 
 pub struct Deployment {
     pub job: Arc<Job>,
+    pub options: Options,
+    pub topic_ids: TopicIds,
     /// Where the input ended at the start, for a run that drains.
     pub drain: Option<Ends>,
     pub settings: Settings,
     pub input: Arc<Group>,
+    /// `None` in a job that repartitions.
+    pub merge: Option<Arc<Group>>,
     instance: Instance,
     /// The least `max.message.bytes` among the topics written to, and at most the client's own default.
     batch_bytes: usize,
@@ -55,20 +34,27 @@ pub fn input_partitions(plan: &Plan, admin: &Admin) -> kafka::Result<Vec<i32>> {
 }
 
 /// Waits for the cluster and the input. `None` if the run stops first.
-pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result<Option<Deployment>, Error> {
-    let instance = Instance::claim(&plan);
-    let settings = Settings::new(&plan.kafka);
-    let input = Arc::new(Group::new(settings.clone(), &plan.name, &instance.name, plan.input.topics.clone())?);
+pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result<Option<Deployment>, Error> {
+    let (instance, settings) = (Instance::claim(&spec.plan), Settings::new(&spec.plan.kafka));
+    let (input, merge) = groups(&spec.plan, &settings, &instance.name)?;
     let prepare = || {
-        let partitions = input_partitions(&plan, admin)?;
+        let (plan, partitions) = (&spec.plan, input_partitions(&spec.plan, admin)?);
+        topics::wanted(&spec, admin, partitions.iter().sum())?.iter().try_for_each(|it| admin.provide(it).map(drop))?;
+        // The ids come before all else that is learnt of the topics, so that they vouch for it.
+        let topic_ids = topics::ids(plan, admin)?;
         let drain = drain.then(|| input.ends(&partitions)).transpose()?;
-        let merge_partitions = create_topics(&plan, admin, partitions.iter().sum())?;
-        let target = plan.repartition().map(|_| target::inspect(&plan, admin)).transpose()?;
-        Ok((drain, merge_partitions, target, admin.topic_id(&plan.epoch_topic())?))
+        let target = plan.repartition().map(|_| target_topic::inspect(plan, admin)).transpose()?;
+        match topics::inspect(plan, admin)? {
+            0 if target.is_none() => {
+                Err(kafka::Error::Transient(format!("`{}` does not exist", plan.partials_topic())))
+            }
+            merge_partitions => Ok((drain, merge_partitions, target, topic_ids)),
+        }
     };
-    let Some((drain, merge_partitions, target, topic_id)) = shared.insist(Part::Input, prepare)? else {
+    let Some((drain, merge_partitions, target, topic_ids)) = shared.insist(Part::Input, prepare)? else {
         return Ok(None);
     };
+    let Spec { plan, options } = spec;
     let Some(schema_ids) = shared.insist(Part::Registry, || register_schemas(&plan))? else { return Ok(None) };
     shared.status.clear(Part::Registry);
     warn_of_replication(&plan, admin);
@@ -76,8 +62,8 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
     let dead_letter_bytes = limit(&plan.output.dead_letters);
     let batch_bytes = dead_letter_bytes.min(limit(&plan.output.topic)).min(limit(&plan.output.ledger));
     let batch_bytes = target.map_or(batch_bytes, |target| batch_bytes.min(target.record_bytes));
-    // All instances see the same id, and starting afresh makes a new one.
-    let job = Job::new(plan, format!("{:06x}", topic_id & 0xff_ffff), merge_partitions, dead_letter_bytes);
+    let epoch = epoch(&plan, &topic_ids);
+    let job = Job::new(plan, epoch, merge_partitions, dead_letter_bytes);
     let job = Arc::new(Job { target: target.unwrap_or(job.target), schema_ids, ..job });
     shared.telemetry.identify(&instance.name, &job.epoch);
     tracing::info!(
@@ -87,7 +73,19 @@ pub fn deploy(plan: Plan, admin: &Admin, drain: bool, shared: &Shared) -> Result
         "starting job `{}`",
         job.plan.name
     );
-    Ok(Some(Deployment { job, drain, settings, input, instance, batch_bytes }))
+    Ok(Some(Deployment { job, options, topic_ids, drain, settings, input, merge, instance, batch_bytes }))
+}
+
+/// All instances see the same id, and starting afresh makes a new one.
+pub fn epoch(plan: &Plan, topic_ids: &TopicIds) -> String {
+    format!("{:06x}", topic_ids.of(&plan.epoch_topic()) & 0xff_ffff)
+}
+
+/// The clients of the map stage's group, and of the merge stage's if there is one. Neither has joined.
+pub fn groups(plan: &Plan, settings: &Settings, instance: &str) -> kafka::Result<(Arc<Group>, Option<Arc<Group>>)> {
+    let group = |name: &str, topics| Group::new(settings.clone(), name, instance, topics).map(Arc::new);
+    let merge = plan.repartition().is_none().then(|| group(&plan.merge_group(), vec![plan.partials_topic()]));
+    Ok((group(&plan.name, plan.input.topics.clone())?, merge.transpose()?))
 }
 
 fn warn_of_replication(plan: &Plan, admin: &Admin) {
@@ -109,47 +107,7 @@ fn register_schemas(plan: &Plan) -> kafka::Result<SchemaIds> {
     Ok(SchemaIds { rows, ledger: Some(client.register(&plan.output.ledger, LEDGER_SCHEMA)?) })
 }
 
-/// Returns the number of merge partitions.
-fn create_topics(plan: &Plan, admin: &Admin, input_partitions: i32) -> kafka::Result<i32> {
-    let output = &plan.output;
-    let (partitions, copies) = (output.partitions.unwrap_or(input_partitions), plan.repartition().is_some());
-    if copies {
-        target::ensure(plan, admin, partitions)?;
-    } else {
-        admin.ensure(&TopicSpec { name: &output.topic, partitions, settings: &[] })?;
-    }
-    for name in [&output.ledger, &output.dead_letters] {
-        admin.ensure(&TopicSpec { name, partitions: 1, settings: &[] })?;
-    }
-    if copies || plan.overload.deadline().is_some() {
-        admin.ensure(&TopicSpec { name: &plan.debts_topic(), partitions: 1, settings: &DEBTS_SETTINGS })?;
-    }
-    if copies {
-        return Ok(0);
-    }
-    let (name, wanted) = (plan.partials_topic(), plan.runtime.merge_partitions);
-    let most = if plan.aggregation().max_groups < GROUPS_TO_SHARE { 1 } else { MERGE_PARTITIONS_DEFAULT_MAX };
-    let partitions = wanted.unwrap_or(input_partitions.min(most));
-    let merge_partitions = admin.ensure(&TopicSpec { name: &name, partitions, settings: &PARTIALS_SETTINGS })?;
-    match wanted {
-        _ if merge_partitions > 1 && plan.aggregation().top.is_some() => Err(kafka::Error::Fatal(format!(
-            "`aggregate.top` needs one merge partition, but their number is fixed for the job's life and `{name}` has \
-             {merge_partitions}. Run `dslash reset`, or give the job another `name`"
-        ))),
-        Some(wanted) if wanted != merge_partitions => Err(kafka::Error::Fatal(format!(
-            "`runtime.merge_partitions` is {wanted}, but it is fixed for the job's life and `{name}` has {merge_partitions}. \
-             Set it to {merge_partitions}, or start afresh with `dslash reset`"
-        ))),
-        _ => Ok(merge_partitions),
-    }
-}
-
 impl Deployment {
-    pub fn merge_group(&self) -> kafka::Result<Group> {
-        let plan = &self.job.plan;
-        Group::new(self.settings.clone(), &plan.merge_group(), &self.instance.name, vec![plan.partials_topic()])
-    }
-
     /// The writer of the stage that reads `partitions` as `group`.
     pub fn writer(&self, group: &str, read: Vec<String>) -> Writer {
         let plan = &self.job.plan;

@@ -42,14 +42,16 @@ impl Cell {
         }
     }
 
+    /// Returns false if the value is skipped, because the cell takes numbers and it is neither one nor null.
     #[inline]
-    pub fn add(&mut self, value: Value<'_>, scratch: &mut Vec<u8>) {
+    pub fn add(&mut self, value: Value<'_>, scratch: &mut Vec<u8>) -> bool {
         match self {
             _ if matches!(value, Value::Null) => {}
             Cell::Count(count) => *count += 1,
             Cell::Distinct(distinct) => distinct.add(value, scratch),
-            _ => value.number().filter(Number::is_finite).into_iter().for_each(|number| self.add_number(number)),
+            _ => return value.number().filter(Number::is_finite).map(|number| self.add_number(number)).is_some(),
         }
+        true
     }
 
     #[inline]

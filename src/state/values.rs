@@ -33,6 +33,15 @@ struct Measure {
     identity: (Option<Slot>, Option<String>),
 }
 
+impl Measure {
+    /// Returns false if the record meets the condition, and its value is skipped.
+    #[inline(always)]
+    fn add(&self, cell: &mut Cell, slots: &[Value<'_>], scratch: &mut Vec<u8>) -> bool {
+        self.condition.as_ref().is_some_and(|condition| !condition.holds(slots))
+            || cell.add(self.argument.value(slots), scratch)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Values {
     pub columns: Vec<Column>,
@@ -78,24 +87,28 @@ impl Values {
         Err(SyntaxError { at: 0, cause })
     }
 
-    /// Counts a record into its group's state. `scratch` is any buffer.
+    /// Counts a record into its group's state, and returns how many measures skipped its value. `scratch` is any buffer.
     #[inline]
-    pub fn add(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) {
+    pub(crate) fn accumulate(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) -> u64 {
         state.seen += 1;
-        if !self.measures.is_empty() {
-            self.measure(state, slots, scratch);
-        }
+        if self.measures.is_empty() { 0 } else { self.measure(state, slots, scratch) }
     }
 
-    fn measure(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) {
+    fn measure(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) -> u64 {
         if state.cells.is_empty() {
             state.cells = self.measures.iter().map(|measure| Cell::new(measure.kind)).collect();
         }
-        for (measure, cell) in self.measures.iter().zip(&mut state.cells) {
-            if measure.condition.as_ref().is_none_or(|condition| condition.holds(slots)) {
-                cell.add(measure.argument.value(slots), scratch);
-            }
-        }
+        let cells = self.measures.iter().zip(&mut state.cells);
+        cells.map(|(measure, cell)| u64::from(!measure.add(cell, slots, scratch))).sum()
+    }
+
+    /// The name of the first value that would skip a field of this record, and that field.
+    pub(crate) fn first_skipped<'a>(&self, slots: &[Value<'a>]) -> Option<(&str, Value<'a>)> {
+        self.columns.iter().find_map(|column| {
+            let measure = &self.measures[column.cell?];
+            let is_taken = measure.add(&mut Cell::new(measure.kind), slots, &mut Vec::new());
+            (!is_taken).then(|| (column.name.as_str(), measure.argument.value(slots)))
+        })
     }
 
     /// `None` if the cells are not those of this job's measures.

@@ -3,8 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A job that counts by one field, with epoch milliseconds in `ts`.
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +38,8 @@ pub struct Summary {
     pub lost: i64,
     pub backfilled: i64,
     pub expired: i64,
+    /// The offsets before the first that the job read.
+    pub skipped: i64,
     /// Rows that were inexact, whether or not a later one is.
     pub estimates: usize,
     /// Groups whose newest row is inexact.
@@ -65,7 +68,8 @@ pub fn audit(rules: Rules, input: &Input, output: &Output) -> Summary {
     }
     for (&partition, records) in input {
         let ranges = output.ledger.iter().filter(|row| row["type"] == "range" && row["partition"] == partition);
-        let ranges = recount.outcomes(ranges);
+        let end = records.last_key_value().map_or(0, |(offset, _)| offset + 1);
+        let ranges = recount.outcomes(ranges.clone().next().map_or(end, |first| int(first, "from")), ranges);
         recount.partition(records, &ranges, |offset| letters.remove(&(partition, offset)));
     }
     assert!(letters.is_empty(), "dead letters for records that were not read: {letters:?}");
@@ -84,10 +88,16 @@ struct Recount {
 /// Offsets, and the ledger row that has the last word on them.
 type Outcome<'a> = (Range<i64>, &'a Value);
 
+/// Stands for the ledger row that the offsets before a job's first do not have.
+static SKIPPED: LazyLock<Value> =
+    LazyLock::new(|| json!({"fate": "skipped", "counted": 0, "late": 0, "rejected": 0, "empty": 0, "filtered": 0}));
+
 impl Recount {
-    /// Checks that a partition's ranges tile it, and that those of its debts tile some of the shed ones.
-    fn outcomes<'a>(&mut self, ranges: impl Iterator<Item = &'a Value>) -> Vec<Outcome<'a>> {
-        let (mut outcomes, mut next, mut cleared_to) = (BTreeMap::<i64, Outcome<'a>>::new(), 0, 0);
+    /// Checks that a partition's ranges tile it from `first` on, and that those of its debts tile some of the shed ones.
+    fn outcomes<'a>(&mut self, first: i64, ranges: impl Iterator<Item = &'a Value>) -> Vec<Outcome<'a>> {
+        let (mut outcomes, mut next, mut cleared_to) = (BTreeMap::<i64, Outcome<'a>>::new(), first, 0);
+        outcomes.extend((first > 0).then(|| (0, (0..first, &*SKIPPED))));
+        self.summary.skipped += first;
         for range in ranges {
             let (from, to, fate) = (int(range, "from"), int(range, "to"), range["fate"].as_str().unwrap());
             let Summary { shed, lost, backfilled, expired, .. } = &mut self.summary;

@@ -116,6 +116,33 @@ pub fn delete_topic(name: &str) {
     block_on(admin().delete_topics(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
 }
 
+/// Deletes a topic, and creates it again with as many partitions.
+pub fn recreate_topic(name: &str, settings: &[(&str, &str)]) {
+    let count = partitions(name);
+    delete_topic(name);
+    create_topic(name, count, settings);
+}
+
+/// Deletes a partition's records before this offset.
+pub fn delete_records(topic: &str, partition: i32, before: i64) {
+    let mut list = TopicPartitionList::new();
+    list.add_partition_offset(topic, partition, Offset::Offset(before)).unwrap();
+    block_on(admin().delete_records(&list, &AdminOptions::new())).unwrap();
+}
+
+/// Deletes a group's offsets, as their expiry does.
+pub fn delete_group(name: &str) {
+    block_on(admin().delete_groups(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
+}
+
+/// Limits what the clients with this id may write.
+pub fn set_quota(client_id: &str, bytes_per_second: u64) {
+    let mut command = Command::new("bash");
+    command.args([SCRIPT, "java", "kafka.admin.ConfigCommand", "--bootstrap-server", brokers(), "--alter"]);
+    command.args(["--client", client_id, "--add-config", &format!("producer_byte_rate={bytes_per_second}")]);
+    assert!(command.output().unwrap().status.success());
+}
+
 pub fn add_partitions(topic: &str, count: i32) {
     block_on(admin().create_partitions([&NewPartitions::new(topic, count as usize)], &AdminOptions::new())).unwrap();
     wait_for("the partitions", || (partitions(topic) == count).then_some(()));

@@ -12,6 +12,8 @@ pub struct Cluster {
     nodes: Vec<Node>,
     /// For `kafka-storage format`.
     format: Vec<String>,
+    /// `None` for the usual one.
+    version: Option<&'static str>,
 }
 
 struct Node {
@@ -25,6 +27,15 @@ impl Cluster {
     /// Starts `N` brokers that replicate everything, and has this thread's clients and jobs use them.
     /// `settings` override the script's; `{listeners}` in them stands for those that a node has anyway.
     pub fn start<const N: usize>(settings: &str, format: &[&str]) -> Self {
+        Self::start_as::<N>(None, settings, format)
+    }
+
+    /// Starts one broker of this version of Kafka.
+    pub fn of_version(version: &'static str) -> Self {
+        Self::start_as::<1>(Some(version), "", &[])
+    }
+
+    fn start_as<const N: usize>(version: Option<&'static str>, settings: &str, format: &[&str]) -> Self {
         let node = |[port, controller_port]: [u16; 2]| Node {
             folder: TempDir::new().unwrap(),
             port,
@@ -52,7 +63,7 @@ impl Cluster {
         }
         let addresses: Vec<_> = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
         broker::switch_to(addresses.join(","));
-        let mut cluster = Self { nodes, format: format.iter().map(|&word| word.into()).collect() };
+        let mut cluster = Self { nodes, version, format: format.iter().map(|&word| word.into()).collect() };
         // None listens before a majority is up.
         (0..N).for_each(|id| cluster.spawn(id));
         (0..N).for_each(|id| cluster.await_node(id));
@@ -63,6 +74,7 @@ impl Cluster {
         let Node { folder, port, controller_port, script } = &mut self.nodes[id];
         let mut command = Command::new("bash");
         command.arg(SCRIPT).args([port, controller_port].map(|port| port.to_string())).args(&self.format);
+        command.envs(self.version.map(|version| ("KAFKA_VERSION", version)));
         *script =
             Some(command.env("KAFKA_DIR", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap());
     }

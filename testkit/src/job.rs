@@ -42,7 +42,12 @@ pub struct Job {
 impl Job {
     /// `settings` is the rest of the job file, in dotted keys.
     pub fn new(topic: &str, settings: &str) -> Self {
-        let job = Self { name: broker::unique("job"), topic: topic.into(), folder: TempDir::new().unwrap() };
+        Self::named("job", topic, settings)
+    }
+
+    /// Its name, and so those of its topics, begin with `prefix`.
+    pub fn named(prefix: &str, topic: &str, settings: &str) -> Self {
+        let job = Self { name: broker::unique(prefix), topic: topic.into(), folder: TempDir::new().unwrap() };
         job.rewrite(settings);
         job
     }
@@ -81,6 +86,10 @@ impl Job {
 
     pub fn start(&self) -> Process {
         Process::start(&mut self.command(&["run"]))
+    }
+
+    pub fn check(&self) -> Process {
+        Process::start(&mut self.command(&["check", "--connect"]))
     }
 
     pub fn drain(&self) -> Output {
@@ -123,6 +132,19 @@ impl Process {
         std::fs::read_to_string(self.folder.path().join("log")).unwrap()
     }
 
+    /// Waits for a line that has all of these words, and returns it.
+    #[track_caller]
+    pub fn logs(&self, words: &[&str]) -> String {
+        let find = || self.log().lines().find(|line| words.iter().all(|word| line.contains(word))).map(String::from);
+        wait_for(&format!("a line with {words:?}"), find)
+    }
+
+    /// Demands status 1, and these words in the log.
+    #[track_caller]
+    pub fn fails_with(mut self, words: &str) {
+        assert!(self.status() == Some(1) && self.log().contains(words), "no `{words}`");
+    }
+
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -161,6 +183,11 @@ impl Process {
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+    }
+
+    /// What `/status` says.
+    pub fn page(&self) -> Value {
+        serde_json::from_str(&self.get("/status").1).unwrap()
     }
 
     pub fn ready(self) -> Self {

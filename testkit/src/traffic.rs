@@ -58,12 +58,10 @@ impl Traffic {
     }
 }
 
-/// Writes one record with this time to each partition, which closes the windows before it.
-pub fn close(topic: &str, time: i64) {
+/// Writes one record with this time to a partition, which then holds no window before it.
+pub fn close(topic: &str, partition: i32, time: i64) {
     let (producer, value): (BaseProducer, _) =
         (broker::config().create().unwrap(), format!(r#"{{"k":"end","ts":{time}}}"#));
-    for partition in 0..broker::partitions(topic) {
-        producer.send(BaseRecord::<(), _>::to(topic).partition(partition).payload(&value)).unwrap();
-    }
+    producer.send(BaseRecord::<(), _>::to(topic).partition(partition).payload(&value)).unwrap();
     producer.flush(PATIENCE).unwrap();
 }

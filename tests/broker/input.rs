@@ -1,9 +1,6 @@
 //! Input that changes under a job: it is compacted, deleted or given more partitions.
 
-use futures_executor::block_on;
-use rdkafka::admin::AdminOptions;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use rdkafka::{Offset, TopicPartitionList};
 use rustix::process::Signal;
 
 use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, steady, topic};
@@ -70,9 +67,7 @@ fn input_that_retention_deleted_is_lost_in_the_ledger_and_its_windows_are_inexac
     job.drain();
     produce(&topic, steady(2, 2..6));
     let input = job::input(&topic);
-    let mut deleted = TopicPartitionList::new();
-    deleted.add_partition_offset(&topic, 1, Offset::Offset(175)).unwrap();
-    block_on(broker::admin().delete_records(&deleted, &AdminOptions::new())).unwrap();
+    broker::delete_records(&topic, 1, 175);
     let summary = audit(RULES, &input, &job.drain());
     // The windows from the watermark at 1.99 s to the next record at 3.51 s, with three keys each.
     assert_eq!((summary.lost, summary.inexact_rows), (75, 9));

@@ -1,9 +1,12 @@
 //! The binary against a real Kafka. One test program, so that one broker serves them all.
 
 mod analyze;
+mod continuity;
 mod faults;
 mod input;
 mod library;
+mod limits;
+mod managed;
 mod overload;
 mod registry;
 mod repartition;
@@ -12,6 +15,7 @@ mod results;
 mod security;
 mod shared_data;
 mod startup;
+mod symptoms;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use testkit::audit::Rules;

@@ -61,9 +61,7 @@ fn a_job_whose_key_changed_refuses_to_start_and_names_the_change() {
     let job = Job::new(&topic, BY_SEVERITY);
     let written = job.drain().rows.len();
     job.rewrite(&BY_SEVERITY.replace("severity", "host"));
-    let mut run = job.start();
-    assert_eq!(run.status(), Some(1));
-    assert!(run.log().contains("aggregate.group_by changed"));
+    [job.check(), job.start()].into_iter().for_each(|it| it.fails_with("aggregate.group_by changed"));
     assert_eq!(job.output().rows.len(), written);
 }
 

@@ -19,6 +19,7 @@ tests:
       - { series: 'dslash_latency_seconds_bucket{job="dslash-no-target",le="+Inf"}', values: 0+1000x20 }
       - { series: 'dslash_backfill_debt_age_seconds{job="dslash"}', values: 0+60x20 }
       - { series: 'dslash_lag_seconds{job="dslash"}', values: 1x20 }
+      - { series: 'dslash_window_wait_seconds{job="dslash",topic="logs",partition="3"}', values: 5x20 }
       - { series: 'dslash_protected_late{job="dslash"}', values: 0x20 }
       - { series: 'dslash_records_total{job="dslash",fate="counted"}', values: 0+1000x20 }
       - { series: 'dslash_records_total{job="dslash",fate="late"}', values: 0+5x20 }
@@ -37,10 +38,28 @@ tests:
       - { series: 'dslash_latency_seconds_bucket{job="dslash",le="+Inf"}', values: 0+1000x40 }
       - { series: 'dslash_backfill_debt_age_seconds{job="dslash"}', values: 0+60x40 }
       - { series: 'dslash_lag_seconds{job="dslash"}', values: 0+10x40 }
+      - { series: 'dslash_window_wait_seconds{job="dslash",topic="logs",partition="3"}', values: 0+60x40 }
       - { series: 'dslash_protected_late{job="dslash"}', values: 1x40 }
       - { series: 'dslash_records_total{job="dslash",fate="counted"}', values: 0+1000x40 }
       - { series: 'dslash_records_total{job="dslash",fate="rejected"}', values: 0+20x40 }
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 40m
-        exp_samples: [{ labels: "{}", value: 8 }]
+        exp_samples: [{ labels: "{}", value: 9 }]
+    alert_rule_test:
+      - alertname: DslashWindowsWait
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: dslash, topic: logs, partition: "3" }
+            exp_annotations: { summary: "No window closes until `logs` partition 3 moves on. /status says why." }
+
+  - name: a loss before the first scrape
+    interval: 1m
+    input_series:
+      - { series: 'dslash_offsets_lost_total{job="dslash"}', values: _x20 7x20 }
+      - { series: 'dslash_offsets_expired_total{job="dslash"}', values: _x20 0x20 }
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="DslashInputMissing"})
+        eval_time: 21m
+        exp_samples: [{ labels: "{}", value: 1 }]
+      - { expr: 'ALERTS{alertname="DslashInputMissing"}', eval_time: 35m, exp_samples: [] }

@@ -2,7 +2,6 @@
 
 use std::panic::catch_unwind;
 
-use dslash::output::Destination;
 use dslash::sim::Flaw;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
@@ -43,6 +42,7 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
     );
     let (every, lateness) = (*[200, 500, 1_000, 4_000].choose(random).unwrap(), random.random_range(0..600));
     let rules = Rules { key: "k", size: every * random.random_range(1..4), every, lateness, idles: random.random() };
+    let more = if rules.idles && random.random_bool(0.3) { format!("window.max_wait = '1s'\n{more}") } else { more };
     let mut story = Story::new(seed, rules, random.random_range(1..6), random.random_range(1..5), &more);
     // `unread` bounds only what is within `lateness` of its neighbours.
     story.disorder = lateness + if kind == Kind::FallsBehind { random.random_range(0..500) } else { 0 };
@@ -60,6 +60,10 @@ fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary) {
     for _ in 0..12 {
         let load = *[0.0, 0.05, 0.3, if sheds { 4.0 } else { 0.8 }].choose(&mut random).unwrap();
         let mut partition = 0;
+        story.sim.set_quota(random.random_bool(0.15).then(|| random.random_range(2e3..50e3)));
+        if random.random_bool(0.05) {
+            story.spoilt = Some((random.random_range(..story.sim.partitions()), !sheds));
+        }
         for _ in 0..4 {
             story.run(load, random.random_range(0.01..0.6)).mischief();
             partition = random.random_range(..story.sim.partitions());
@@ -67,14 +71,14 @@ fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary) {
                 story.produce(partition, story.sim.now().wall - random.random_range(0..4_000));
             }
         }
-        // What retention deletes before a job's first commit was never the job's to lose.
-        let begun = || story.written(Destination::Ledger).any(|(_, row)| row["partition"] == partition);
-        if sheds && seed % 2 == 1 && random.random_bool(0.1) && begun() {
+        if sheds && seed % 2 == 1 && random.random_bool(0.1) {
             story.sim.expire(partition);
         }
     }
     let summary = story.finish();
-    let Summary { shed, lost, backfilled, expired, inexact_rows, open_rows, .. } = summary;
+    let Summary { shed, lost, backfilled, expired, inexact_rows, open_rows, skipped, .. } = summary;
+    // What retention deletes before a job's first commit is not in the ledger, and is lacking all the same.
+    let lost = lost + skipped;
     let is_right = match kind {
         Kind::FallsBehind => shed + lost == 0 && inexact_rows == 0,
         Kind::Backfills | Kind::Expires => backfilled + expired == shed && (inexact_rows == 0 || expired + lost > 0),

@@ -1,8 +1,10 @@
 //! The core under virtual time. `DSLASH_SEEDS=from..to` runs the faults with other seeds.
 
 mod backfill;
+mod continuity;
 mod control;
 mod faults;
+mod progress;
 mod recovery;
 mod repartition;
 mod story;

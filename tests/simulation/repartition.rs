@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use dslash::config::{self, Isolated, Purpose};
 use dslash::grouping::Grouping;
 use dslash::output::Destination;
 use dslash::repartition;
@@ -21,8 +20,7 @@ fn troubled(seed: u64, overload: &str) -> bool {
          output.partitions = 7
          {overload}"
     );
-    let plan = config::parse(&text, Purpose::Local, &Isolated).unwrap();
-    let mut story = Story::of(plan, seed, TUMBLING, 1 + seed as usize % 5);
+    let mut story = Story::of(&text, seed, TUMBLING, 1 + seed as usize % 5);
     story.sim.physics().commit_failures = story.random.random_range(0.0..0.1);
     for _ in 0..30 {
         let (load, time) =

@@ -1,9 +1,7 @@
 //! A simulated job, and the things that a test can do to it.
 
-use dslash::config::{self, Isolated, Purpose};
 use dslash::grouping::Grouping;
 use dslash::output::Destination;
-use dslash::plan::Plan;
 use dslash::sim::{Physics, Sim};
 use dslash::study::control;
 use dslash::study::timeline::Figures;
@@ -42,6 +40,8 @@ pub struct Story {
     pub skew: i64,
     /// How many keys there are, evenly used. With 0, there are five, and skewed.
     pub keys: u32,
+    /// A partition that gets nothing but bad records, three a second, and whether late ones are among them.
+    pub spoilt: Option<(usize, bool)>,
     owed: f64,
 }
 
@@ -51,18 +51,21 @@ impl Story {
         let grouping = Grouping::NAMES[seed as usize % Grouping::NAMES.len()].0;
         let text = format!(
             "input.time.field = 'ts'
-             window = {{ size = '{size}ms', every = '{every}ms', lateness = '{lateness}ms', idle_after = '{}' }}
+             window.size = '{size}ms'
+             window.every = '{every}ms'
+             window.lateness = '{lateness}ms'
+             window.idle_after = '{}'
              aggregate = {{ group_by = ['k'], grouping = '{grouping}' }}
              runtime.workers = {workers}
              runtime.memory = '16MiB'
              {more}",
             if idles { "500ms" } else { "off" },
         );
-        Self::of(config::parse(&text, Purpose::Local, &Isolated).unwrap(), seed, rules, partitions)
+        Self::of(&text, seed, rules, partitions)
     }
 
-    pub fn of(plan: Plan, seed: u64, rules: Rules, partitions: usize) -> Self {
-        let mut sim = Sim::new(plan, partitions, Physics::default(), seed);
+    pub fn of(job: &str, seed: u64, rules: Rules, partitions: usize) -> Self {
+        let mut sim = Sim::parse(job, partitions, Physics::default(), seed).unwrap();
         sim.start_instance();
         let random = Xoshiro256PlusPlus::seed_from_u64(!seed);
         Self {
@@ -75,6 +78,7 @@ impl Story {
             weights: vec![1.0; partitions],
             skew: 0,
             keys: 0,
+            spoilt: None,
             owed: 0.0,
         }
     }
@@ -96,11 +100,24 @@ impl Story {
                 self.owed -= 1.0;
                 let (partition, behind) =
                     (self.random.sample(&partitions), self.random.random_range(0..=self.disorder));
-                self.produce(partition, self.sim.now().wall + self.skew - behind);
+                if self.spoilt.is_none_or(|(spoilt, _)| spoilt != partition) {
+                    self.produce(partition, self.sim.now().wall + self.skew - behind);
+                }
             }
+            self.spoil();
             self.sim.step().unwrap();
         }
         self
+    }
+
+    fn spoil(&mut self) {
+        let now = self.sim.now();
+        let Some((partition, may_be_late)) = self.spoilt.filter(|_| now.wall % 333 == 0) else { return };
+        match self.random.random_range(0..3 + usize::from(may_be_late)) {
+            // Each is a minute older than the last.
+            3 => self.produce(partition, now.wall - (now.steady * 180e3) as i64),
+            kind => self.sim.produce(partition, [&b""[..], b"{\"cut", b"{}"][kind].into()),
+        }
     }
 
     pub fn mischief(&mut self) {
@@ -123,6 +140,7 @@ impl Story {
     /// Stops the faults, and lets all that was produced settle.
     pub fn settle(&mut self) {
         self.sim.physics().commit_failures = 0.0;
+        self.sim.set_quota(None);
         if self.sim.instances() == 0 {
             self.sim.start_instance();
         }
@@ -130,19 +148,40 @@ impl Story {
         assert!(settled, "the job has stalled with {} debts", self.sim.debts());
     }
 
-    /// Settles, and closes all windows with later records if idleness will not.
+    /// Runs until no more rows come. A job that writes a few at a time may have many left.
+    fn final_rows(&mut self, seconds: f64) -> Vec<Value> {
+        let count = |story: &Self| story.sim.output().iter().filter(|(_, it)| it.to == Destination::Rows).count();
+        self.run(0.0, seconds);
+        while count(self) < count(self.run(0.0, 1.0)) {}
+        self.written(Destination::Rows).map(|(_, row)| row).collect()
+    }
+
+    /// Sends a later record to the partition that the job says it is waiting for, until it names none that has had one.
+    fn follow_advice(&mut self) {
+        let (time, mut sent) = (self.sim.now().wall + self.rules.size, Vec::new());
+        while let Some(partition) = self.sim.holders()[0].filter(|partition| !sent.contains(partition)) {
+            self.produce(partition, time);
+            sent.push(partition);
+            self.settle();
+            // An instance learns of the others' commits by asking now and then.
+            self.run(0.0, 0.5);
+        }
+    }
+
+    /// Ends the faults, and demands progress and a right answer. Where partitions go idle, every window must close by
+    /// itself, though bad records go on coming. Elsewhere the job must name each partition that holds one open.
     pub fn finish(&mut self) -> Summary {
         self.settle();
-        let input = self.input();
-        self.run(0.0, 8.0 + self.rules.size as f64 / 1e3);
-        let mut output = self.output();
-        if !self.rules.idles {
-            (0..self.partitions).for_each(|partition| self.produce(partition, self.sim.now().wall + self.rules.size));
-            self.run(0.0, 3.0);
+        let by_itself = self.final_rows(8.0 + self.rules.size as f64 / 1e3);
+        self.spoilt = None;
+        self.settle();
+        let (input, mut output) = (self.input(), self.output());
+        if self.rules.idles {
+            output.rows = by_itself;
+        } else {
+            self.follow_advice();
+            output.rows = self.final_rows(3.0);
         }
-        // A job that writes a few rows at a time may have many left.
-        while self.sim.output().len() < self.run(0.0, 1.0).sim.output().len() {}
-        output.rows = self.output().rows;
         // The recount goes first, so that a broken rule is caught by it and not only by the engine's own alarm.
         let summary = audit::audit(self.rules, &input, &output);
         assert_eq!(self.sim.reports().missed, 0, "records came after their window's final rows");

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use dslash::config::{self, Isolated, Purpose};
 use dslash::grouping::Grouping;
 use dslash::output::Destination;
 use rand::RngExt;
@@ -22,7 +21,7 @@ fn story(seed: u64, aggregate: &str, more: &str) -> Story {
          runtime = {{ snapshot_after = '{snapshot_after}', transaction_rows = {rows} }}
          [aggregate]\ngroup_by = ['k']\ngrouping = '{grouping}'\n{VALUES}\n{aggregate}\n{more}"
     );
-    Story::of(config::parse(&text, Purpose::Local, &Isolated).unwrap(), seed, TUMBLING, 3)
+    Story::of(&text, seed, TUMBLING, 3)
 }
 
 /// Offers `rate` records a millisecond, over `keys` keys.
@@ -119,7 +118,7 @@ fn a_registry_that_is_down_gives_up_nothing_and_closes_no_window_even_without_ba
         "input = {{ format = 'avro', registry.url = 'http://registry' }}\nwindow = {{ size = '1s', idle_after = '500ms' }}
          aggregate.group_by = ['k']\n{TARGET}\nbackfill = false"
     );
-    let mut story = Story::of(config::parse(&text, Purpose::Local, &Isolated).unwrap(), 1, TUMBLING, 2);
+    let mut story = Story::of(&text, 1, TUMBLING, 2);
     let offer = |story: &mut Story, id: u8, millis: usize| {
         for index in 0..millis {
             story.sim.produce(index % 2, vec![0, 0, 0, 0, id, 2, b'a']);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A single-node Apache Kafka on loopback, from Maven Central's jars. It needs Java 17 or later, and Maven.
+# A single-node Apache Kafka on loopback, from Maven Central's jars. It needs a JDK of Java 17 or later, and Maven.
 #
 #   kafka.sh [PORT [CONTROLLER_PORT [FORMAT_ARGUMENT...]]]
 #   kafka.sh tool CLASS [ARGUMENT...]    runs one of Kafka's tools instead, such as TopicCommand
@@ -7,7 +7,8 @@
 #
 # It prints the broker's address once it listens. When its standard input closes, or on Ctrl-C, it stops the broker
 # and deletes the data, so a test run that is killed leaves nothing behind. If KAFKA_DIR names a folder, the data is
-# kept there instead, and the settings in its own.properties override those below.
+# kept there instead, and the settings in its own.properties override those below. Those may name the topic
+# policy `policy.ManagedPolicy`. A KAFKA_VERSION before 3 gets a ZooKeeper, on the controller's port.
 set -euo pipefail
 
 # Kafka 4.3 and 4.4.0 can lose a transaction's markers while its partitions are offline (KAFKA-20734), as they are when
@@ -53,7 +54,8 @@ fi
 
 dir=${KAFKA_DIR:-$(mktemp -d)}
 broker=
-trap '[ -z "$broker" ] || { kill -9 "$broker"; wait "$broker"; } 2>/dev/null || true; [ -n "${KAFKA_DIR:-}" ] || rm -rf "$dir"' EXIT
+zookeeper=
+trap 'for it in $broker $zookeeper; do { kill -9 "$it"; wait "$it"; } 2>/dev/null || true; done; [ -n "${KAFKA_DIR:-}" ] || rm -rf "$dir"' EXIT
 
 cat >"$dir/server.properties" <<CONF
 process.roles=broker,controller
@@ -76,7 +78,18 @@ log.cleaner.backoff.ms=1000
 CONF
 [ -z "${KAFKA_DIR:-}" ] || cat "$dir/own.properties" >>"$dir/server.properties"
 
-if [ ! -d "$dir/data" ]; then
+if grep -q ManagedPolicy "$dir/server.properties"; then
+  javac -Xlint:all,-path -Werror -proc:none -cp "$cache/libs/*" -d "$dir/classes" "$(dirname "$0")/policy/ManagedPolicy.java" >&2
+  jvm+=(-cp "$cache/libs/*:$dir/classes")
+fi
+
+if [ "${version%%.*}" -lt 3 ]; then
+  printf '%s\n' "dataDir=$dir/zookeeper" clientPortAddress=127.0.0.1 "clientPort=$controller_port" admin.enableServer=false >"$dir/zookeeper.properties"
+  "${jvm[@]}" -Xmx256m org.apache.zookeeper.server.ZooKeeperServerMain "$dir/zookeeper.properties" >"$dir/zookeeper.log" 2>&1 </dev/null &
+  zookeeper=$!
+  sed -i -E -e '/^ *(process\.roles|node\.id|controller\.)/d' -e 's/,CONTROLLER:.*//' "$dir/server.properties"
+  printf '\n%s\n' "zookeeper.connect=127.0.0.1:$controller_port" >>"$dir/server.properties"
+elif [ ! -d "$dir/data" ]; then
   "${jvm[@]}" kafka.tools.StorageTool format -t bG9jYWwta2Fma2EtMDAwMQ -c "$dir/server.properties" "${@:3}" >/dev/null </dev/null
 fi
 "${jvm[@]}" -Xmx1g kafka.Kafka "$dir/server.properties" >"$dir/log" 2>&1 </dev/null &

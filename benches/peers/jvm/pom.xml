@@ -55,4 +55,20 @@
       </plugin>
     </plugins>
   </build>
+  <profiles>
+    <!-- Has the same linter read the tests' one Java class. -->
+    <profile>
+      <id>policy</id>
+      <build>
+        <plugins>
+          <plugin>
+            <artifactId>maven-checkstyle-plugin</artifactId>
+            <configuration>
+              <sourceDirectories>../../../tests/support/policy</sourceDirectories>
+            </configuration>
+          </plugin>
+        </plugins>
+      </build>
+    </profile>
+  </profiles>
 </project>

@@ -85,21 +85,29 @@ impl<R: Record> Backfill<R> {
         }
     }
 
-    /// Settles the blocks at the head that are ready. Returns one that must be mapped again.
-    pub fn settle(&mut self, plan: &Plan, cursor: &mut Cursor<R>, batch: &mut Batch) -> Option<MapTask<R>> {
+    /// Settles the blocks at the head that are ready, until the batch has `room` bytes. Returns one that must be mapped
+    /// again.
+    pub fn settle(
+        &mut self,
+        plan: &Plan,
+        cursor: &mut Cursor<R>,
+        batch: &mut Batch,
+        room: usize,
+    ) -> Option<MapTask<R>> {
         self.pass_bare(&cursor.debts);
-        loop {
+        while batch.bytes() < room {
             match self.unsettled.pop(plan.windows, cursor.debts.watermark)? {
                 Ready::Bare(entry) => cursor.debts.clear(entry, batch),
-                Ready::Mapped(mapped) => {
-                    cursor.debts.clear(mapped.entry(Fate::Backfilled), batch);
-                    if let Some(times) = mapped.times {
+                Ready::Mapped(finished) => {
+                    cursor.debts.clear(finished.mapped.entry(Fate::Backfilled), batch);
+                    if let Some(times) = finished.mapped.times {
                         cursor.debts.watermark = cursor.debts.watermark.max(times.newest - plan.windows.lateness);
                     }
-                    cursor.add_rows(plan, *mapped, None, batch);
+                    cursor.add_rows(plan, *finished, None, batch);
                 }
                 Ready::Again(task) => return Some(task),
             }
         }
+        None
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::task::{Bundle, Mapped, ReduceTask};
-use crate::engine::checkpoint::{self, MapCheckpoint};
+use super::task::{Bundle, Finished, Mapped, ReduceTask};
+use crate::engine::checkpoint::MapCheckpoint;
+use crate::engine::continuity;
 use crate::engine::debt::Debt;
 use crate::engine::driver::{Committed, Transaction};
+use crate::engine::finding::Finding;
 use crate::engine::output::{self, Message};
 use crate::engine::partials::packer::{self, Packer, RANGE_BYTES};
 use crate::engine::partials::{self, Partials, Progress, Span, Stratum, Unread};
@@ -35,6 +37,10 @@ pub struct Batch {
     pub(super) entries: Vec<Entry>,
     pub(super) progress: Vec<(Progress, MapCheckpoint)>,
     pub(super) partition_counts: Vec<i32>,
+    /// The partitions whose first commit this is, since they were taken up.
+    pub(super) taken_up: Vec<TopicPartition>,
+    /// To be reported if the batch commits. If it does not, its records are read again.
+    pub(super) findings: Vec<Finding>,
 }
 
 impl Batch {
@@ -42,8 +48,15 @@ impl Batch {
         self.bytes
     }
 
-    pub(super) fn add<R>(&mut self, stratum: Option<(TopicPartition, Offset)>, mapped: Mapped<R>) {
-        let Mapped { bundles, copies, dead_letters, .. } = mapped;
+    pub(super) fn add<R>(&mut self, stratum: Option<(TopicPartition, Offset)>, finished: Finished<R>) {
+        let Finished { mapped: Mapped { task, bundles, copies, dead_letters, .. }, notes } = finished;
+        let partition = task.ticket.source;
+        self.findings.extend(notes.late.into_iter().map(|(cause, records)| Finding::Late {
+            partition,
+            records,
+            cause,
+        }));
+        self.findings.extend(notes.skipped.map(|skipped| Finding::ValuesSkipped { partition, skipped }));
         self.bytes += copies.bytes();
         self.copies.extend(Some(copies).filter(|copies| !copies.hashes().is_empty()));
         self.bundles.resize_with(bundles.len(), Vec::new);
@@ -76,12 +89,12 @@ impl Batch {
         let mut messages = std::mem::take(&mut self.dead_letters);
         messages.extend(self.entries.iter().map(|entry| output::range_row(job, entry, wall)));
         messages.extend(self.debts.iter().map(|&(partition, debt, cleared)| debt.message(job, partition, cleared)));
+        if job.plan.repartition().is_some() {
+            messages.extend(self.taken_up.iter().map(|&partition| continuity::start_marker(job, partition)));
+        }
         self.pack(job, &mut messages);
         let committed = |(progress, checkpoint): &(Progress, MapCheckpoint)| {
-            (
-                progress.topic_partition(),
-                Committed { offset: progress.to, metadata: checkpoint::encode(job, checkpoint) },
-            )
+            (progress.topic_partition(), Committed { offset: progress.to, metadata: checkpoint.encode(job) })
         };
         Transaction { messages, offsets: self.progress.iter().map(committed).collect(), copies: self.routed }
     }

@@ -6,14 +6,18 @@ use super::task::{ReduceTask, Reduced};
 use crate::control::grouping;
 use crate::engine::checkpoint::MapCheckpoint;
 use crate::engine::driver::Outcome;
+use crate::engine::finding::Finding;
 use crate::engine::repartition::Spreader;
 use crate::job::plan::Job;
 use crate::model::block::{Offset, TopicPartition};
-use crate::model::ledger::Entry;
+use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, NEVER, Seconds};
 
 /// With nothing to say, a stage still commits this often: a merge stage that replays must hear from every partition.
 const HEARTBEAT: Seconds = 1.0;
+
+/// However slow commits have been, one that takes this much more than a heartbeat is stuck.
+const PATIENCE_MAX: Seconds = 10.0;
 
 /// What the stage keeps of a batch that is with the committer.
 #[derive(Debug)]
@@ -24,6 +28,7 @@ pub struct Receipt {
     pub opened_at: Option<Seconds>,
     pub sent_at: Seconds,
     bytes: usize,
+    findings: Vec<Finding>,
 }
 
 #[derive(Debug)]
@@ -47,6 +52,10 @@ pub struct Batches {
     limit: BatchLimit,
     /// Set for a job that repartitions.
     spreader: Option<Spreader>,
+    /// How long the slowest of the last commits took.
+    took: Seconds,
+    /// Those of the last transaction, until they are taken.
+    pub findings: Vec<Finding>,
 }
 
 impl Batches {
@@ -61,11 +70,23 @@ impl Batches {
             interval: job.plan.overload.commit_interval.as_secs_f64(),
             limit: BatchLimit::new(&job.plan, drains),
             spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
+            took: 0.0,
+            findings: Vec::new(),
         }
+    }
+
+    pub fn limit(&self) -> &BatchLimit {
+        &self.limit
     }
 
     pub fn is_full(&self) -> bool {
         self.open.bytes() >= self.limit.bytes()
+    }
+
+    /// Whether the open batch was filled before commits turned out to be slow, and would now time out.
+    pub fn is_oversized(&self) -> bool {
+        let is_slow = self.findings.iter().any(|finding| matches!(finding, Finding::SlowCommit { .. }));
+        is_slow && self.open.bytes() > 2 * self.limit.bytes()
     }
 
     /// Gives the open batch's copies their output partitions, in a job that repartitions.
@@ -92,9 +113,9 @@ impl Batches {
         matches!(self.sealed, Some(Sealed::Committing(_)))
     }
 
-    /// Whether the output has been refusing a batch for longer than a heartbeat.
+    /// Whether the output has been refusing a batch for a heartbeat longer than a commit should take.
     pub fn is_stuck(&self, now: Seconds) -> bool {
-        self.sealed.is_some() && now - self.sealed_at > HEARTBEAT
+        self.sealed.is_some() && now - self.sealed_at > HEARTBEAT + PATIENCE_MAX.min(2.0 * self.took)
     }
 
     /// When the open batch is to be sealed, given the last window that it lets close. `None` while one is sealed.
@@ -128,21 +149,26 @@ impl Batches {
     /// The sealed batch, once all of its reducers are done.
     pub fn take_reduced(&mut self, now: Seconds) -> Option<Batch> {
         let done = |sealed: &mut Sealed| matches!(sealed, Sealed::Reducing { batch, reducers, .. } if batch.reduced.len() == *reducers);
-        let Some(Sealed::Reducing { batch, opened_at, .. }) = self.sealed.take_if(done) else { return None };
+        let Some(Sealed::Reducing { mut batch, opened_at, .. }) = self.sealed.take_if(done) else { return None };
         let offsets =
             batch.progress.iter().map(|(it, checkpoint)| (it.topic_partition(), it.to, checkpoint.clone())).collect();
-        let (entries, bytes) = (batch.entries.clone(), batch.bytes());
-        self.sealed = Some(Sealed::Committing(Receipt { entries, offsets, opened_at, sent_at: now, bytes }));
+        let (entries, bytes, findings) = (batch.entries.clone(), batch.bytes(), std::mem::take(&mut batch.findings));
+        self.sealed = Some(Sealed::Committing(Receipt { entries, offsets, opened_at, sent_at: now, bytes, findings }));
         Some(*batch)
     }
 
     /// Frees the committer for the next batch. Returns the receipt if the batch was committed.
     pub fn handle_outcome(&mut self, now: Seconds, outcome: Outcome) -> Option<Receipt> {
-        let Some(Sealed::Committing(receipt)) = self.sealed.take() else {
+        let Some(Sealed::Committing(mut receipt)) = self.sealed.take() else {
             unreachable!("only a batch that was sent has an outcome")
         };
+        let read = receipt.entries.iter().filter(|entry| matches!(entry.fate, Fate::Read | Fate::Backfilled));
+        let took = now - receipt.sent_at;
+        self.findings =
+            Vec::from_iter(self.limit.handle_outcome(receipt.bytes, read.map(Entry::width).sum(), took, outcome));
         (outcome == Outcome::Committed).then(|| {
-            self.limit.handle_committed(receipt.bytes, now - receipt.sent_at);
+            self.took = took.max(0.9 * self.took);
+            self.findings.append(&mut receipt.findings);
             receipt
         })
     }

@@ -5,25 +5,31 @@ use super::batch::Batch;
 use super::debts::Debts;
 use super::recover::Start;
 use super::sampling::Sampling;
-use super::task::{MapTask, Mapped};
+use super::task::{Finished, MapTask};
 use super::unsettled::{Ready, Unsettled};
-use super::watermark::Watermark;
+use super::watermark::{Quiet, Watermark};
 use crate::engine::checkpoint::{Gap, MapCheckpoint};
+use crate::engine::finding::Finding;
 use crate::engine::partials::{Progress, Span, Unread};
 use crate::job::plan::Plan;
-use crate::model::block::{Offset, Record, TopicPartition};
+use crate::model::block::{Offset, Record, TopicId, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
-use crate::model::time::Millis;
+use crate::model::time::{Millis, Now};
+use crate::model::timeline::Push;
 
 #[derive(Debug)]
 pub struct Cursor<R> {
     partition: TopicPartition,
     pub watermark: Watermark,
-    /// Offsets that were shed or lost since the last record. Which windows they belong to is known only once a record
+    pub quiet: Quiet,
+    /// Offsets that were shed, lost or skipped since the last record. Which windows they belong to is known only once a record
     /// follows them.
     gap: Option<Gap>,
     /// Carried from checkpoint to checkpoint.
     first_partitions: i32,
+    topic_id: TopicId,
+    /// Until the first batch: whether the job has never committed the partition.
+    taken_up: Option<bool>,
     pub unsettled: Unsettled<R>,
     pub debts: Debts,
     pub sampling: Sampling,
@@ -36,13 +42,16 @@ pub struct Cursor<R> {
 }
 
 impl<R: Record> Cursor<R> {
-    pub fn new(partition: TopicPartition, start: Start, backlog_end: Offset) -> Self {
-        let Start { offset, checkpoint, debts } = start;
+    pub fn new(partition: TopicPartition, start: Start, quiet: Quiet, backlog_end: Offset) -> Self {
+        let Start { offset, checkpoint, debts, is_first } = start;
         Self {
             partition,
             watermark: Watermark::of(&checkpoint),
+            quiet,
             gap: checkpoint.gap,
             first_partitions: checkpoint.first_partitions,
+            topic_id: checkpoint.topic_id,
+            taken_up: Some(is_first),
             unsettled: Unsettled::new(),
             debts: Debts::new(partition, checkpoint.owing, debts),
             sampling: Sampling::default(),
@@ -61,15 +70,17 @@ impl<R: Record> Cursor<R> {
         !self.entries.is_empty() || self.debts.has_entries()
     }
 
-    /// Settles the blocks at the head that are ready. Returns one that must be mapped again.
-    pub fn settle(&mut self, plan: &Plan, wall: Millis, batch: &mut Batch) -> Option<MapTask<R>> {
-        loop {
+    /// Settles the blocks at the head that are ready, until the batch has `room` bytes. Returns one that must be mapped
+    /// again.
+    pub fn settle(&mut self, plan: &Plan, now: Now, batch: &mut Batch, room: usize) -> Option<MapTask<R>> {
+        while batch.bytes() < room {
             match self.unsettled.pop(plan.windows, self.watermark.time)? {
-                Ready::Bare(entry) => self.settle_bare(plan, entry, wall),
-                Ready::Mapped(mapped) => self.settle_mapped(plan, *mapped, batch),
+                Ready::Bare(entry) => self.settle_bare(plan, entry, now.wall),
+                Ready::Mapped(finished) => self.settle_mapped(plan, now, *finished, batch),
                 Ready::Again(task) => return Some(task),
             }
         }
+        None
     }
 
     fn settle_bare(&mut self, plan: &Plan, entry: Entry, wall: Millis) {
@@ -88,8 +99,11 @@ impl<R: Record> Cursor<R> {
         self.record(entry);
     }
 
-    fn settle_mapped(&mut self, plan: &Plan, mapped: Mapped<R>, batch: &mut Batch) {
+    fn settle_mapped(&mut self, plan: &Plan, now: Now, finished: Finished<R>, batch: &mut Batch) {
+        let Finished { mapped, notes } = &finished;
         let (windows, entry) = (plan.windows, mapped.entry(Fate::Read));
+        let is_rejoining = notes.newest.is_some_and(|newest| self.watermark.handle_newest(newest));
+        self.quiet.handle_block(now.steady, mapped.times.is_some() || is_rejoining);
         if let Some(times) = mapped.times {
             // A gap is bounded by the first record after it. For a backlog the block's newest is used: if the first
             // were a straggler, a week of backlog would lie after it, and become dead letters.
@@ -100,16 +114,16 @@ impl<R: Record> Cursor<R> {
             self.close_gap(Millis::MAX, batch);
         }
         let stratum = self.sampling.settle(&entry, mapped.times);
-        self.add_rows(plan, mapped, stratum, batch);
+        self.add_rows(plan, finished, stratum, batch);
         self.record(entry);
     }
 
     /// Adds a block of either lane to the batch. If the block is a sample, `stratum` is its stratum's first offset.
-    pub fn add_rows(&mut self, plan: &Plan, mapped: Mapped<R>, stratum: Option<Offset>, batch: &mut Batch) {
-        if let Some(pane) = mapped.bundles.iter().flat_map(|rows| rows.iter()).map(|(pane, ..)| pane).max() {
+    pub fn add_rows(&mut self, plan: &Plan, finished: Finished<R>, stratum: Option<Offset>, batch: &mut Batch) {
+        if let Some(pane) = finished.mapped.bundles.iter().flat_map(|rows| rows.iter()).map(|(pane, ..)| pane).max() {
             self.watermark.handle_rows(plan.windows, pane);
         }
-        batch.add(stratum.map(|from| (self.partition, from)), mapped);
+        batch.add(stratum.map(|from| (self.partition, from)), finished);
     }
 
     fn record(&mut self, entry: Entry) {
@@ -137,19 +151,26 @@ impl<R: Record> Cursor<R> {
     }
 
     /// Moves the watermark of an idle partition.
-    pub fn advance_idle(&mut self, time: Millis, batch: &mut Batch) {
+    pub fn advance_idle(&mut self, time: Millis, cause: Push, batch: &mut Batch) {
         self.give_up_gap(batch);
-        self.watermark.advance_to(time);
+        self.watermark.push_to(time, cause);
     }
 
     /// Moves what has settled since the last batch into this one.
     pub fn seal(&mut self, batch: &mut Batch) {
         let (topic, partition) = (self.partition.topic as i32, self.partition.partition);
         let from = std::mem::replace(&mut self.sealed_to, self.settled_to);
-        let Watermark { time, last_window_end, is_idle } = self.watermark;
-        let (owing, gap, first_partitions) = (self.debts.owing(time), self.gap, self.first_partitions);
+        if let Some(is_first) = self.taken_up.take() {
+            batch.taken_up.push(self.partition);
+            let finding = Finding::StartedLate { partition: self.partition, offset: from };
+            batch.findings.extend((is_first && from > 0).then_some(finding));
+        }
+        let Watermark { time, last_window_end, is_idle: idle, timeline } = self.watermark;
+        let (owing, gap) = (self.debts.owing(time), self.gap);
+        let (first_partitions, topic_id) = (self.first_partitions, self.topic_id);
         let progress = Progress { topic, partition, from, to: self.settled_to, promise: time, owing };
-        let checkpoint = MapCheckpoint { promise: time, last_window_end, idle: is_idle, gap, first_partitions, owing };
+        let checkpoint =
+            MapCheckpoint { promise: time, last_window_end, idle, gap, first_partitions, owing, topic_id, timeline };
         batch.progress.push((progress, checkpoint));
         batch.entries.append(&mut self.entries);
         self.debts.seal(batch);

@@ -45,6 +45,11 @@ impl<R: Record> Feed<R> {
         self.bytes
     }
 
+    /// Where the records that the fetcher has delivered end.
+    pub fn known_to(&self) -> Offset {
+        self.runs.back().and_then(Records::offsets).map_or(self.next, |offsets| offsets.end)
+    }
+
     pub fn position(&self) -> Position {
         let planned_reads = self.reads().map(|read| read.end.abs_diff(read.start)).sum();
         Position { source: self.partition, next: self.next, planned_to: self.planned_to(), planned_reads }

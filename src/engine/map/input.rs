@@ -7,20 +7,25 @@ use super::batch::Batch;
 use super::cursor::Cursor;
 use super::feed::Feed;
 use super::recover::Start;
-use super::task::{MapTask, Mapped};
-use super::watermark::{Alignment, Quiet};
-use crate::control::admission::Order;
+use super::task::{Finished, MapTask};
+use super::watermark::{Alignment, IdleClock, Quiet};
+use crate::control::admission::{Order, Route};
 use crate::engine::driver::Steer;
 use crate::job::plan::Plan;
 use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now, Seconds};
+use crate::model::timeline::Push;
 
 /// How long a debt waits for a record to follow it, beyond the time that a controller may take to read one.
 const OPEN_MAX: Millis = 5_000;
 
 /// After a long stop, every debt may have expired. A batch that took them all would outlast its transaction.
 const CLEARED_ENOUGH: usize = 2_000;
+
+/// A gap counts as unread in every window up to the next record that is read. So this many offsets after one are read
+/// at once, even if the backlog is put off. Otherwise all of the backlog's windows would be inexact.
+const AFTER_GAP: Offset = 16;
 
 #[derive(Debug)]
 pub struct InputPartition<R> {
@@ -31,7 +36,8 @@ pub struct InputPartition<R> {
     pub cursor: Cursor<R>,
     /// There while the partition has debts.
     backfill: Option<Backfill<R>>,
-    pub quiet: Quiet,
+    /// Why the partition is idle, while it is.
+    idle: Option<Push>,
     /// Where the log began when the partition was taken up. If retention overtakes a fetcher, the stage starts over,
     /// which reads this anew.
     log_start: Offset,
@@ -50,12 +56,18 @@ impl<R: Record> InputPartition<R> {
         backlog_end: Offset,
         stop: Offset,
     ) -> Self {
-        let (offset, mut cursor) = (start.offset, Cursor::new(partition, start, backlog_end));
+        let (offset, has_gap) = (start.offset, start.checkpoint.gap.is_some_and(|gap| gap.offsets > 0));
+        let mut cursor = Cursor::new(partition, start, Quiet::new(now.steady, log.end), backlog_end);
         if offset < log.start {
             cursor.unsettled.push_bare(Entry::bare(partition, offset..log.start, Fate::Lost));
         }
-        let (feed, quiet) = (Feed::new(partition, offset.max(log.start)), Quiet::new(now.steady, log.end));
-        Self { partition, feed, cursor, backfill: None, quiet, log_start: log.start, taken_up_at: now.wall, stop }
+        let mut feed = Feed::new(partition, offset.max(log.start));
+        if has_gap || offset < log.start {
+            let mut route = Route::new(feed.next());
+            route.push(backlog_end.min(feed.next() + AFTER_GAP), true);
+            feed.follow(route.then_wait());
+        }
+        Self { partition, feed, cursor, backfill: None, idle: None, log_start: log.start, taken_up_at: now.wall, stop }
     }
 
     /// Whether anything is left to read, in a log that ends at `end`.
@@ -63,10 +75,18 @@ impl<R: Record> InputPartition<R> {
         self.feed.next() < end.min(self.stop) || self.cursor.debts.offsets() > 0
     }
 
-    /// Whether all of the log has settled, and it has not grown for `time`.
-    pub fn is_quiet_for(&self, now: Seconds, time: Seconds) -> bool {
-        let settled_to = self.cursor.settled_to();
-        settled_to == self.feed.next() && self.feed.bytes() == 0 && self.quiet.is_idle(now, time, settled_to)
+    /// Decides whether the partition is idle. None is while the stage is not working.
+    pub fn judge_idle(&mut self, now: Seconds, clock: &IdleClock, is_working: bool) {
+        let (settled_to, known_to) = (self.cursor.settled_to(), self.feed.known_to());
+        let Cursor { quiet, watermark, .. } = &mut self.cursor;
+        quiet.handle_settled(settled_to);
+        self.idle = clock.judge(now, quiet, watermark, settled_to, known_to).filter(|_| is_working);
+        watermark.is_idle = self.idle.is_some();
+    }
+
+    /// Moves the watermark up to `time`, if the partition is idle.
+    pub fn advance_idle(&mut self, time: Millis, batch: &mut Batch) {
+        self.idle.into_iter().for_each(|cause| self.cursor.advance_idle(time, cause, batch));
     }
 
     /// Whether the partition must wait for a slower one.
@@ -140,12 +160,12 @@ impl<R: Record> InputPartition<R> {
         Some(task)
     }
 
-    pub fn handle_mapped(&mut self, mapped: Mapped<R>) {
-        let unsettled = match mapped.task.ticket.lane {
+    pub fn handle_finished(&mut self, finished: Finished<R>) {
+        let unsettled = match finished.mapped.task.ticket.lane {
             Lane::Live => &mut self.cursor.unsettled,
             Lane::Backfill => &mut self.backfill.as_mut().expect("a debt lasts until its blocks settle").unsettled,
         };
-        unsettled.handle_mapped(mapped);
+        unsettled.handle_finished(finished);
     }
 
     /// Passes the ranges that need no worker from the feed to the cursor.
@@ -155,13 +175,13 @@ impl<R: Record> InputPartition<R> {
         }
     }
 
-    /// Settles what is ready in both lanes. Returns the blocks that must be mapped again.
-    pub fn settle(&mut self, plan: &Plan, wall: Millis, batch: &mut Batch) -> [Option<MapTask<R>>; 2] {
+    /// Settles what is ready in both lanes, until the batch has `room` bytes. Returns the blocks that must be mapped again.
+    pub fn settle(&mut self, plan: &Plan, now: Now, batch: &mut Batch, room: usize) -> [Option<MapTask<R>>; 2] {
         self.pass_bare();
-        let live = self.cursor.settle(plan, wall, batch);
+        let live = self.cursor.settle(plan, now, batch, room);
         if self.cursor.settled_to() >= self.stop {
             self.cursor.give_up_gap(batch);
         }
-        [live, self.backfill.as_mut().and_then(|backfill| backfill.settle(plan, &mut self.cursor, batch))]
+        [live, self.backfill.as_mut().and_then(|backfill| backfill.settle(plan, &mut self.cursor, batch, room))]
     }
 }

@@ -1,10 +1,14 @@
 //! How large a batch may grow.
 //!
-//! For most jobs memory is the only bound. A job that repartitions spends its time committing and not mapping, and each
+//! Memory bounds every batch, and so does [what the broker can take in time](CommitSize). A job that repartitions spends its time committing and not mapping, and each
 //! record waits for two commits. So under a latency target, its batch is kept to what a commit writes in a tenth of
 //! that.
 
+use crate::engine::commit_size::{self, CommitSize};
+use crate::engine::driver::Outcome;
+use crate::engine::finding::Finding;
 use crate::job::plan::Plan;
+use crate::model::block::Offset;
 use crate::model::time::Seconds;
 
 /// The share of the target that one commit may take.
@@ -22,6 +26,9 @@ pub struct BatchLimit {
     allowed: Option<Seconds>,
     /// What a small batch takes.
     fixed: Seconds,
+    by_speed: CommitSize,
+    /// What an offset added to the last batch that read any.
+    offset_bytes: usize,
 }
 
 impl BatchLimit {
@@ -29,14 +36,33 @@ impl BatchLimit {
         let (memory, copies) = (plan.runtime.memory, plan.repartition().is_some());
         let most = if copies { memory.copies() } else { memory.batch() };
         let allowed = plan.overload.deadline().filter(|_| copies && !drains).map(|it| COMMIT_SHARE * it.as_secs_f64());
-        Self { bytes: if allowed.is_some() { SMALL.min(most) } else { most }, most, allowed, fixed: 0.0 }
+        let bytes = if allowed.is_some() { SMALL.min(most) } else { most };
+        let by_speed = CommitSize::new(plan.kafka.transaction_timeout());
+        Self { bytes, most, allowed, fixed: 0.0, by_speed, offset_bytes: 1 }
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.bytes.min(self.by_speed.bytes())
     }
 
-    pub fn handle_committed(&mut self, bytes: usize, took: Seconds) {
+    /// The most offsets in a block. A batch takes whole blocks, so they must shrink when it is very small.
+    pub fn block_offsets(&self) -> Offset {
+        match self.by_speed.bytes() {
+            commit_size::FIRST.. => Offset::MAX,
+            bytes => (bytes / 2 / self.offset_bytes).max(1) as Offset,
+        }
+    }
+
+    /// A transaction has ended, whose batch had this many bytes from this many offsets.
+    pub fn handle_outcome(&mut self, bytes: usize, offsets: u64, took: Seconds, outcome: Outcome) -> Option<Finding> {
+        self.offset_bytes = bytes.checked_div(offsets as usize).map_or(self.offset_bytes, |each| each.max(1));
+        if outcome == Outcome::Committed {
+            self.fit_target(bytes, took);
+        }
+        self.by_speed.handle_outcome(bytes, took, outcome)
+    }
+
+    fn fit_target(&mut self, bytes: usize, took: Seconds) {
         let Some(allowed) = self.allowed.filter(|_| bytes > 0) else { return };
         if bytes <= SMALL {
             self.fixed = self.fixed.midpoint(took);
@@ -60,7 +86,7 @@ mod tests {
         let plan =
             config::parse(&format!("repartition.reorder = true\n{overload}"), Purpose::Local, &Isolated).unwrap();
         let (mut limit, time) = (BatchLimit::new(&plan, false), |bytes: usize| fixed + bytes as f64 / 50e6);
-        (0..100).for_each(|_| limit.handle_committed(limit.bytes(), time(limit.bytes())));
+        (0..100).for_each(|_| _ = limit.handle_outcome(limit.bytes(), 1, time(limit.bytes()), Outcome::Committed));
         time(limit.bytes())
     }
 

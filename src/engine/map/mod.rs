@@ -33,16 +33,18 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 pub use batch::Batch;
-pub use task::{MapTask, Mapped, ReduceTask, Reduced};
+pub use task::{Dispatch, Finished, MapTask, Mapped, ReduceTask, Reduced};
 pub use worker::Mapper;
 
+use super::continuity::TopicIds;
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer};
 use super::event::Event;
+use super::finding::{Finding, Holder};
 use crate::control::admission::Admission;
-use crate::job::plan::Job;
+use crate::job::plan::{Job, Options};
 use crate::model::block::{Lane, Offset, Record, Records, TopicPartition};
 use crate::model::fault::Fault;
-use crate::model::time::{Now, Seconds};
+use crate::model::time::{NEVER, Now, Seconds};
 use crate::record::catalog::SchemaId;
 use crate::state::Rows;
 use assignment::Assignment;
@@ -52,11 +54,12 @@ use inputs::Inputs;
 use lookup::SchemaLookup;
 use pace::Pace;
 use scheduler::{Class, Scheduler};
-use watermark::{Alignment, IdleClock};
+use watermark::{Alignment, HoldWatch, IdleClock, Standing};
 
 #[derive(Debug)]
 pub enum Action<R> {
     Steer(Lane, Steer),
+    /// Have a worker map this, and hand its result to the stage.
     Map(MapTask<R>),
     Reduce(ReduceTask),
     /// Commit this under the group membership of this very moment, then call [`MapStage::handle_outcome`].
@@ -71,6 +74,7 @@ pub enum Action<R> {
 #[derive(Debug)]
 pub struct MapStage<R> {
     job: Arc<Job>,
+    topic_ids: TopicIds,
     /// Which partitions there are, which are ours, and how far other instances have got with theirs.
     assignment: Assignment,
     /// The records and blocks of the partitions that are being read.
@@ -85,6 +89,7 @@ pub struct MapStage<R> {
     idle_clock: Option<IdleClock>,
     /// `None` if no partition ever waits for another.
     alignment: Option<Alignment>,
+    hold_watch: HoldWatch,
     /// What has settled, on its way into a transaction.
     batches: Batches,
     /// How often to decide, report, poll and commit.
@@ -95,15 +100,21 @@ pub struct MapStage<R> {
 impl<R: Record> MapStage<R> {
     /// With `drain`, the stage reads up to those ends, never sheds, and takes no partition for idle.
     pub fn new(job: Arc<Job>, drain: Option<Ends>, seed: u64) -> Self {
+        Self::with(job, &Options::default(), TopicIds::default(), drain, seed)
+    }
+
+    pub(crate) fn with(job: Arc<Job>, options: &Options, topic_ids: TopicIds, drain: Option<Ends>, seed: u64) -> Self {
         let (plan, drains) = (&job.plan, drain.is_some());
         Self {
+            topic_ids,
             assignment: Assignment::new(drain),
             inputs: Inputs::new(),
             admission: plan.admission(drains, seed),
             scheduler: Scheduler::new(plan.runtime.workers, plan.runtime.memory),
             lookup: SchemaLookup::new(),
-            idle_clock: plan.idle_after.filter(|_| !drains).map(|after| IdleClock::new(plan.windows, after)),
+            idle_clock: IdleClock::new(plan, options).filter(|_| !drains),
             alignment: Alignment::new(plan, drains),
+            hold_watch: HoldWatch::default(),
             batches: Batches::new(&job, drains),
             pace: Pace::new(&plan.overload),
             actions: VecDeque::new(),
@@ -114,6 +125,28 @@ impl<R: Record> MapStage<R> {
     /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
     pub fn poll_action(&mut self) -> Option<Action<R>> {
         self.actions.pop_front()
+    }
+
+    /// What a worker needs for the task of an [`Action::Map`].
+    pub(crate) fn dispatch(&self, task: MapTask<R>) -> Dispatch<R> {
+        // The backfill lane has a watermark of its own, which only its records move.
+        let input = self.inputs.get(task.ticket.source).filter(|_| task.ticket.lane == Lane::Live);
+        Dispatch { timeline: input.map(|input| input.cursor.watermark.timeline).unwrap_or_default(), task }
+    }
+
+    /// What there is to tell after [`Self::handle_outcome`].
+    pub(crate) fn take_findings(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.batches.findings)
+    }
+
+    /// The partition that the open windows are waiting for. A drain has an end, and waits for nothing else.
+    pub(crate) fn holder(&mut self, now: Now) -> Option<Holder> {
+        let is_reading = self.inputs.len() == self.assignment.owned().len();
+        if !is_reading || self.assignment.drains() || self.job.plan.repartition().is_some() {
+            return None;
+        }
+        let partitions: Vec<_> = standings(&self.assignment, &self.inputs).collect();
+        self.hold_watch.look(now.steady, self.job.plan.windows, &partitions)
     }
 
     pub fn handle_assigned(&mut self, partitions: &[TopicPartition]) {
@@ -154,9 +187,17 @@ impl<R: Record> MapStage<R> {
 
     /// Whether every owned partition is being read, the registry answers, and the output takes what is written.
     pub fn is_working(&self, now: Now) -> bool {
-        self.inputs.len() == self.assignment.owned().len()
-            && !self.lookup.is_waiting()
-            && !self.batches.is_stuck(now.steady)
+        self.waits_for(now).is_none()
+    }
+
+    /// What keeps the stage from working, if anything does.
+    pub(crate) fn waits_for(&self, now: Now) -> Option<&'static str> {
+        let waits = [
+            (self.inputs.len() < self.assignment.owned().len(), "its committed offsets"),
+            (self.lookup.is_waiting(), "a schema from the registry"),
+            (self.batches.is_stuck(now.steady), "a transaction to commit"),
+        ];
+        waits.into_iter().find_map(|(is_waiting, what)| is_waiting.then_some(what))
     }
 
     /// The owned partitions that are not being read yet.
@@ -178,7 +219,8 @@ impl<R: Record> MapStage<R> {
             // A partition can be assigned a moment before the metadata shows it; the next recovery has it.
             let Some(log) = recovery.logs.get(&partition) else { continue };
             let added_at = self.assignment.watermark_when_added(partition);
-            let start = recover::start(&self.job, partition, recovery, &checkpoints, added_at)?;
+            let mut start = recover::start(&self.job, partition, recovery, &checkpoints, added_at, now.wall)?;
+            start.checkpoint.topic_id = self.topic_ids.of(&self.job.plan.input.topics[partition.topic]);
             self.admission.add(now.steady, partition, log.end);
             let (backlog_end, stop) = (self.admission.backlog_end(partition), self.assignment.stop(partition));
             self.inputs.insert(InputPartition::new(now, partition, start, log, backlog_end, stop));
@@ -223,8 +265,17 @@ impl<R: Record> MapStage<R> {
             self.pace.handle_growth(asked_at);
         }
         if let Some(input) = self.inputs.get_mut(partition) {
-            input.quiet.handle_end(asked_at, end, uncommitted);
+            let front = self.idle_clock.as_ref().map_or(NEVER, IdleClock::front);
+            input.cursor.quiet.handle_end(asked_at, end, uncommitted, front);
         }
+    }
+
+    /// How often to call [`Self::handle_peers`], if at all. Where nothing else needs it, [`Self::holder`] does.
+    pub(crate) fn peers_interval(&self) -> Option<Seconds> {
+        let has_peers =
+            self.assignment.peers().has_joined() && self.assignment.owned().len() < self.assignment.all().count();
+        let has_windows = self.job.plan.repartition().is_none();
+        if self.needs_peers() { Some(0.25) } else { (has_peers && has_windows).then_some(1.0) }
     }
 
     /// Whether the stage needs to know, by [`Self::handle_peers`], how far other instances have got.
@@ -232,7 +283,8 @@ impl<R: Record> MapStage<R> {
         let has_peers = self.inputs.len() < self.assignment.all().count();
         let is_idle = self.inputs.iter().any(|input| input.cursor.watermark.is_idle);
         let is_far_ahead = self.alignment.as_ref().is_some_and(Alignment::is_far_ahead);
-        (has_peers && (is_idle || is_far_ahead || self.assignment.has_orphans()))
+        let watches_front = self.idle_clock.as_ref().is_some_and(IdleClock::watches_front);
+        (has_peers && (is_idle || is_far_ahead || watches_front || self.assignment.has_orphans()))
             || self.undrained().is_some_and(|mut left| left.any(|partition| !self.assignment.owns(partition)))
     }
 
@@ -256,7 +308,6 @@ impl<R: Record> MapStage<R> {
         let seek_time = input.feed_of(lane).and_then(|feed| feed.enqueue(now.steady, records));
         // Backfill is left waiting whenever live input needs the time, so its seeks measure nothing.
         if lane == Lane::Live {
-            input.quiet.handle_record(now.steady);
             seek_time.into_iter().for_each(|took| self.admission.costs.handle_sought(took));
         }
     }
@@ -269,7 +320,7 @@ impl<R: Record> MapStage<R> {
     }
 
     /// A worker spent `took` on a block. The result waits until [`Self::handle_tick`] settles it, in offset order.
-    pub fn handle_mapped(&mut self, mapped: Mapped<R>, took: Seconds) {
+    pub(crate) fn handle_finished(&mut self, Finished { mapped, notes }: Finished<R>, took: Seconds) {
         let (class, work) = (self.class_of(&mapped.task.ticket), mapped.task.work());
         self.scheduler.handle_finished(class, work);
         if !mapped.unknown.is_empty() {
@@ -280,7 +331,7 @@ impl<R: Record> MapStage<R> {
             if let Some((alignment, times)) = self.alignment.as_mut().zip(mapped.times) {
                 alignment.handle_rows(times.newest, mapped.bundles.iter().map(Rows::bytes).sum());
             }
-            input.handle_mapped(mapped);
+            input.handle_finished(Finished { mapped, notes });
         }
     }
 
@@ -314,5 +365,19 @@ impl<R: Record> MapStage<R> {
             self.admission.costs.handle_committed(now.steady - receipt.sent_at, now.steady - opened_at);
         }
         self.actions.push_back(Action::Report(Event::Settled { entries: receipt.entries, wall: now.wall }));
+        if self.batches.is_oversized() {
+            self.start_over();
+        }
     }
+}
+
+/// Every partition of the job: as this instance reads it, or else as its owner last committed it.
+fn standings<R: Record>(assignment: &Assignment, inputs: &Inputs<R>) -> impl Iterator<Item = Standing> {
+    assignment.all().map(|partition| {
+        let own = inputs.get(partition).map(|input| &input.cursor);
+        let progress = own.map(|it| (it.settled_to(), it.watermark)).or_else(|| assignment.peers().progress(partition));
+        let (offset, watermark) = progress.unzip();
+        let waiting = assignment.end(partition) - offset.unwrap_or(0);
+        Standing { partition, watermark, waiting, blocked: own.and_then(|cursor| cursor.quiet.blocked()) }
+    })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::watermark::{FRESH, Watermark};
 use crate::engine::checkpoint::MapCheckpoint;
 use crate::model::block::{Offset, TopicPartition};
-use crate::model::time::{Millis, Seconds};
+use crate::model::time::Seconds;
 
 /// An owner commits as soon as it has taken a partition up, so one with no commit after this long has no owner.
 const ORPHAN_AFTER: Seconds = 5.0;
@@ -43,13 +43,17 @@ impl Peers {
         (self.has_joined, self.orphaned_since) = (true, None);
     }
 
+    pub fn has_joined(&self) -> bool {
+        self.has_joined
+    }
+
     pub fn has_no_commit_for_any(&self, mut partitions: impl Iterator<Item = TopicPartition>) -> bool {
         self.has_joined && partitions.any(|partition| !self.commits.contains_key(&partition))
     }
 
     /// A partition's committed offset and watermark, however long ago they were read.
-    pub fn progress(&self, partition: TopicPartition) -> Option<(Offset, Millis)> {
-        self.commits.get(&partition).map(|(offset, checkpoint)| (*offset, Watermark::of(checkpoint).time))
+    pub fn progress(&self, partition: TopicPartition) -> Option<(Offset, Watermark)> {
+        self.commits.get(&partition).map(|(offset, checkpoint)| (*offset, Watermark::of(checkpoint)))
     }
 
     /// A partition's watermark, if it was read a moment ago.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::watermark::Watermark;
-use crate::engine::checkpoint::{self, MapCheckpoint};
+use crate::engine::checkpoint::{self, Gap, MapCheckpoint};
 use crate::engine::debt::{self, Debt};
 use crate::engine::driver::{Committed, Recovery};
 use crate::job::plan::{self, Job};
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
+use crate::model::timeline::Push;
 
 pub type Checkpoints = BTreeMap<TopicPartition, MapCheckpoint>;
 
@@ -24,6 +25,8 @@ pub struct Start {
     pub offset: Offset,
     pub checkpoint: MapCheckpoint,
     pub debts: Vec<Debt>,
+    /// Whether the job has never committed the partition.
+    pub is_first: bool,
 }
 
 /// `added_at` is this instance's watermark when it saw the partition being added, if it did.
@@ -33,6 +36,7 @@ pub fn start(
     recovery: &Recovery,
     checkpoints: &Checkpoints,
     added_at: Option<Millis>,
+    wall: Millis,
 ) -> Result<Start, Fault> {
     let log = &recovery.logs[&partition];
     if let Some(checkpoint) = checkpoints.get(&partition) {
@@ -43,15 +47,19 @@ pub fn start(
         }
         let debts = checkpoint.owing.map(|owing| debt::recover(job, partition, owing, recovery)).transpose()?;
         let checkpoint = MapCheckpoint { idle: false, ..checkpoint.clone() };
-        return Ok(Start { offset: committed, checkpoint, debts: debts.unwrap_or_default() });
+        return Ok(Start { offset: committed, checkpoint, debts: debts.unwrap_or_default(), is_first: false });
     }
     let siblings = checkpoints.iter().filter(|(other, _)| other.topic == partition.topic);
     let first_partitions = siblings.map(|(_, checkpoint)| checkpoint.first_partitions).min();
     let first_partitions = first_partitions.unwrap_or(recovery.partitions[partition.topic]);
-    let fresh = |offset, watermark| Start {
-        offset,
-        checkpoint: MapCheckpoint::new(watermark, first_partitions),
-        debts: Vec::new(),
+    let fresh = |offset: Offset, watermark| {
+        // The offsets before the first are a gap like any other. Their records may belong to the same windows as those
+        // that are read, and the rows of those windows would be short and still say that they are exact.
+        let skipped = Gap { from: 0, offsets: offset.unsigned_abs(), newest_possible: wall + job.plan.input.max_ahead };
+        let mut checkpoint = MapCheckpoint::new(watermark, first_partitions);
+        checkpoint.gap = (offset > 0).then_some(skipped);
+        checkpoint.timeline.pushed_by = (watermark != NEVER).then_some(Push::Added);
+        Start { offset, checkpoint, debts: Vec::new(), is_first: true }
     };
     if partition.partition < first_partitions {
         let offset = if job.plan.input.start == plan::Start::Latest { log.end } else { log.start };

@@ -1,11 +1,13 @@
 //! What workers are given, and what they give back. A map task combines or copies one block. A reduce task combines one
 //! reducer's share of a batch.
 
+use crate::engine::finding::Skipped;
 use crate::engine::output::Message;
 use crate::engine::repartition::Copies;
 use crate::model::block::{Offset, Record, Records, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::Millis;
+use crate::model::timeline::{Dated, LateCause, Timeline};
 use crate::record::catalog::SchemaId;
 use crate::state::{Rows, Table};
 
@@ -36,6 +38,43 @@ pub struct Mapped<R> {
     pub oldest_timestamp: Option<Millis>,
     /// The schemas that the decoder did not have. If there are any, the block must be mapped again.
     pub unknown: Vec<SchemaId>,
+}
+
+/// A task as a worker gets it. A release has fixed the fields of [`MapTask`], so all else is beside it.
+#[derive(Debug)]
+pub struct Dispatch<R> {
+    pub task: MapTask<R>,
+    /// What has moved the task's watermark.
+    pub timeline: Timeline,
+}
+
+/// All that a worker gives back. A release has fixed the fields of [`Mapped`] too.
+#[derive(Debug)]
+pub struct Finished<R> {
+    pub mapped: Mapped<R>,
+    pub notes: Notes,
+}
+
+/// What a worker has noticed in a block.
+#[derive(Debug, Default)]
+pub struct Notes {
+    /// The block's newest record, late or not, if it is newer than the timeline's.
+    pub newest: Option<Dated>,
+    /// How many records were late, for each kind of cause.
+    pub late: Vec<(LateCause, u64)>,
+    pub skipped: Option<Skipped>,
+}
+
+impl<R> From<MapTask<R>> for Dispatch<R> {
+    fn from(task: MapTask<R>) -> Self {
+        Self { task, timeline: Timeline::default() }
+    }
+}
+
+impl<R> From<Mapped<R>> for Finished<R> {
+    fn from(mapped: Mapped<R>) -> Self {
+        Self { mapped, notes: Notes::default() }
+    }
 }
 
 impl<R> Mapped<R> {

@@ -2,7 +2,7 @@
 
 use super::input::InputPartition;
 use super::scheduler::{Class, Load, Ready, Repayment};
-use super::{Action, MapStage, MapTask};
+use super::{Action, MapStage, MapTask, standings};
 use crate::control::admission::Position;
 use crate::engine::event::{Event, PartitionOffsets};
 use crate::model::block::{Lane, Record, Ticket, TopicPartition};
@@ -126,37 +126,31 @@ impl<R: Record> MapStage<R> {
     fn advance_idle_watermarks(&mut self, now: Now) {
         let is_working = self.is_working(now);
         let Some(clock) = &mut self.idle_clock else { return };
-        for input in self.inputs.iter_mut() {
-            input.cursor.watermark.is_idle = is_working && input.is_quiet_for(now.steady, clock.idle_after());
-        }
-        if !self.inputs.iter().any(|input| input.cursor.watermark.is_idle) {
-            return clock.stop();
-        }
+        self.inputs.iter_mut().for_each(|input| input.judge_idle(now.steady, clock, is_working));
         let watermark = |partition| match self.inputs.get(partition) {
             Some(input) => Some(input.cursor.watermark),
             None => self.assignment.peers().fresh_watermark(now.steady, partition),
         };
-        let time = clock.time(now.steady, self.assignment.all().map(watermark));
-        for input in self.inputs.iter_mut().filter(|input| input.cursor.watermark.is_idle) {
-            input.cursor.advance_idle(time, &mut self.batches.open);
+        if clock.watches_front() {
+            clock.handle_watermarks(self.assignment.all().filter_map(watermark));
         }
+        if !self.inputs.iter().any(|input| input.cursor.watermark.is_idle) {
+            return clock.stop();
+        }
+        let time = clock.time(now.steady, self.assignment.all().map(watermark));
+        self.inputs.iter_mut().for_each(|input| input.advance_idle(time, &mut self.batches.open));
     }
 
     fn align_watermarks(&mut self, now: Now) {
         let Some(alignment) = &mut self.alignment else { return };
-        let progress = |partition| {
-            let own = self.inputs.get(partition).map(|it| (it.cursor.settled_to(), it.cursor.watermark.time));
-            let (offset, watermark) = own.or_else(|| self.assignment.peers().progress(partition)).unwrap_or((0, NEVER));
-            (watermark, self.assignment.end(partition) - offset)
-        };
-        alignment.update(now.steady, self.assignment.all().map(progress));
+        alignment.update(now.steady, standings(&self.assignment, &self.inputs).map(|it| (it.time(), it.waiting)));
     }
 
     /// Moves the blocks that workers have finished into the open batch, in offset order.
     fn settle(&mut self, now: Now) {
-        let mut again = Vec::new();
+        let (mut again, room) = (Vec::new(), self.batches.limit().bytes());
         for input in self.inputs.iter_mut() {
-            again.extend(input.settle(&self.job.plan, now.wall, &mut self.batches.open).into_iter().flatten());
+            again.extend(input.settle(&self.job.plan, now, &mut self.batches.open, room).into_iter().flatten());
             if input.cursor.has_entries() {
                 self.batches.touch(now.steady);
             }
@@ -166,7 +160,7 @@ impl<R: Record> MapStage<R> {
 
     /// Gives the workers the oldest admitted blocks, and fills what room is left with the oldest debts.
     fn hand_out(&mut self, now: Now) {
-        let span = self.admission.costs.task_size(self.admission.task_time());
+        let span = self.admission.costs.task_size(self.admission.task_time()).min(self.batches.limit().block_offsets());
         while self.scheduler.has_room_for_live(&self.load())
             && let Some(partition) = self.next_live(now.steady)
             && let Some(task) = self.inputs.take_task(partition, Lane::Live, span, now.wall)

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use super::task::{MapTask, Mapped};
+use super::task::{Finished, MapTask};
 use crate::model::block::{Offset, Record};
 use crate::model::ledger::Entry;
 use crate::model::time::Millis;
@@ -13,13 +13,13 @@ use crate::model::window::Windows;
 enum Block<R> {
     /// A worker has the block that starts here.
     Running(Offset),
-    Mapped(Box<Mapped<R>>),
+    Mapped(Box<Finished<R>>),
     Bare(Entry),
 }
 
 /// The block at the head, once no worker has it.
 pub enum Ready<R> {
-    Mapped(Box<Mapped<R>>),
+    Mapped(Box<Finished<R>>),
     Bare(Entry),
     /// It stays at the head, and must be mapped again.
     Again(MapTask<R>),
@@ -51,10 +51,10 @@ impl<R: Record> Unsettled<R> {
         self.blocks.push_back(Block::Bare(entry));
     }
 
-    pub fn handle_mapped(&mut self, mapped: Mapped<R>) {
-        let start = mapped.task.ticket.offsets.start;
+    pub fn handle_finished(&mut self, finished: Finished<R>) {
+        let start = finished.mapped.task.ticket.offsets.start;
         let block = self.blocks.iter_mut().find(|block| matches!(block, Block::Running(from) if *from == start));
-        *block.expect("a ticket of the current lease is for a running block") = Block::Mapped(Box::new(mapped));
+        *block.expect("a ticket of the current lease is for a running block") = Block::Mapped(Box::new(finished));
     }
 
     /// Takes the block at the head, if it is ready. `watermark` is where the blocks before it have left the partition.
@@ -64,15 +64,16 @@ impl<R: Record> Unsettled<R> {
             Block::Bare(entry) => Ready::Bare(entry),
             // The worker could not know how far the blocks before this one would move the watermark. They have closed a
             // pane that it used, so some records are late after all, and each needs its dead letter.
-            Block::Mapped(mapped) if mapped.times.is_some_and(|times| windows.is_late(times.oldest, watermark)) => {
-                self.blocks.push_front(Block::Running(mapped.task.ticket.offsets.start));
-                Ready::Again(MapTask { promise: watermark, ..mapped.task })
+            Block::Mapped(done) if done.mapped.times.is_some_and(|times| windows.is_late(times.oldest, watermark)) => {
+                self.blocks.push_front(Block::Running(done.mapped.task.ticket.offsets.start));
+                Ready::Again(MapTask { promise: watermark, ..done.mapped.task })
             }
-            Block::Mapped(mapped) => {
+            Block::Mapped(done) => {
+                let mapped = &done.mapped;
                 let records = mapped.task.records.as_slice().len() as u64;
                 assert_eq!(mapped.tally.total(), records, "a record of {:?} has no fate", mapped.task.ticket);
                 self.bytes -= mapped.task.records.bytes();
-                Ready::Mapped(mapped)
+                Ready::Mapped(done)
             }
         })
     }

@@ -37,14 +37,21 @@ pub struct Draft<'a> {
     state: &'a MergeState,
     pub checkpoint: MergeCheckpoint,
     messages: &'a mut Vec<Message>,
+    /// About the most rows of one window.
+    rows: usize,
     /// By the window's end, the keys of the provisional rows that may have to be retracted.
     emitted: Vec<(Millis, Vec<&'a [u8]>)>,
     excerpts: Vec<Excerpt>,
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(state: &'a MergeState, checkpoint: MergeCheckpoint, messages: &'a mut Vec<Message>) -> Self {
-        Self { state, checkpoint, messages, emitted: Vec::new(), excerpts: Vec::new() }
+    pub fn new(
+        state: &'a MergeState,
+        checkpoint: MergeCheckpoint,
+        messages: &'a mut Vec<Message>,
+        rows: usize,
+    ) -> Self {
+        Self { state, checkpoint, messages, rows, emitted: Vec::new(), excerpts: Vec::new() }
     }
 
     pub fn finish(self) -> (MergeCheckpoint, Vec<Excerpt>) {
@@ -54,7 +61,7 @@ impl<'a> Draft<'a> {
 
     /// Whether the transaction can take another window. A page that is not its window's last always fills it.
     pub fn has_room(&self) -> bool {
-        self.messages.len() < MESSAGES_ENOUGH.min(self.state.job.plan.runtime.transaction_rows)
+        self.messages.len() < MESSAGES_ENOUGH.min(self.rows)
     }
 
     /// Closes the windows that end at or before `to`, as far as there is room.
@@ -145,7 +152,7 @@ impl<'a> Draft<'a> {
             revision: self.checkpoint.revision + if pass == Pass::Release { 2 } else { 1 },
         };
         // A ranking is one page, because backfill could change it between two.
-        let size = if query.top.is_some() { usize::MAX } else { job.plan.runtime.transaction_rows };
+        let size = if query.top.is_some() { usize::MAX } else { self.rows };
         let page = panes.page(verdict.span.clone(), hash, size);
         let window = self.state.window(&verdict.span, missing, &page);
         let earlier = emitted.of(verdict.span.end).filter(|key| page.holds(key));

@@ -8,6 +8,7 @@ mod draft;
 mod emitted;
 mod partition;
 mod replay;
+mod room;
 mod rows;
 mod snapshot;
 mod state;
@@ -20,13 +21,15 @@ use std::sync::Arc;
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer, Transaction};
 use crate::engine::checkpoint::{self, MergeCheckpoint};
 use crate::engine::event::Event;
+use crate::engine::finding::Finding;
 use crate::engine::output::Destination;
 use crate::engine::partials::{DecodeError, Partials};
 use crate::job::plan::Job;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
-use crate::model::time::{Now, Seconds};
+use crate::model::time::{Millis, Now, Seconds};
 use partition::{Folded, MergePartition, Step};
+use room::Room;
 
 /// With no rows to write, offsets are still committed this often, so that the partials topic can be trimmed.
 const CHECKPOINT_EVERY: Seconds = 5.0;
@@ -72,14 +75,22 @@ pub struct MergeStage {
     partitions: BTreeMap<TopicPartition, MergePartition>,
     pending: Option<Pending>,
     committed_at: Seconds,
+    room: Room,
+    /// What the last transaction has shown, until it is taken.
+    finding: Option<Finding>,
     actions: VecDeque<Action>,
 }
 
 impl MergeStage {
     pub fn new(job: Arc<Job>) -> Self {
-        let (owned, partitions, actions) = Default::default();
-        let committed_at = f64::NEG_INFINITY;
-        Self { job, ending: None, is_done_by_peers: false, owned, partitions, pending: None, committed_at, actions }
+        let (ending, owned, partitions, pending, finding, actions) = Default::default();
+        let (committed_at, room) = (f64::NEG_INFINITY, Room::new(&job.plan, false));
+        Self { job, ending, is_done_by_peers: false, owned, partitions, pending, committed_at, room, finding, actions }
+    }
+
+    /// A stage that keeps its transactions to what a broker takes in time. It must be told [`Self::handle_sent`].
+    pub(crate) fn on_broker(job: Arc<Job>) -> Self {
+        Self { room: Room::new(&job.plan, true), ..Self::new(job) }
     }
 
     /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
@@ -207,7 +218,7 @@ impl MergeStage {
         let mut transaction = Transaction::default();
         let mut steps = Vec::new();
         for (&partition, merging) in &mut self.partitions {
-            if let Some(mut step) = merging.step(self.ending.as_ref(), &mut transaction.messages) {
+            if let Some(mut step) = merging.step(self.ending.as_ref(), &mut transaction.messages, self.room.rows()) {
                 merging.snapshot(&mut step, &mut transaction.messages);
                 steps.push((partition, step));
             }
@@ -232,7 +243,18 @@ impl MergeStage {
         self.actions.push_back(Action::Commit(transaction));
     }
 
+    /// The driver is sending the transaction. Building it may have taken seconds, which are not the broker's.
+    pub(crate) fn handle_sent(&mut self, now: Now, transaction: &Transaction) {
+        self.room.handle_sent(now.steady, transaction);
+    }
+
+    /// What there is to tell after [`Self::handle_outcome`].
+    pub(crate) fn take_finding(&mut self) -> Option<Finding> {
+        self.finding.take()
+    }
+
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+        self.finding = self.room.handle_outcome(now.steady, outcome);
         let Pending { steps, rows } = self.pending.take().expect("only a transaction that was sent has an outcome");
         match outcome {
             Outcome::Committed => {
@@ -255,6 +277,11 @@ impl MergeStage {
     /// How far backfill has narrowed the estimates that it is working on. Nothing is written.
     pub fn preview(&self) -> Event {
         Event::Previewed(self.partitions.values().flat_map(MergePartition::preview).collect())
+    }
+
+    /// The time up to which all of this instance's merge partitions have closed their windows.
+    pub(crate) fn closed_to(&self) -> Option<Millis> {
+        self.partitions.values().filter_map(MergePartition::closed_to).min()
     }
 
     /// The memory that the panes take. This visits every group.

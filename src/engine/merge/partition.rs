@@ -13,7 +13,7 @@ use crate::engine::partials::{Partials, Progress};
 use crate::job::plan::Job;
 use crate::model::block::Offset;
 use crate::model::fault::Fault;
-use crate::model::time::NEVER;
+use crate::model::time::{Millis, NEVER};
 
 /// How many held windows are previewed.
 const PREVIEWS: i64 = 4;
@@ -74,6 +74,12 @@ impl MergePartition {
         self.committed
     }
 
+    /// The time up to which windows have closed. Until one has, it is where the data begins.
+    pub fn closed_to(&self) -> Option<Millis> {
+        let frontier = Some(self.checkpoint.frontier).filter(|&frontier| frontier != NEVER);
+        frontier.or_else(|| self.state.first_offsets.keys().next().copied())
+    }
+
     pub fn pane_bytes(&self) -> usize {
         self.state.panes.bytes()
     }
@@ -113,11 +119,11 @@ impl MergePartition {
         ending.ends.iter().all(|(input, &end)| self.state.progress.get(input).is_some_and(|at| is_done(at, end)))
     }
 
-    /// Adds the rows that can be written now to `messages`.
+    /// Adds the rows that can be written now to `messages`, about `rows` of them at most.
     ///
     /// After a restart, no rows are written until the replay reaches the last checkpoint. The replay may have begun
     /// after a debt was reported and not yet reached its repayment, and we would write a short count as exact.
-    pub fn step(&self, ending: Option<&Ending>, messages: &mut Vec<Message>) -> Option<Step> {
+    pub fn step(&self, ending: Option<&Ending>, messages: &mut Vec<Message>, rows: usize) -> Option<Step> {
         if self.is_replaying() || !self.state.emitted.is_complete(&self.checkpoint) {
             return None;
         }
@@ -128,7 +134,7 @@ impl MergePartition {
         }
         let (read_to, partitions) = (self.position, self.state.input_counts.clone());
         let checkpoint = MergeCheckpoint { read_to, partitions, ..self.checkpoint.clone() };
-        let mut draft = Draft::new(&self.state, checkpoint, messages);
+        let mut draft = Draft::new(&self.state, checkpoint, messages, rows);
         draft.close(closable);
         draft.release();
         let MergeCheckpoint { frontier, ref held, closing, .. } = draft.checkpoint;
@@ -160,9 +166,11 @@ impl MergePartition {
         (snapshot.unwrap_or(first), snapshot)
     }
 
-    /// Whether a step with no rows changes what is committed.
+    /// Whether a step with no rows changes what is committed. The first always does: it is the proof that the job has
+    /// begun, should the map stage's offsets be lost.
     pub fn is_moved_by(&self, step: &Step) -> bool {
-        step.checkpoint.frontier > self.checkpoint.frontier || self.start_after(step).0 > self.committed
+        let is_first = self.checkpoint.read_to == 0 && step.checkpoint.read_to > 0;
+        is_first || step.checkpoint.frontier > self.checkpoint.frontier || self.start_after(step).0 > self.committed
     }
 
     /// Adds a snapshot to a step, if a replay would be too long without.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Purpose;
 use super::section::{Read, Section, Setting};
 use super::{input, overload, registry, runtime};
-use crate::job::plan::{Connection, Encoding, Input, Output, Plan, Work};
+use crate::job::plan::{Connection, Encoding, Input, Options, Output, Plan, Spec, Work};
+use crate::model::time::Millis;
 use crate::model::window::Windows;
 
 /// The settings that exactly-once rests on, with librdkafka's other names for them.
@@ -27,7 +28,7 @@ const PANES_MAX: i64 = 10_080;
 /// Kafka's limit is 249, and `-partials` must fit too.
 const NAME_MAX: usize = 240;
 
-pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Plan> {
+pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
     let tables = ["name", "kafka", "input", "window", "aggregate", "repartition", "overload", "runtime", "output"];
     root.allow(&tables)?;
     let name = needed(&root, "name", "\"errors\"", purpose)?.map_or(Ok("try".into()), |name| kafka_name(&name))?;
@@ -38,7 +39,11 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Plan> {
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
     let runtime = runtime::read(&root.section("runtime")?, &work)?;
     let output = output(&root.section("output")?, &name, &input, copies, purpose)?;
-    Ok(Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output })
+    let options = Options {
+        max_wait: root.section("window")?.read("max_wait", positive)?,
+        topic_config: topic_config(&root.section("output")?.section("topic_config")?, copies)?,
+    };
+    Ok(Spec { plan: Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output }, options })
 }
 
 /// A key that only a run on Kafka must have.
@@ -71,36 +76,56 @@ fn connection(section: &Section<'_>) -> Read<Connection> {
         }
         Ok(brokers)
     })?;
-    let mut properties = Vec::new();
-    read_properties(&section.section("properties")?, "", &mut properties)?;
+    let properties = properties(&section.section("properties")?)?;
     Ok(Connection { brokers: brokers.unwrap_or_else(|| vec!["localhost:9092".into()]), properties })
 }
 
-/// TOML reads an unquoted `linger.ms` as a table in a table, so the names are joined again.
-fn read_properties(section: &Section<'_>, prefix: &str, properties: &mut Vec<(String, String)>) -> Read<()> {
+/// A table of Kafka's settings. TOML reads an unquoted `linger.ms` as a table in a table, so the names are joined again.
+fn dotted<'a>(section: &Section<'a>) -> Read<Vec<(String, Setting<'a>)>> {
+    let mut settings = Vec::new();
     for (key, setting) in section.entries() {
-        let name = format!("{prefix}{key}");
         if setting.is_table() {
-            read_properties(&setting.table()?, &format!("{name}."), properties)?;
-            continue;
+            settings.extend(dotted(&setting.table()?)?.into_iter().map(|(name, it)| (format!("{key}.{name}"), it)));
+        } else {
+            settings.push((key.into(), setting));
         }
+    }
+    Ok(settings)
+}
+
+fn properties(section: &Section<'_>) -> Read<Vec<(String, String)>> {
+    let property = |(name, setting): (String, Setting<'_>)| {
         if RESERVED_PROPERTIES.contains(&name.trim_start_matches("topic.")) {
             return Err(setting.error("dslash sets this itself, because its guarantees rest on it", "remove it"));
         }
         let value = setting.scalar()?;
         let checked = section.host().check_property(&name, &value);
         checked.map_err(|cause| setting.error(cause, "see CONFIGURATION.md of librdkafka for its settings"))?;
-        properties.push((name, value));
+        Ok((name, value))
+    };
+    dotted(section)?.into_iter().map(property).collect()
+}
+
+/// Only the broker knows which settings it has, so all but one mistake are left for it to name.
+fn topic_config(section: &Section<'_>, copies: bool) -> Read<Vec<(String, String)>> {
+    let entry = |(name, setting): (String, Setting<'_>)| match setting.scalar()? {
+        value if copies && name == "cleanup.policy" && value.contains("compact") => {
+            Err(setting.error("compaction cannot follow a key that `[repartition]` splits", "use \"delete\""))
+        }
+        value => Ok((name, value)),
+    };
+    dotted(section)?.into_iter().map(entry).collect()
+}
+
+fn positive(setting: &Setting<'_>) -> Read<Millis> {
+    match setting.millis()? {
+        0 => Err(setting.error("it cannot be zero", "use 1ms or more")),
+        millis => Ok(millis),
     }
-    Ok(())
 }
 
 fn windows(section: &Section<'_>) -> Read<(Windows, Option<Duration>)> {
-    section.allow(&["size", "every", "lateness", "idle_after"])?;
-    let positive = |setting: &Setting<'_>| match setting.millis()? {
-        0 => Err(setting.error("it cannot be zero", "use 1ms or more")),
-        millis => Ok(millis),
-    };
+    section.allow(&["size", "every", "lateness", "idle_after", "max_wait"])?;
     let size = positive(&section.require("size", "\"10s\"")?)?;
     let every = section.read("every", |setting| match positive(setting)? {
         every if size % every != 0 => Err(setting.error("it does not divide `size`", "make `size` a multiple of it")),
@@ -118,7 +143,7 @@ fn windows(section: &Section<'_>) -> Read<(Windows, Option<Duration>)> {
 }
 
 fn output(section: &Section<'_>, name: &str, input: &Input, copies: bool, purpose: Purpose) -> Read<Output> {
-    section.allow(&["topic", "ledger", "dead_letters", "format", "registry", "partitions"])?;
+    section.allow(&["topic", "ledger", "dead_letters", "format", "registry", "partitions", "topic_config"])?;
     let encodings = [("json", Encoding::Json), ("avro", Encoding::Avro)];
     let encoding = section.read("format", |setting| setting.choice(&encodings))?.unwrap_or(Encoding::Json);
     let registry = section.read("registry", registry::read)?.or(input.registry.clone());

@@ -1,4 +1,4 @@
-//! The job file: TOML with spans, to a validated [`Plan`]. Every refusal has a place, a cause and a way out.
+//! The job file: TOML with spans, to a validated [`Spec`]. Every refusal has a place, a cause and a way out.
 
 mod error;
 mod input;
@@ -21,7 +21,7 @@ use std::path::Path;
 
 use toml::de::DeTable;
 
-use crate::job::plan::Plan;
+use crate::job::plan::{Plan, Spec};
 use section::Section;
 
 /// What the job is loaded for.
@@ -64,7 +64,14 @@ impl Host for Isolated {
     }
 }
 
+/// As [`load`], for a caller that takes only the plan. A key that a plan cannot hold is refused, and not ignored.
 pub fn parse(text: &str, purpose: Purpose, host: &dyn Host) -> Result<Plan, ConfigError> {
+    let Spec { plan, options } = load(text, purpose, host)?;
+    let refusal = |key| ConfigError::new(0..0, format!("a `Plan` cannot hold `{key}`"), "load it as a `dslash::Job`");
+    options.first_key().map_or(Ok(plan), |key| Err(refusal(key)))
+}
+
+pub fn load(text: &str, purpose: Purpose, host: &dyn Host) -> Result<Spec, ConfigError> {
     let document = DeTable::parse(text).map_err(|error| {
         let fix =
             "a job file is TOML: put text and durations in quotes, as in `size = \"10s\"`, and give each key once";

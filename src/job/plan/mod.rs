@@ -3,6 +3,7 @@
 mod fingerprint;
 mod memory;
 mod runtime;
+mod spec;
 mod target;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub use fingerprint::Fingerprint;
 pub use memory::Memory;
 pub use runtime::{Http, Runtime};
+pub use spec::{Options, Spec};
 pub use target::Target;
 
 use crate::control::admission::{Admission, Costs, Overload};

@@ -1,23 +1,21 @@
 //! What the cluster says of a topic or a group, beyond its metadata.
 
 use std::ffi::{CStr, CString};
-use std::ptr::NonNull;
 use std::time::Duration;
 
 use rdkafka::ClientContext;
 use rdkafka::bindings::{self as sys, rd_kafka_AclOperation_t as AclOperation};
 use rdkafka::client::Client;
-use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
+use rdkafka::types::RDKafkaErrorCode;
 
+use super::request::{Request, Result, check, entries};
 use crate::kafka::access::Operation;
 use crate::kafka::membership::Member;
-
-type Result<T> = std::result::Result<T, RDKafkaErrorCode>;
+use crate::model::block::TopicId;
 
 #[derive(Debug)]
 pub struct TopicFacts {
-    /// Half of the id that the cluster gave the topic when it was created.
-    pub id: u64,
+    pub id: TopicId,
     /// What this user may do to it, if the broker says.
     allowed: Option<Vec<AclOperation>>,
 }
@@ -35,81 +33,70 @@ impl TopicFacts {
     }
 }
 
-/// Makes one admin request about `name`, and reads its answer if that is no error.
-fn ask<C: ClientContext, T>(
-    client: &Client<C>,
-    (name, timeout): (&str, Duration),
-    request: impl FnOnce(&CStr, *const sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
-    read: impl FnOnce(*mut sys::rd_kafka_event_t) -> Result<T>,
-) -> Result<T> {
-    let name = CString::new(name).map_err(|_| RDKafkaErrorCode::InvalidArgument)?;
-    // SAFETY: the handle is live, the event is checked for null and read only while it lives, and each object is
-    // destroyed once. A reply that comes after its queue is destroyed is dropped by librdkafka.
-    unsafe {
-        let queue = sys::rd_kafka_queue_new(client.native_ptr());
-        let options =
-            sys::rd_kafka_AdminOptions_new(client.native_ptr(), sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY);
-        sys::rd_kafka_error_destroy(sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
-        request(&name, options, queue);
-        sys::rd_kafka_AdminOptions_destroy(options);
-        let event = sys::rd_kafka_queue_poll(queue, timeout.as_millis() as i32);
-        let answer = match NonNull::new(event).map(|event| sys::rd_kafka_event_error(event.as_ptr())) {
-            None => Err(RDKafkaErrorCode::OperationTimedOut),
-            Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR) => read(event),
-            Some(error) => Err(error.into()),
-        };
-        sys::rd_kafka_event_destroy(event);
-        sys::rd_kafka_queue_destroy(queue);
-        answer
-    }
+/// A question about some topics, whose answer has not been read yet.
+pub struct TopicsAsked<'a> {
+    request: Request<'a>,
+    names: Vec<CString>,
 }
 
-/// The one entry of an answer, unless it has an error.
-///
-/// # Safety
-/// `entries` has `count` live entries, and `error` is their accessor.
-unsafe fn only<T>(
-    entries: *mut *const T,
-    count: usize,
-    error: unsafe extern "C" fn(*const T) -> *const sys::rd_kafka_error_t,
-) -> Result<*const T> {
-    // SAFETY: the entry is read only if there is one, and its error only if it has one.
-    unsafe {
-        let entry = if count == 1 { *entries } else { return Err(RDKafkaErrorCode::BadMessage) };
-        let error = error(entry);
-        if error.is_null() { Ok(entry) } else { Err(sys::rd_kafka_error_code(error).into()) }
+/// Asking for a user's `permissions` too costs the broker a check for each operation.
+pub fn ask_topics<'a, C: ClientContext>(
+    client: &'a Client<C>,
+    topics: impl IntoIterator<Item: AsRef<str>>,
+    permissions: bool,
+    timeout: Duration,
+) -> Result<TopicsAsked<'a>> {
+    let name = |topic: &str| CString::new(topic).map_err(|_| RDKafkaErrorCode::InvalidArgument);
+    let names: Vec<_> = topics.into_iter().map(|topic| name(topic.as_ref())).collect::<Result<_>>()?;
+    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    // SAFETY: the request copies the collection, which copies the names.
+    let request = Request::new(client, timeout, |options, queue| unsafe {
+        let error = sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, permissions.into());
+        sys::rd_kafka_error_destroy(error);
+        let topics = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+        sys::rd_kafka_DescribeTopics(client.native_ptr(), topics, options, queue);
+        sys::rd_kafka_TopicCollection_destroy(topics);
+    });
+    Ok(TopicsAsked { request, names })
+}
+
+impl TopicsAsked<'_> {
+    /// What the broker says of each topic, in the order that they were asked about.
+    pub fn answer(self) -> Result<Vec<Result<TopicFacts>>> {
+        // SAFETY: the event is the live answer to that request, and each list has as many entries as its count says.
+        self.request.answer(|event| unsafe {
+            let (result, mut count) = (sys::rd_kafka_event_DescribeTopics_result(event), 0);
+            let all = entries(sys::rd_kafka_DescribeTopics_result_topics(result, &mut count), count);
+            let facts = |name: &CString| {
+                let is_named = |topic: &&_| CStr::from_ptr(sys::rd_kafka_TopicDescription_name(**topic)) == &**name;
+                let &topic = all.iter().find(is_named).ok_or(RDKafkaErrorCode::BadMessage)?;
+                check(sys::rd_kafka_TopicDescription_error(topic))?;
+                let id = sys::rd_kafka_Uuid_least_significant_bits(sys::rd_kafka_TopicDescription_topic_id(topic));
+                let mut count = 0;
+                let allowed = entries(sys::rd_kafka_TopicDescription_authorized_operations(topic, &mut count), count);
+                Ok(TopicFacts { id: id as TopicId, allowed: (count > 0).then(|| allowed.to_vec()) })
+            };
+            Ok(self.names.iter().map(facts).collect())
+        })
     }
 }
 
 pub fn describe_topic<C: ClientContext>(client: &Client<C>, topic: &str, timeout: Duration) -> Result<TopicFacts> {
-    // SAFETY: the request copies the collection, which copies the name.
-    let request = |name: &CStr, options, queue| unsafe {
-        let topics = sys::rd_kafka_TopicCollection_of_topic_names(&mut name.as_ptr(), 1);
-        sys::rd_kafka_DescribeTopics(client.native_ptr(), topics, options, queue);
-        sys::rd_kafka_TopicCollection_destroy(topics);
-    };
-    // SAFETY: the event is the live answer to that request. The operations are null or as many as the count says.
-    ask(client, (topic, timeout), request, |event| unsafe {
-        let mut count = 0;
-        let all =
-            sys::rd_kafka_DescribeTopics_result_topics(sys::rd_kafka_event_DescribeTopics_result(event), &mut count);
-        let topic = only(all, count, sys::rd_kafka_TopicDescription_error)?;
-        let id = sys::rd_kafka_Uuid_least_significant_bits(sys::rd_kafka_TopicDescription_topic_id(topic)) as u64;
-        let allowed = sys::rd_kafka_TopicDescription_authorized_operations(topic, &mut count);
-        Ok(TopicFacts { id, allowed: (count > 0).then(|| std::slice::from_raw_parts(allowed, count).to_vec()) })
-    })
+    ask_topics(client, [topic], true, timeout)?.answer()?.remove(0)
 }
 
 pub fn group_members<C: ClientContext>(client: &Client<C>, group: &str, timeout: Duration) -> Result<usize> {
+    let name = CString::new(group).map_err(|_| RDKafkaErrorCode::InvalidArgument)?;
     // SAFETY: the request copies the name.
-    let request = |name: &CStr, options, queue| unsafe {
+    let request = Request::new(client, timeout, |options, queue| unsafe {
         sys::rd_kafka_DescribeConsumerGroups(client.native_ptr(), &mut name.as_ptr(), 1, options, queue);
-    };
+    });
     // SAFETY: the event is the live answer to that request.
-    ask(client, (group, timeout), request, |event| unsafe {
+    request.answer(|event| unsafe {
         let (result, mut count) = (sys::rd_kafka_event_DescribeConsumerGroups_result(event), 0);
-        let all = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
-        let group = only(all, count, sys::rd_kafka_ConsumerGroupDescription_error)?;
+        let all = entries(sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count), count);
+        let &group = all.first().ok_or(RDKafkaErrorCode::BadMessage)?;
+        check(sys::rd_kafka_ConsumerGroupDescription_error(group))?;
         Ok(sys::rd_kafka_ConsumerGroupDescription_member_count(group))
     })
 }

@@ -10,6 +10,9 @@ use crate::kafka::client::RECORD_OVERHEAD;
 use crate::model::block::{Header, Offset, Record};
 use crate::model::time::Millis;
 
+/// Two values that are further apart than this may be in different buffers.
+const HEADERS_NEAR: usize = 4 << 10;
+
 /// A record, or an event of a partition such as its end.
 #[derive(Debug)]
 pub struct Fetched(Message);
@@ -23,7 +26,7 @@ impl Fetched {
         unsafe {
             let (value, length, timestamp) =
                 ((*raw).payload, (*raw).len, sys::rd_kafka_message_timestamp(raw, ptr::null_mut()));
-            Self(Message { raw: NonNull::new_unchecked(raw), value, length, timestamp })
+            Self(Message { raw: NonNull::new_unchecked(raw), value, length: length as u32, header_bytes: 0, timestamp })
         }
     }
 
@@ -40,10 +43,22 @@ impl Fetched {
 
     /// The record, or else the event with its offset.
     pub fn into_record(self) -> Result<Message, (RDKafkaErrorCode, Offset)> {
-        match self.0.raw().err {
-            RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(self.0),
-            error => Err((error.into(), self.0.offset())),
+        self.into_record_before(None)
+    }
+
+    /// As [`Self::into_record`], but cheaper if the message that was fetched after it is at hand.
+    #[inline]
+    pub(crate) fn into_record_before(mut self, next: Option<&Self>) -> Result<Message, (RDKafkaErrorCode, Offset)> {
+        if self.0.raw().err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR {
+            return Err((self.0.raw().err.into(), self.0.offset()));
         }
+        // librdkafka tells the size of headers only by parsing and copying them, which costs as much as reading the
+        // record. But they lie after the value in the fetch's buffer, so the distance to the next value bounds them.
+        let value_end = (!self.0.value.is_null()).then(|| self.0.value.addr() + self.0.length as usize);
+        let gap =
+            value_end.zip(next).and_then(|(end, next)| next.0.value.addr().checked_sub(end + next.0.raw().key_len));
+        self.0.header_bytes = gap.filter(|&gap| gap < HEADERS_NEAR).unwrap_or_else(|| self.0.measure_headers()) as u32;
+        Ok(self.0)
     }
 }
 
@@ -53,7 +68,9 @@ pub struct Message {
     raw: NonNull<sys::rd_kafka_message_t>,
     // Copies of what workers read, or the cache lines of each message would go to a worker's core and back.
     value: *const c_void,
-    length: usize,
+    length: u32,
+    /// About how much of the fetch's buffer its headers take.
+    header_bytes: u32,
     timestamp: Millis,
 }
 
@@ -65,6 +82,20 @@ impl Message {
     fn raw(&self) -> &sys::rd_kafka_message_t {
         // SAFETY: the message is live until `drop`.
         unsafe { self.raw.as_ref() }
+    }
+
+    fn measure_headers(&mut self) -> usize {
+        let size = |(name, value): Header<'_>| name.len() + value.map_or(0, <[u8]>::len);
+        let (bytes, mut parsed) = (self.headers().map_or(0, |headers| headers.map(size).sum()), ptr::null_mut());
+        // SAFETY: nothing borrows the parsed copy, which is ours once it is detached. The next look parses them anew.
+        unsafe {
+            if sys::rd_kafka_message_detach_headers(self.raw.as_ptr(), &mut parsed)
+                == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR
+            {
+                sys::rd_kafka_headers_destroy(parsed);
+            }
+        }
+        bytes
     }
 
     /// # Safety
@@ -91,7 +122,7 @@ impl Record for Message {
 
     fn value(&self) -> Option<&[u8]> {
         // SAFETY: these are the message's own value and length.
-        unsafe { self.bytes(self.value, self.length) }
+        unsafe { self.bytes(self.value, self.length as usize) }
     }
 
     fn headers(&self) -> Option<impl Iterator<Item = Header<'_>>> {
@@ -114,7 +145,7 @@ impl Record for Message {
     }
 
     fn footprint(&self) -> usize {
-        RECORD_OVERHEAD + self.length + self.raw().key_len
+        RECORD_OVERHEAD + self.raw().key_len + self.length as usize + self.header_bytes as usize
     }
 }
 

@@ -2,9 +2,11 @@
 
 #![allow(unsafe_code)]
 
+mod create;
 mod describe;
 mod fetch;
 mod message;
+mod request;
 mod send;
 
 use std::ptr::NonNull;
@@ -13,7 +15,8 @@ use rdkafka::ClientContext;
 use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 
-pub use describe::{describe_topic, group_members, member};
+pub use create::{Refusal, create_topic};
+pub use describe::{TopicFacts, ask_topics, describe_topic, group_members, member};
 pub use fetch::Queue;
 pub use message::{Fetched, Message};
 pub use send::{Outlet, flush};

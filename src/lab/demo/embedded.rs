@@ -84,6 +84,8 @@ impl<'a> Player<'a> {
             match effect {
                 Effect::Write(transaction) => write(transaction.messages),
                 Effect::Report(event) => report(event),
+                // Its own records are all well formed, and in order.
+                Effect::Note(_) => {}
             }
             Ok(())
         })?;

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use crate::engine::continuity::{self, TopicIds};
 use crate::engine::driver::{Committed, Recovery, Steer, Transaction};
 use crate::engine::fetcher::Delivery;
 use crate::engine::output::{Destination, Message};
 use crate::engine::repartition::{Placed, Routed};
+use crate::job::plan::Plan;
 use crate::model::block::{Line, Offset, Records, TopicPartition};
 use crate::model::time::{Millis, Seconds};
 
@@ -60,7 +62,17 @@ impl Topics {
     }
 
     pub fn log(&self, partition: TopicPartition) -> &Log {
-        &self.logs[partition.topic * self.size + partition.partition as usize]
+        &self.logs[self.index(partition)]
+    }
+
+    /// Empties a topic. Kafka deletes a group's offsets with their topic.
+    pub fn recreate(&mut self, topic: usize) {
+        self.logs[topic * self.size..][..self.size].fill_with(Log::default);
+        self.committed.retain(|partition, _| partition.topic != topic);
+    }
+
+    pub fn index(&self, partition: TopicPartition) -> usize {
+        partition.topic * self.size + partition.partition as usize
     }
 
     pub fn recovery(&self) -> Recovery {
@@ -87,7 +99,9 @@ pub struct Copied {
 pub struct Cluster {
     pub input: Topics,
     pub partials: Topics,
+    /// The debts topic, as compaction would leave it.
     pub debts: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub ids: TopicIds,
     pub output: Vec<(Millis, Message)>,
     pub copies: Vec<Copied>,
     /// Both groups have the same members, and rebalance together.
@@ -96,17 +110,23 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(topics: usize, partitions: usize, merge_partitions: usize) -> Self {
-        let (input, partials) = (Topics::new(topics, partitions), Topics::new(1, merge_partitions));
+    pub fn new(plan: &Plan, partitions: usize, merge_partitions: usize) -> Self {
+        let (input, partials) = (Topics::new(plan.input.topics.len(), partitions), Topics::new(1, merge_partitions));
+        let names = plan.input.topics.iter().cloned().chain([plan.partials_topic()]);
         Self {
             input,
             partials,
             debts: BTreeMap::new(),
+            ids: TopicIds(names.map(|name| (name, 1)).collect()),
             output: Vec::new(),
             copies: Vec::new(),
             generation: 0,
             members: Vec::new(),
         }
+    }
+
+    pub fn debt_count(&self) -> usize {
+        self.debts.keys().filter(|key| !continuity::is_start_marker(key)).count()
     }
 
     pub fn join(&mut self, member: u64) {
@@ -145,13 +165,37 @@ impl Cluster {
         for (partition, committed) in transaction.offsets {
             if stage == Stage::Merge {
                 // Trimming at once is the harshest test of the offset that the merge stage commits.
-                self.partials.logs[partition.partition as usize].offsets.start = committed.offset;
+                let offsets = &mut self.partials.logs[partition.partition as usize].offsets;
+                offsets.start = committed.offset.min(offsets.end);
             }
             if stage == Stage::Map { &mut self.input } else { &mut self.partials }
                 .committed
                 .insert(partition, committed);
         }
         true
+    }
+}
+
+/// A producer quota, which all instances share.
+#[derive(Debug)]
+pub struct Quota {
+    pub bytes_per_second: f64,
+    /// What has been written so far is paid for by this time.
+    pub paid_at: Seconds,
+}
+
+impl Quota {
+    /// Kafka measures a client's rate over about this long, so a client that has been quiet may write that much at once.
+    const BURST: Seconds = 10.0;
+
+    /// When the broker will have taken a transaction. It takes no more of one after its `deadline`.
+    pub fn take(&mut self, now: Seconds, transaction: &Transaction, deadline: Seconds) -> Option<Seconds> {
+        let copies =
+            transaction.copies.iter().flat_map(Routed::by_partition).map(|it| it.copy.value.map_or(0, <[u8]>::len));
+        let bytes: usize = transaction.messages.iter().map(|it| it.key.len() + it.value.len()).chain(copies).sum();
+        let taken_at = self.paid_at.max(now - Self::BURST) + bytes as f64 / self.bytes_per_second;
+        self.paid_at = taken_at.min(deadline);
+        (taken_at <= deadline).then_some(taken_at)
     }
 }
 
@@ -176,7 +220,7 @@ impl Client {
         let ready = self.0.iter_mut().filter(|(_, (_, answered_at))| *answered_at <= now);
         let fetch = |(&partition, (position, _)): (&TopicPartition, &mut (Offset, Seconds))| {
             let log = topics.log(partition);
-            if *position < log.offsets.start {
+            if !(log.offsets.start..=log.offsets.end).contains(position) {
                 return Delivery::Truncated;
             }
             let first = log.records.partition_point(|record| record.offset < *position);

@@ -49,7 +49,8 @@ impl Saboteur {
     pub fn spoil(&mut self, job: &Job, stage: Stage, transaction: &mut Transaction, client: &Client, input: &Topics) {
         for (partition, committed) in &mut transaction.offsets {
             if stage == Stage::Map {
-                let mut state: MapCheckpoint = checkpoint::decode(job, "", &committed.metadata).expect("it is ours");
+                let mut state: MapCheckpoint =
+                    checkpoint::decode(job, &job.plan.name, &committed.metadata).expect("it is ours");
                 match self.flaw {
                     Flaw::IdleFlag if state.idle => state.promise = self.busy.get(partition).copied().unwrap_or(NEVER),
                     Flaw::PromiseNotInherited => state.promise = NEVER,
@@ -58,7 +59,7 @@ impl Saboteur {
                     }
                     _ => _ = self.busy.insert(*partition, state.promise),
                 }
-                committed.metadata = checkpoint::encode(job, &state);
+                committed.metadata = state.encode(job);
             } else if self.flaw == Flaw::NoMark {
                 let MergeCheckpoint { snapshot, .. } =
                     checkpoint::decode(job, "", &committed.metadata).expect("it is ours");

@@ -1,5 +1,6 @@
 //! One simulated process. It does for the stages what `runtime` does, with delays in place of threads.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rand::RngExt;
@@ -7,14 +8,15 @@ use rand::RngExt;
 use super::World;
 use super::cluster::{Client, Stage};
 use crate::control::placement::Placement;
+use crate::engine::continuity::{self, Break, TopicIds, Traces};
 use crate::engine::driver::{Outcome, Recovery, Transaction};
 use crate::engine::fetcher::Delivery;
-use crate::engine::map::{self, MapStage, MapTask, Mapped, Mapper, Reduced};
+use crate::engine::finding::Holder;
+use crate::engine::map::{self, Dispatch, Finished, MapStage, Mapper, Reduced};
 use crate::engine::merge::{self, MergeStage};
-use crate::job::plan::Job;
+use crate::job::plan::{Job, Options};
 use crate::model::block::{Lane, Line, TopicPartition};
-use crate::model::fault::Fault;
-use crate::model::time::Seconds;
+use crate::model::time::{Now, Seconds};
 use crate::record::Format;
 use crate::record::catalog::{Registered, SchemaId};
 
@@ -22,13 +24,14 @@ struct Worker {
     mapper: Mapper,
     free_at: Seconds,
     /// The result that it hands over at `free_at`, and how long that took.
-    result: Option<(Mapped<Line>, Seconds)>,
+    result: Option<(Finished<Line>, Seconds)>,
 }
 
 struct Sent {
     transaction: Transaction,
     generation: u64,
     arrives_at: Seconds,
+    times_out: bool,
 }
 
 /// One stage's dealings with the cluster.
@@ -42,12 +45,13 @@ struct Link {
 pub struct Instance {
     id: u64,
     job: Arc<Job>,
+    topic_ids: TopicIds,
     map: MapStage<Line>,
     merge: MergeStage,
     input: Link,
     backfill: Client,
     partials: Link,
-    placement: Placement<MapTask<Line>>,
+    placement: Placement<Dispatch<Line>>,
     workers: Vec<Worker>,
     reduced: Vec<Reduced>,
     /// The schemas that the registry has yet to answer for.
@@ -79,12 +83,18 @@ impl Link {
         if let Some(saboteur) = &mut world.saboteur {
             saboteur.spoil(job, stage, &mut transaction, &self.client, &world.cluster.input);
         }
-        let arrives_at = world.now.steady + world.vary(world.physics.commit);
-        self.sent = Some(Sent { transaction, generation, arrives_at });
+        let now = world.now.steady;
+        let deadline = now + job.plan.kafka.transaction_timeout().as_secs_f64();
+        let taken_at = world.quota.as_mut().map_or(Some(now), |quota| quota.take(now, &transaction, deadline));
+        let arrives_at = taken_at.unwrap_or(deadline).max(now) + world.vary(world.physics.commit);
+        self.sent = Some(Sent { transaction, generation, arrives_at, times_out: taken_at.is_none() });
     }
 
     fn outcome(&mut self, world: &mut World, stage: Stage) -> Option<Outcome> {
         let sent = self.sent.take_if(|sent| sent.arrives_at <= world.now.steady && world.answers())?;
+        if sent.times_out {
+            return Some(Outcome::Unknown);
+        }
         let fails = world.random.random_bool(world.physics.commit_failures);
         let tried = !fails || world.random.random_bool(0.5);
         let landed = tried && world.cluster.commit(world.now.wall, stage, sent.generation, sent.transaction);
@@ -98,14 +108,15 @@ impl Link {
 }
 
 impl Instance {
-    pub fn new(job: &Arc<Job>, id: u64) -> Self {
+    pub fn new(job: &Arc<Job>, options: &Options, topic_ids: TopicIds, id: u64) -> Self {
         let runtime = &job.plan.runtime;
         let worker = |_| Worker { mapper: Mapper::new(Arc::clone(job)), free_at: 0.0, result: None };
         Self {
             id,
             job: Arc::clone(job),
-            map: MapStage::new(Arc::clone(job), None, id),
-            merge: MergeStage::new(Arc::clone(job)),
+            map: MapStage::with(Arc::clone(job), options, topic_ids.clone(), None, id),
+            topic_ids,
+            merge: MergeStage::on_broker(Arc::clone(job)),
             previewed_at: 0.0,
             input: Link::default(),
             backfill: Client::default(),
@@ -122,7 +133,7 @@ impl Instance {
 
     pub(super) fn crash(self, world: &mut World) {
         for (stage, sent) in [(Stage::Map, self.input.sent), (Stage::Merge, self.partials.sent)] {
-            if let Some(sent) = sent.filter(|_| world.random.random_bool(0.5)) {
+            if let Some(sent) = sent.filter(|sent| !sent.times_out && world.random.random_bool(0.5)) {
                 world.cluster.commit(world.now.wall, stage, sent.generation, sent.transaction);
             }
         }
@@ -137,7 +148,16 @@ impl Instance {
         world.cluster.leave(self.id);
     }
 
-    pub(super) fn step(&mut self, world: &mut World) -> Result<(), Fault> {
+    pub(super) fn holder(&mut self, now: Now) -> Option<Holder> {
+        self.map.holder(now)
+    }
+
+    /// What the writer asks before it commits.
+    fn guard(&self, world: &World) -> Result<(), Break> {
+        world.cluster.ids.0.iter().try_for_each(|(topic, &id)| self.topic_ids.verify(topic, id))
+    }
+
+    pub(super) fn step(&mut self, world: &mut World) -> Result<(), Break> {
         if world.now.steady < self.frozen_until {
             return Ok(());
         }
@@ -161,28 +181,34 @@ impl Instance {
         self.merge.handle_assigned(&self.partials.owned);
     }
 
-    fn step_map(&mut self, world: &mut World) -> Result<(), Fault> {
+    fn step_map(&mut self, world: &mut World) -> Result<(), Break> {
         let now = world.now;
         if let Some(outcome) = self.input.outcome(world, Stage::Map) {
             self.map.handle_outcome(now, outcome);
+            self.map.take_findings().iter().for_each(|finding| world.findings.add(finding));
         }
         if self.map.needs_recovery() && world.answers() {
             let recovery = world.cluster.input.recovery();
-            let debts = if self.map.debtors(&recovery)?.is_empty() { [].into() } else { world.cluster.debts.clone() };
-            self.map.handle_recovered(now, &Recovery { debts, ..recovery })?;
+            let (traces, none) = (continuity::traces_needed(&self.job, &recovery), BTreeMap::new());
+            let needs_debts = traces == Some(Traces::Markers) || !self.map.debtors(&recovery)?.is_empty();
+            let recovery =
+                Recovery { debts: if needs_debts { world.cluster.debts.clone() } else { [].into() }, ..recovery };
+            let merged = if traces == Some(Traces::MergeCommits) { &world.cluster.partials.committed } else { &none };
+            continuity::verify(&self.job, &self.topic_ids, &recovery, merged)?;
+            self.map.handle_recovered(now, &recovery)?;
         }
         if world.answers() && now.steady - self.sampled_at >= self.map.sample_interval(now) {
             self.sampled_at = now.steady;
             for (partition, log) in world.cluster.input.partitions() {
                 self.map.handle_end(now.steady, partition, log.offsets.end, false);
             }
-            if self.map.needs_peers() {
+            if self.map.peers_interval().is_some() {
                 self.map.handle_peers(now.steady, &world.cluster.input.committed)?;
             }
         }
         self.reduced.drain(..).for_each(|reduced| self.map.handle_reduced(reduced));
         self.step_workers(world);
-        self.act(world);
+        self.act(world)?;
         for lane in [Lane::Live, Lane::Backfill] {
             if !self.map.is_hungry(lane) || !world.answers() {
                 continue;
@@ -196,7 +222,7 @@ impl Instance {
                     Delivery::Trouble(_) => {}
                 }
             }
-            self.act(world);
+            self.act(world)?;
         }
         Ok(())
     }
@@ -209,19 +235,19 @@ impl Instance {
         let now = world.now.steady;
         for (index, worker) in self.workers.iter_mut().enumerate() {
             while worker.free_at <= now {
-                if let Some((mapped, took)) = worker.result.take() {
-                    self.map.handle_mapped(mapped, took);
+                if let Some((finished, took)) = worker.result.take() {
+                    self.map.handle_finished(finished, took);
                 }
-                let Some((task, _)) = self.placement.take(now, index) else { break };
-                let took = world.vary(world.physics.record) * task.records.as_slice().len() as f64;
+                let Some((dispatch, _)) = self.placement.take(now, index) else { break };
+                let took = world.vary(world.physics.record) * dispatch.task.records.as_slice().len() as f64;
                 // A task may begin within the last step, or rounding to steps would waste capacity.
                 worker.free_at = worker.free_at.max(now - 1e-3) + took;
-                worker.result = Some((worker.mapper.map(task), took));
+                worker.result = Some((worker.mapper.run(dispatch), took));
             }
         }
     }
 
-    fn act(&mut self, world: &mut World) {
+    fn act(&mut self, world: &mut World) -> Result<(), Break> {
         let now = world.now;
         if let Some(text) = &world.registry
             && let Some(ids) = self.asked.take()
@@ -237,9 +263,10 @@ impl Instance {
                 map::Action::Steer(lane, steer) => {
                     self.client(lane).steer(steer, now.steady + world.vary(world.physics.seek))
                 }
-                map::Action::Map(task) => _ = self.placement.place(now.steady, task),
+                map::Action::Map(task) => _ = self.placement.place(now.steady, self.map.dispatch(task)),
                 map::Action::Reduce(task) => self.reduced.push(task.run()),
                 map::Action::Commit(batch) => {
+                    self.guard(world)?;
                     let transaction = batch.into_transaction(&self.job, now.wall);
                     self.input.send(world, &self.job, Stage::Map, self.generation, transaction)
                 }
@@ -248,15 +275,17 @@ impl Instance {
                 map::Action::Report(event) => world.reports.note(&event),
             }
         }
+        Ok(())
     }
 
-    fn step_merge(&mut self, world: &mut World) -> Result<(), Fault> {
+    fn step_merge(&mut self, world: &mut World) -> Result<(), Break> {
         let now = world.now;
         if !world.answers() {
             return Ok(());
         }
         if let Some(outcome) = self.partials.outcome(world, Stage::Merge) {
             self.merge.handle_outcome(now, outcome);
+            self.merge.take_finding().iter().for_each(|finding| world.findings.add(finding));
         }
         if self.merge.needs_recovery() {
             self.merge.handle_recovered(&world.cluster.partials.recovery())?;
@@ -266,6 +295,8 @@ impl Instance {
             match action {
                 merge::Action::Steer(steer) => self.partials.client.steer(steer, now.steady),
                 merge::Action::Commit(transaction) => {
+                    self.guard(world)?;
+                    self.merge.handle_sent(now, &transaction);
                     self.partials.send(world, &self.job, Stage::Merge, self.generation, transaction)
                 }
                 merge::Action::Report(event) => world.reports.note(&event),

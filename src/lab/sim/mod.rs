@@ -9,14 +9,17 @@ use std::sync::Arc;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
+use crate::engine::continuity::Break;
 use crate::engine::event::Event;
 use crate::engine::output::Message;
-use crate::job::plan::{Job, Plan};
+use crate::job::config::{self, ConfigError, Isolated, Purpose};
+use crate::job::plan::{Job, Options, Plan, Spec};
 use crate::model::block::Line;
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Now, Seconds};
-use cluster::Cluster;
+use crate::observe::Findings;
 pub use cluster::Copied;
+use cluster::{Cluster, Quota};
 pub use flaw::Flaw;
 use flaw::Saboteur;
 use instance::Instance;
@@ -75,10 +78,13 @@ struct World {
     /// No instance reaches the cluster before this.
     cut_off_until: Seconds,
     saboteur: Option<Saboteur>,
+    quota: Option<Quota>,
+    findings: Findings,
 }
 
 pub struct Sim {
     job: Arc<Job>,
+    options: Options,
     world: World,
     instances: Vec<Instance>,
     started: u64,
@@ -88,12 +94,20 @@ impl Sim {
     /// A cluster with no instance yet. The input topics share the partitions evenly, and number them through.
     pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
         let merge_partitions = plan.runtime.merge_partitions.unwrap_or(2);
-        let cluster = Cluster::new(plan.input.topics.len(), partitions, merge_partitions as usize);
+        let cluster = Cluster::new(&plan, partitions, merge_partitions as usize);
+        let findings = Findings::new(&plan);
         let job = Arc::new(Job::offline(plan, merge_partitions));
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
-        let (registry, reports, cut_off_until, saboteur) = Default::default();
-        let world = World { now, physics, cluster, registry, random, reports, cut_off_until, saboteur };
-        Self { job, world, instances: Vec::new(), started: 0 }
+        let (registry, reports, cut_off_until, saboteur, quota) = Default::default();
+        let world =
+            World { now, physics, cluster, registry, random, reports, cut_off_until, saboteur, quota, findings };
+        Self { job, options: Options::default(), world, instances: Vec::new(), started: 0 }
+    }
+
+    /// As [`Self::new`], from the text of a job file.
+    pub fn parse(text: &str, partitions: usize, physics: Physics, seed: u64) -> Result<Self, ConfigError> {
+        let Spec { plan, options } = config::load(text, Purpose::Local, &Isolated)?;
+        Ok(Self { options, ..Self::new(plan, partitions, physics, seed) })
     }
 
     pub fn now(&self) -> Now {
@@ -111,9 +125,66 @@ impl Sim {
 
     /// Lets one millisecond pass.
     pub fn step(&mut self) -> Result<(), Fault> {
+        match self.advance().into_iter().next() {
+            None => Ok(()),
+            Some(Break::Fault(fault)) => Err(fault),
+            Some(other) => panic!("an instance has stopped for no good reason: {other}"),
+        }
+    }
+
+    /// As [`Self::step`], once Kafka has lost some of the job's state. Returns the last words of the instances that stop.
+    pub fn step_and_see_stops(&mut self) -> Vec<String> {
+        self.advance().iter().map(Break::to_string).collect()
+    }
+
+    fn advance(&mut self) -> Vec<Break> {
         let wall = self.world.now.wall + 1;
         self.world.now = Now { steady: (wall - EPOCH) as Seconds / 1e3, wall };
-        self.instances.iter_mut().try_for_each(|instance| instance.step(&mut self.world))
+        let mut stops = Vec::new();
+        for index in (0..self.instances.len()).rev() {
+            if let Err(stop) = self.instances[index].step(&mut self.world) {
+                stops.push(stop);
+                self.crash(index);
+            }
+        }
+        stops
+    }
+
+    /// Limits what all instances together may write.
+    pub fn set_quota(&mut self, bytes_per_second: Option<f64>) {
+        self.world.quota = bytes_per_second.map(|bytes_per_second| Quota { bytes_per_second, paid_at: f64::MIN });
+    }
+
+    /// Deletes an input topic, and creates it again.
+    pub fn recreate_input(&mut self, topic: usize) {
+        self.world.cluster.input.recreate(topic);
+        self.world.cluster.ids.0.entry(self.job.plan.input.topics[topic].clone()).and_modify(|id| *id += 1);
+    }
+
+    /// Deletes the partials topic, and creates it again.
+    pub fn recreate_partials(&mut self) {
+        let Cluster { partials, ids, input, .. } = &mut self.world.cluster;
+        partials.recreate(0);
+        ids.0.entry(self.job.plan.partials_topic()).and_modify(|id| *id += 1);
+        // Instances that start from now on would have another epoch. All share one here, so what is stored gets another.
+        let epoch = format!(r#""epoch":"{}""#, self.job.epoch);
+        input.committed.values_mut().for_each(|it| it.metadata = it.metadata.replace(&epoch, r#""epoch":"old""#));
+    }
+
+    /// The map stage's offsets expire.
+    pub fn forget_offsets(&mut self) {
+        self.world.cluster.input.committed.clear();
+    }
+
+    /// The partition that each instance says the windows are waiting for.
+    pub fn holders(&mut self) -> Vec<Option<usize>> {
+        let World { now, cluster, .. } = &self.world;
+        self.instances.iter_mut().map(|it| Some(cluster.input.index(it.holder(*now)?.partition))).collect()
+    }
+
+    /// What the instances would have logged since the last call, of late records, skipped values and slow commits.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        self.world.findings.take_all()
     }
 
     pub fn produce(&mut self, partition: usize, value: Vec<u8>) {
@@ -137,9 +208,9 @@ impl Sim {
 
     /// Whether all input is read or shed, and no debt is left.
     pub fn is_settled(&self) -> bool {
-        let Cluster { input, debts, .. } = &self.world.cluster;
+        let input = &self.world.cluster.input;
         let offset = |partition| input.committed.get(&partition).map_or(0, |committed| committed.offset);
-        debts.is_empty() && input.partitions().all(|(partition, log)| offset(partition) >= log.offsets.end)
+        self.debts() == 0 && input.partitions().all(|(partition, log)| offset(partition) >= log.offsets.end)
     }
 
     pub fn instances(&self) -> usize {
@@ -148,7 +219,7 @@ impl Sim {
 
     pub fn start_instance(&mut self) {
         self.started += 1;
-        self.instances.push(Instance::new(&self.job, self.started));
+        self.instances.push(Instance::new(&self.job, &self.options, self.world.cluster.ids.clone(), self.started));
         self.world.cluster.join(self.started);
     }
 
@@ -202,7 +273,7 @@ impl Sim {
 
     /// How many debts are stored.
     pub fn debts(&self) -> usize {
-        self.world.cluster.debts.len()
+        self.world.cluster.debt_count()
     }
 
     /// The committed rows, ledger rows and dead letters, each with the time at which it could first be read.

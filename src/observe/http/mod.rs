@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::Shared;
 use super::board::Snapshot;
+use super::progress::ProgressReport;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
@@ -58,6 +59,8 @@ struct Status {
     /// Null outside the demo.
     can_burst: Option<bool>,
     #[serde(flatten)]
+    progress: ProgressReport,
+    #[serde(flatten)]
     snapshot: Snapshot,
 }
 
@@ -80,7 +83,8 @@ pub fn router(site: Site) -> Router {
 
 async fn status(State(site): State<Site>) -> impl IntoResponse {
     let (trouble, can_burst) = (site.shared.status.trouble(), site.bursts.map(|bursts| bursts.is_ready()));
-    let status = Status { ready: trouble.is_none(), trouble, can_burst, snapshot: site.shared.telemetry.snapshot() };
+    let (progress, snapshot) = (site.shared.telemetry.progress_report(), site.shared.telemetry.snapshot());
+    let status = Status { ready: trouble.is_none(), trouble, can_burst, progress, snapshot };
     let json = serde_json::to_string(&status).expect("plain data can be written to memory");
     ([(header::CONTENT_TYPE, "application/json")], json + "\n")
 }
@@ -94,6 +98,7 @@ async fn ready(State(site): State<Site>) -> impl IntoResponse {
 
 async fn metrics(State(site): State<Site>) -> impl IntoResponse {
     site.shared.telemetry.set_ready(site.shared.status.trouble().is_none());
+    site.shared.telemetry.refresh();
     ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], site.metrics.render())
 }
 

@@ -11,7 +11,7 @@ use crate::model::time::{Millis, NEVER, Seconds};
 use crate::model::window::Windows;
 
 /// A partition with fewer offsets waiting is not behind, whatever its clock says.
-const BACKLOG_MIN: Offset = 1_000;
+pub const BACKLOG_MIN: Offset = 1_000;
 
 /// A partition that makes no progress for this long holds up no other. Its owner may be waiting for them.
 const PATIENCE: Seconds = 15.0;

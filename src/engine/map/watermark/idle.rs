@@ -1,71 +1,68 @@
-//! The watermark of an idle partition goes on rising, so that a quiet partition holds no window open.
+//! The watermark of an idle partition goes on rising, so that it holds no window open. A partition is idle if
+//! nothing has moved its time for `idle_after`, or if it is caught up and trails the newest by more than `max_wait`.
 //!
 //! Flink leaves idle partitions out of the minimum instead. That would go wrong here after a crash, because the replay
 //! could not tell which records had come too late. A watermark is stored in the checkpoint, so it can.
 
-use std::time::Duration;
-
-use super::Watermark;
+use super::{Quiet, Watermark};
+use crate::engine::checkpoint::MapCheckpoint;
+use crate::job::plan::{Options, Plan};
 use crate::model::block::Offset;
 use crate::model::time::{Millis, NEVER, Seconds};
+use crate::model::timeline::Push;
 use crate::model::window::Windows;
 
-/// An answer from the broker that is older than this proves nothing about the present.
-pub const FRESH: Seconds = 2.0;
-
-/// For how long the broker has been saying that a partition's log does not grow.
-#[derive(Debug)]
-pub struct Quiet {
-    since: Seconds,
-    asked_at: Seconds,
-    end: Offset,
-}
-
-impl Quiet {
-    pub fn new(now: Seconds, end: Offset) -> Self {
-        Self { since: now, asked_at: now, end }
-    }
-
-    pub fn handle_record(&mut self, now: Seconds) {
-        self.since = now;
-    }
-
-    /// `uncommitted` says that records lie past `end`, behind a producer's open transaction.
-    pub fn handle_end(&mut self, asked_at: Seconds, end: Offset, uncommitted: bool) {
-        // While the broker was away, producers could not write either, so that time does not count as quiet.
-        if uncommitted || asked_at - self.asked_at > FRESH {
-            self.since = self.since.max(asked_at);
-        }
-        (self.asked_at, self.end) = (asked_at.max(self.asked_at), end.max(self.end));
-    }
-
-    pub fn is_idle(&self, now: Seconds, idle_after: Seconds, settled_to: Offset) -> bool {
-        settled_to >= self.end && self.asked_at - self.since >= idle_after && now - self.asked_at <= FRESH
-    }
-}
-
-/// Event time, as idle partitions see it.
+/// Which partitions are idle, and event time as they see it.
 #[derive(Debug)]
 pub struct IdleClock {
     windows: Windows,
-    idle_after: Seconds,
+    idle_after: Option<Seconds>,
+    max_wait: Option<Millis>,
+    /// The newest event time of any partition.
+    front: Millis,
     /// When the last partition went idle, and the event time that the clock started from then.
     running_from: Option<(Seconds, Millis)>,
 }
 
 impl IdleClock {
-    pub fn new(windows: Windows, idle_after: Duration) -> Self {
-        Self { windows, idle_after: idle_after.as_secs_f64(), running_from: None }
+    /// `None` if no partition ever goes idle.
+    pub fn new(plan: &Plan, options: &Options) -> Option<Self> {
+        let (idle_after, max_wait) = (plan.idle_after.map(|after| after.as_secs_f64()), options.max_wait);
+        let clock = Self { windows: plan.windows, idle_after, max_wait, front: NEVER, running_from: None };
+        (idle_after.is_some() || max_wait.is_some()).then_some(clock)
     }
 
-    pub fn idle_after(&self) -> Seconds {
-        self.idle_after
+    /// Whether it must be told of every partition's watermark, even while none is idle.
+    pub fn watches_front(&self) -> bool {
+        self.max_wait.is_some()
+    }
+
+    pub fn front(&self) -> Millis {
+        self.front
+    }
+
+    pub fn handle_watermarks(&mut self, watermarks: impl Iterator<Item = Watermark>) {
+        self.front = watermarks.filter_map(|watermark| watermark.newest(self.windows)).fold(self.front, Millis::max);
+    }
+
+    /// Why a partition is idle, if it is. It has settled up to `settled_to`, and fetched up to `known_to`.
+    pub fn judge(
+        &self,
+        now: Seconds,
+        quiet: &Quiet,
+        watermark: &Watermark,
+        settled_to: Offset,
+        known_to: Offset,
+    ) -> Option<Push> {
+        let is_overdue = self.max_wait.is_some_and(|it| quiet.is_overdue(now, it, watermark.newest(self.windows)));
+        let is_quiet = self.idle_after.is_some_and(|time| quiet.is_idle(now, time, settled_to, known_to));
+        is_overdue.then_some(Push::MaxWait).or(is_quiet.then_some(Push::IdleAfter))
     }
 
     /// How far an idle partition's watermark may go: as far as the slowest busy partition's, or with the clock if all
     /// are idle. `watermarks` has one for every partition of the job, and `None` for one not heard from.
     pub fn time(&mut self, now: Seconds, watermarks: impl Iterator<Item = Option<Watermark>>) -> Millis {
-        let unknown = Watermark { time: NEVER, last_window_end: NEVER, is_idle: false };
+        let unknown = Watermark::of(&MapCheckpoint::new(NEVER, 0));
         let (mut slowest_busy, mut highest, mut last_window_end) = (None::<Millis>, NEVER, NEVER);
         for watermark in watermarks.map(|watermark| watermark.unwrap_or(unknown)) {
             if !watermark.is_idle {
@@ -99,16 +96,17 @@ mod tests {
     use super::*;
 
     fn clock() -> IdleClock {
-        IdleClock::new(Windows { size: 4_000, every: 4_000, lateness: 500 }, Duration::from_secs(5))
+        let windows = Windows { size: 4_000, every: 4_000, lateness: 500 };
+        IdleClock { windows, idle_after: Some(5.0), max_wait: None, front: NEVER, running_from: None }
     }
 
     fn idle(time: Millis, last_window_end: Millis) -> Option<Watermark> {
-        Some(Watermark { time, last_window_end, is_idle: true })
+        Some(Watermark { time, last_window_end, is_idle: true, timeline: Default::default() })
     }
 
     #[test]
     fn an_idle_partition_follows_the_slowest_busy_one_and_waits_for_one_not_heard_from() {
-        let busy = |time| Some(Watermark { time, last_window_end: 12_000, is_idle: false });
+        let busy = |time| idle(time, 12_000).map(|watermark| Watermark { is_idle: false, ..watermark });
         assert_eq!(clock().time(0.0, [idle(1_000, 4_000), busy(9_000), busy(7_000)].into_iter()), 7_000);
         assert_eq!(clock().time(0.0, [idle(1_000, 4_000), busy(9_000), None].into_iter()), NEVER);
     }
@@ -126,20 +124,5 @@ mod tests {
         let mut time = |now, last_window_end| clock.time(now, [idle(NEVER, last_window_end)].into_iter());
         assert_eq!([time(0.0, NEVER), time(1.0, NEVER)], [NEVER; 2]);
         assert_eq!([2.0, 3.0, 60.0].map(|now| time(now, 100_000)), [95_500, 96_500, 100_000]);
-    }
-
-    #[test]
-    fn only_time_that_the_broker_vouches_for_counts_as_quiet() {
-        let after = |polls: &[(Seconds, bool)]| {
-            let mut quiet = Quiet::new(0.0, 10);
-            polls.iter().for_each(|&(asked_at, uncommitted)| quiet.handle_end(asked_at, 10, uncommitted));
-            quiet
-        };
-        let steady = after(&[(2.0, false), (4.0, false)]);
-        assert!(steady.is_idle(4.0, 3.0, 10));
-        assert!(!steady.is_idle(4.0, 3.0, 9), "a record has not settled");
-        assert!(!steady.is_idle(7.0, 3.0, 10), "the broker has stopped answering");
-        assert!(!after(&[(4.0, false)]).is_idle(4.0, 3.0, 10), "the broker was away");
-        assert!(!after(&[(2.0, true), (4.0, false)]).is_idle(4.0, 3.0, 10), "a transaction was open");
     }
 }

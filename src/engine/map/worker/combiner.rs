@@ -5,13 +5,18 @@ use super::event_time::EventClock;
 use super::key_cache::{KeyCache, Packed};
 use super::{Kept, Operator, Output};
 use crate::control::grouping::{Grouper, Hash};
-use crate::engine::map::task::MapTask;
+use crate::engine::finding::Skipped;
+use crate::engine::map::task::{MapTask, Notes};
 use crate::job::pipeline::{AggregateQuery, Source};
 use crate::model::block::Record;
 use crate::model::ledger::Rejection;
 use crate::model::time::Millis;
+use crate::model::timeline::Timeline;
 use crate::record::{Decoder, Value};
 use crate::state::{Rows, Table, key};
+
+/// How much of a skipped value is shown.
+const EXAMPLE_BYTES: usize = 60;
 
 /// A worker's table of groups. It is emptied after each block, and keeps its memory.
 #[derive(Debug)]
@@ -30,9 +35,9 @@ impl Groups {
         Self { table: Table::default(), cache: KeyCache::new(), key: Vec::new(), grouper, reducers }
     }
 
-    /// Counts a record into its group.
+    /// Counts a record into its group. Returns how many of its values were skipped.
     #[inline(always)]
-    fn add(&mut self, query: &AggregateQuery, pane: Millis, slots: &[Value<'_>]) -> Result<(), Rejection> {
+    fn add(&mut self, query: &AggregateQuery, pane: Millis, slots: &[Value<'_>]) -> Result<u64, Rejection> {
         let fields = || query.key.iter().map(|part| part.value(slots));
         let packed = Packed::new(pane, fields());
         let row = match packed.as_ref().and_then(|packed| self.cache.get(packed)) {
@@ -44,8 +49,7 @@ impl Groups {
                 row
             }
         };
-        query.values.add(self.table.state_at(row), slots, &mut self.key);
-        Ok(())
+        Ok(query.values.accumulate(self.table.state_at(row), slots, &mut self.key))
     }
 
     /// Empties the table into one bundle for each reducer.
@@ -67,11 +71,31 @@ pub struct Combiner<'a> {
     query: &'a AggregateQuery,
     groups: &'a mut Groups,
     clock: EventClock,
+    skipped: Option<Skipped>,
 }
 
 impl<'a> Combiner<'a> {
-    pub fn new<R>(source: &'a Source, query: &'a AggregateQuery, groups: &'a mut Groups, task: &MapTask<R>) -> Self {
-        Self { source, query, groups, clock: EventClock::new(query.windows, task) }
+    pub fn new<R>(
+        source: &'a Source,
+        query: &'a AggregateQuery,
+        groups: &'a mut Groups,
+        task: &MapTask<R>,
+        timeline: Timeline,
+    ) -> Self {
+        Self { source, query, groups, clock: EventClock::new(query.windows, task, timeline), skipped: None }
+    }
+
+    #[cold]
+    fn note_skipped(&mut self, values: u64, record: &impl Record, slots: &[Value<'_>]) {
+        let example = || {
+            let (column, value) = self.query.values.first_skipped(slots).expect("a value was skipped");
+            let mut json = Vec::new();
+            // A value that is too large to be a key is shown as far as it was written.
+            _ = key::encode([value].into_iter(), &mut json);
+            let text = String::from_utf8_lossy(&json[..json.len().min(EXAMPLE_BYTES)]).into();
+            Skipped { values: 0, offset: record.offset(), column: column.into(), text }
+        };
+        self.skipped.get_or_insert_with(example).values += values;
     }
 }
 
@@ -83,17 +107,27 @@ impl Operator for Combiner<'_> {
 
     /// A record takes the first fate that fits: filtered, no time, future, late, counted.
     #[inline(always)]
-    fn push(&mut self, _: &impl Record, timestamp: Option<Millis>, slots: &[Value<'_>]) -> Result<Kept, Rejection> {
+    fn push(
+        &mut self,
+        (index, record): (usize, &impl Record),
+        timestamp: Option<Millis>,
+        slots: &[Value<'_>],
+    ) -> Result<Kept, Rejection> {
         // A filtered record moves the watermark too, or windows would stay open while nothing passes the filter.
-        let pane = self.clock.pane_of(self.source, timestamp, slots);
+        let pane = self.clock.pane_of(self.source, index, timestamp, slots);
         if !self.source.accepts(slots) {
             return Ok(Kept::Filtered);
         }
-        let pane = pane.map_err(|fault| fault.rejection(self.source, self.query.windows))?;
-        self.groups.add(self.query, pane, slots).map(|()| Kept::Counted)
+        let pane = pane.map_err(|fault| self.clock.reject(self.source, fault))?;
+        let skipped = self.groups.add(self.query, pane, slots)?;
+        if skipped > 0 {
+            self.note_skipped(skipped, record, slots);
+        }
+        Ok(Kept::Counted)
     }
 
-    fn finish(self) -> Output {
-        Output { bundles: self.groups.deal(), times: self.clock.times(), ..Output::default() }
+    fn finish(self, block: &[impl Record]) -> Output {
+        let notes = Notes { skipped: self.skipped, ..self.clock.notes(block) };
+        Output { bundles: self.groups.deal(), times: self.clock.times(), notes, ..Output::default() }
     }
 }

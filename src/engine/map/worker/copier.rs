@@ -34,7 +34,7 @@ impl Operator for Copier<'_> {
     #[inline(always)]
     fn push(
         &mut self,
-        record: &impl Record,
+        (_, record): (usize, &impl Record),
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
     ) -> Result<Kept, Rejection> {
@@ -47,7 +47,7 @@ impl Operator for Copier<'_> {
         self.copies.push(record, timestamp, hash, self.job.target.record_bytes).map(|()| Kept::Counted)
     }
 
-    fn finish(mut self) -> Output {
+    fn finish(mut self, _: &[impl Record]) -> Output {
         self.copies.shrink();
         Output { copies: self.copies, ..Output::default() }
     }

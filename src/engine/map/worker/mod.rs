@@ -9,7 +9,7 @@ mod key_cache;
 
 use std::sync::Arc;
 
-use super::task::{MapTask, Mapped, Times};
+use super::task::{Dispatch, Finished, MapTask, Mapped, Notes, Times};
 use crate::engine::output;
 use crate::engine::repartition::Copies;
 use crate::job::pipeline::{Pipeline, Query};
@@ -29,12 +29,13 @@ enum Kept {
     Counted,
 }
 
-/// What a query has made of a block. These become fields of [`Mapped`].
+/// What a query has made of a block. These become fields of [`Finished`].
 #[derive(Default)]
 struct Output {
     bundles: Vec<Rows>,
     copies: Copies,
     times: Option<Times>,
+    notes: Notes,
 }
 
 /// One query at work on one block.
@@ -42,11 +43,15 @@ trait Operator {
     /// The part of a record to decode. `None` if the record counts as empty.
     fn body<'a>(decoder: &Decoder, record: &'a impl Record) -> Option<&'a [u8]>;
 
-    /// Takes one record, with its Kafka timestamp and its decoded fields.
-    fn push(&mut self, record: &impl Record, timestamp: Option<Millis>, slots: &[Value<'_>])
-    -> Result<Kept, Rejection>;
+    /// Takes one record, with its index in the block, its Kafka timestamp and its decoded fields.
+    fn push(
+        &mut self,
+        record: (usize, &impl Record),
+        timestamp: Option<Millis>,
+        slots: &[Value<'_>],
+    ) -> Result<Kept, Rejection>;
 
-    fn finish(self) -> Output;
+    fn finish(self, block: &[impl Record]) -> Output;
 }
 
 /// What one worker keeps from block to block.
@@ -65,12 +70,12 @@ impl Mapper {
         Self { job, pipeline, reader, groups: None }
     }
 
-    pub fn map<R: Record>(&mut self, task: MapTask<R>) -> Mapped<R> {
+    pub(crate) fn run<R: Record>(&mut self, Dispatch { task, timeline }: Dispatch<R>) -> Finished<R> {
         let (job, Pipeline { source, query }) = (&*self.job, &self.pipeline);
         match query {
             Query::Aggregate(query) => {
                 let groups = self.groups.get_or_insert_with(|| Groups::new(query, job.plan.runtime.workers));
-                let combiner = Combiner::new(source, query, groups, &task);
+                let combiner = Combiner::new(source, query, groups, &task, timeline);
                 scan(job, &mut self.reader, task, combiner)
             }
             Query::Copy(query) => {
@@ -82,17 +87,24 @@ impl Mapper {
 }
 
 /// The record loop. Every record of the block leaves it with exactly one fate.
-fn scan<R: Record, O: Operator>(job: &Job, reader: &mut RecordReader, task: MapTask<R>, mut operator: O) -> Mapped<R> {
+fn scan<R: Record, O: Operator>(
+    job: &Job,
+    reader: &mut RecordReader,
+    task: MapTask<R>,
+    mut operator: O,
+) -> Finished<R> {
     let (decoder, partition) = (&job.plan.input.decoder, task.ticket.source);
     let origin = (job.plan.input.topics[partition.topic].as_str(), partition.partition);
     let (mut tally, mut dead_letters, mut oldest) = (Tally::default(), Vec::new(), Millis::MAX);
     reader.set_wall(task.wall);
-    for record in task.records.as_slice() {
+    for (index, record) in task.records.as_slice().iter().enumerate() {
         let timestamp = record.timestamp();
         oldest = oldest.min(timestamp.unwrap_or(Millis::MAX));
         let fate = match O::body(decoder, record) {
             None => Ok(Kept::Empty),
-            Some(body) => reader.read(decoder, origin, record, body, |slots| operator.push(record, timestamp, slots)),
+            Some(body) => {
+                reader.read(decoder, origin, record, body, |slots| operator.push((index, record), timestamp, slots))
+            }
         };
         match fate {
             Ok(Kept::Counted) => tally.counted += 1,
@@ -104,7 +116,7 @@ fn scan<R: Record, O: Operator>(job: &Job, reader: &mut RecordReader, task: MapT
             }
         }
     }
-    let Output { bundles, copies, times } = operator.finish();
+    let Output { bundles, copies, times, notes } = operator.finish(task.records.as_slice());
     let (oldest_timestamp, unknown) = ((oldest < Millis::MAX).then_some(oldest), reader.take_unknown());
-    Mapped { task, tally, dead_letters, bundles, copies, times, oldest_timestamp, unknown }
+    Finished { mapped: Mapped { task, tally, dead_letters, bundles, copies, times, oldest_timestamp, unknown }, notes }
 }

@@ -37,12 +37,19 @@ function state(status) {
   const { current } = status;
   if (!status.ready) return ["Not ready", "bad"];
   if (!current) return ["Starting", ""];
+  if (heldBy(status)) return ["Windows wait", "bad"];
   if (current.shed > 0) return ["Shedding", "shed"];
   if (current.debt > 0) return ["Backfilling", "backfilled"];
   if (isLate(status)) return ["Late", "bad"];
   if (status.partitions.length === 0) return ["Standing by", ""];
   return current.lag > Math.max(current.read, 1000) ? ["Catching up", "read"] : ["Keeping up", "good"];
 }
+
+/**
+ * A wait of under 10 s is part of normal work.
+ * @param {Status} status
+ */
+const heldBy = ({ waiting_for: holder }) => (holder && holder.waited_seconds >= 10 ? `The ${holder.message}.` : null);
 
 /** @param {Status} status */
 const isLate = ({ current, latency_target_ms: target }) => target !== null && (current?.latency_ms ?? 0) > target;
@@ -100,7 +107,7 @@ export function showOverview(status) {
   document.title = `${job} · dslash`;
   show(byId("job"), job);
   show(byId("route"), `${status.input.join(", ")} → ${status.output}`);
-  showState(...state(status), status.trouble && `Not ready: ${status.trouble}`);
+  showState(...state(status), status.trouble ? `Not ready: ${status.trouble}` : heldBy(status));
   show(byId("tiles"), ...tiles(status));
   showCharts(status);
   const about = [

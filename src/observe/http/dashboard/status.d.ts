@@ -52,10 +52,22 @@ interface Columns {
   values: string[];
 }
 
+interface WaitingFor {
+  topic: string;
+  partition: number;
+  cause: "no_later_record" | "backlog" | "open_transaction" | "no_owner";
+  watermark: string | null;
+  behind_seconds: number;
+  waited_seconds: number;
+  message: string;
+}
+
 interface Status {
   ready: boolean;
   trouble: string | null;
   can_burst: boolean | null;
+  closed_to: string | null;
+  waiting_for: WaitingFor | null;
   job: string;
   version: string;
   instance: string | null;

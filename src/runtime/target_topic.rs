@@ -1,7 +1,7 @@
 //! The output topic of a job that repartitions: creating it, and learning what it takes.
 
 use crate::job::plan::{MESSAGE_BYTES, Plan, Target};
-use crate::kafka::{self, Admin, TopicSettings, TopicSpec};
+use crate::kafka::{self, Admin, NewTopic, TopicSettings};
 
 const MESSAGE_LIMIT: &str = "max.message.bytes";
 const AHEAD: &str = "message.timestamp.after.max.ms";
@@ -19,15 +19,17 @@ fn overhead(limit: i64) -> i64 {
     256 + limit / 1_024
 }
 
-/// Creates the topic if it is missing, so that it takes all that the input topics do.
-pub fn ensure(plan: &Plan, admin: &Admin, partitions: i32) -> kafka::Result<()> {
+/// Has the topic take all that the input topics do, unless the job file says otherwise.
+pub(crate) fn add_settings(plan: &Plan, admin: &Admin, topic: &mut NewTopic) -> kafka::Result<()> {
     let inputs: Vec<_> = plan.input.topics.iter().map(|topic| admin.settings(topic)).collect::<kafka::Result<_>>()?;
     let most = |name| inputs.iter().filter_map(|settings| number(settings, name)).max();
     let limit = most(MESSAGE_LIMIT).map(|limit| (limit + 2 * overhead(limit)).min(i32::MAX.into()));
     let inherited = [(MESSAGE_LIMIT, limit), (AHEAD, most(AHEAD))].map(|(name, it)| Some((name, it?.to_string())));
-    let mut settings = vec![("cleanup.policy", "delete"), ("message.timestamp.type", "CreateTime")];
-    settings.extend(inherited.iter().flatten().map(|(name, value)| (*name, value.as_str())));
-    admin.ensure(&TopicSpec { name: &plan.output.topic, partitions, settings: &settings }).map(drop)
+    let own = [("cleanup.policy", "delete".into()), ("message.timestamp.type", "CreateTime".into())];
+    // Whatever is refused, [`inspect`] learns what the topic has instead.
+    let settings = own.into_iter().chain(inherited.into_iter().flatten()).map(|(name, value)| (name.to_owned(), value));
+    topic.preferred = settings.filter(|(name, _)| topic.required.iter().all(|(asked, _)| asked != name)).collect();
+    Ok(())
 }
 
 /// Refuses a topic that is compacted.

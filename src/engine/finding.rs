@@ -1,0 +1,76 @@
+//! What an operator should know when rows are missing or short: its cause, and its place.
+//!
+//! An [`Event`](super::event::Event) counts what the job has done, and a release has fixed its variants. As with those,
+//! only `observe` turns a finding into metrics and log lines.
+
+use crate::model::block::{Offset, TopicPartition};
+use crate::model::time::{Millis, Seconds};
+use crate::model::timeline::LateCause;
+
+#[derive(Clone, Debug)]
+pub enum Finding {
+    Late {
+        partition: TopicPartition,
+        records: u64,
+        cause: LateCause,
+    },
+    ValuesSkipped {
+        partition: TopicPartition,
+        skipped: Skipped,
+    },
+    /// The job's first offset in this partition is not 0.
+    StartedLate {
+        partition: TopicPartition,
+        offset: Offset,
+    },
+    /// A large transaction was slow, or timed out. The next ones are kept to `limit` bytes.
+    SlowCommit {
+        bytes: usize,
+        took: Seconds,
+        limit: usize,
+    },
+    /// What the open windows are waiting for now. `None` if there are none, or they will close by themselves.
+    Held(Option<Holder>),
+    /// The time up to which this instance's merge partitions have closed windows, and the offsets they have yet to read.
+    Merging {
+        closed_to: Option<Millis>,
+        lag: u64,
+    },
+}
+
+/// Values that an aggregate left out because they are not numbers, with the first of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Skipped {
+    pub values: u64,
+    pub offset: Offset,
+    /// The name of the value that was being computed.
+    pub column: String,
+    /// The start of the field, as JSON.
+    pub text: String,
+}
+
+/// The input partition with the least watermark, of those that are not idle. No window closes until it moves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Holder {
+    pub partition: TopicPartition,
+    pub cause: HoldCause,
+    /// `None` if it has had no record with a time.
+    pub watermark: Option<Millis>,
+    /// How far it trails the foremost partition.
+    pub behind: Millis,
+    /// For how long the next window to close has been overdue: since another partition passed its end, or since a
+    /// transaction has been hiding this one's records.
+    pub waited: Seconds,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HoldCause {
+    /// No instance has committed an offset for it.
+    NoOwner,
+    /// A producer's open transaction hides its records from this offset on.
+    OpenTransaction(Offset),
+    /// This many of its offsets are still to be read.
+    Backlog(Offset),
+    /// It is caught up, and has no later record.
+    NoLaterRecord,
+}

@@ -1,0 +1,47 @@
+//! All that a job file says. A release has fixed the shape of [`Plan`], so the keys that it lacks are beside it.
+
+use std::time::Duration;
+
+use super::{Connection, Plan};
+use crate::model::time::Millis;
+
+/// The broker aborts a crashed instance's transaction at its first look after this long. Readers of the output wait for
+/// that.
+const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Debug)]
+pub struct Spec {
+    pub plan: Plan,
+    pub options: Options,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// How far a caught-up partition's time may trail the newest, and still hold windows open.
+    pub max_wait: Option<Millis>,
+    /// Settings for the topics that the job creates.
+    pub topic_config: Vec<(String, String)>,
+}
+
+impl Options {
+    /// The first key that is set, if any is.
+    pub fn first_key(&self) -> Option<&'static str> {
+        let keys =
+            [("window.max_wait", self.max_wait.is_some()), ("output.topic_config", !self.topic_config.is_empty())];
+        keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
+    }
+}
+
+impl From<Plan> for Spec {
+    fn from(plan: Plan) -> Self {
+        Self { plan, options: Options::default() }
+    }
+}
+
+impl Connection {
+    /// How long a transaction may stay open before the broker aborts it.
+    pub(crate) fn transaction_timeout(&self) -> Duration {
+        let own = self.properties.iter().rfind(|(name, _)| name == "transaction.timeout.ms");
+        own.and_then(|(_, millis)| millis.parse().ok()).map_or(TRANSACTION_TIMEOUT, Duration::from_millis)
+    }
+}

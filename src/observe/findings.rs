@@ -1,0 +1,133 @@
+//! Findings in words. Each names its place and the setting that cures it. Those of one kind are summed into one line.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+use crate::engine::finding::{Finding, HoldCause, Holder};
+use crate::job::plan::Plan;
+use crate::model::block::TopicPartition;
+use crate::model::time::{Millis, Rfc3339};
+use crate::model::timeline::{Dated, LateCause, Push};
+use crate::record::survey::printable;
+
+/// What is summed together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// `None` if a record closed their window.
+    Late(Option<Push>),
+    ValuesSkipped,
+    SlowCommit,
+}
+
+#[derive(Debug)]
+pub struct Findings {
+    topics: Vec<String>,
+    max_ahead: Millis,
+    /// Of each kind since its last line: how many there were, and the first.
+    sums: BTreeMap<Kind, (u64, Finding)>,
+}
+
+fn duration(millis: Millis) -> String {
+    humantime::format_duration(Duration::from_secs(millis.unsigned_abs().div_ceil(1_000))).to_string()
+}
+
+impl Findings {
+    pub fn new(plan: &Plan) -> Self {
+        Self { topics: plan.input.topics.clone(), max_ahead: plan.input.max_ahead, sums: BTreeMap::new() }
+    }
+
+    /// Adds a finding of a kind that is summed, and ignores any other.
+    pub fn add(&mut self, finding: &Finding) {
+        let (kind, count) = match *finding {
+            Finding::Late { records, cause: LateCause::Record(_), .. } => (Kind::Late(None), records),
+            Finding::Late { records, cause: LateCause::Pushed(push), .. } => (Kind::Late(Some(push)), records),
+            Finding::ValuesSkipped { ref skipped, .. } => (Kind::ValuesSkipped, skipped.values),
+            Finding::SlowCommit { .. } => (Kind::SlowCommit, 1),
+            Finding::StartedLate { .. } | Finding::Held(_) | Finding::Merging { .. } => return,
+        };
+        self.sums.entry(kind).or_insert_with(|| (0, finding.clone())).0 += count;
+    }
+
+    /// A line for each kind that has a sum, and that is due.
+    pub fn take(&mut self, mut is_due: impl FnMut(Kind) -> bool) -> Vec<String> {
+        let due: Vec<_> = self.sums.extract_if(.., |&kind, _| is_due(kind)).collect();
+        due.into_iter().map(|(_, (count, first))| self.words(count, &first)).collect()
+    }
+
+    pub fn take_all(&mut self) -> Vec<String> {
+        self.take(|_| true)
+    }
+
+    fn place(&self, partition: TopicPartition) -> String {
+        format!("`{}` partition {}", self.topics[partition.topic], partition.partition)
+    }
+
+    /// The line for `count` records, values or transactions, of which this finding has the first.
+    pub fn words(&self, count: u64, finding: &Finding) -> String {
+        match *finding {
+            Finding::Late { partition, cause, .. } => {
+                format!("{count} records were late: {}", self.late(partition, cause))
+            }
+            Finding::ValuesSkipped { partition, ref skipped } => printable(&format!(
+                "{count} values were skipped because they are not numbers, such as {} for `{}` in {} at offset {}",
+                skipped.text,
+                skipped.column,
+                self.place(partition),
+                skipped.offset
+            )),
+            Finding::StartedLate { partition, offset } => format!(
+                "reading of {} begins at offset {offset}; any window that the offsets before it could belong to is not exact",
+                self.place(partition)
+            ),
+            Finding::SlowCommit { bytes, took, limit } => format!(
+                "a transaction of {} took {took:.1} s, so the next ones are kept to {}. Is there a producer quota?",
+                ByteSize(bytes as u64),
+                ByteSize(limit as u64)
+            ),
+            Finding::Held(Some(holder)) => self.holder(holder),
+            Finding::Held(None) | Finding::Merging { .. } => String::new(),
+        }
+    }
+
+    fn late(&self, partition: TopicPartition, cause: LateCause) -> String {
+        let place = self.place(partition);
+        match cause {
+            LateCause::Record(Dated { offset, time }) => format!(
+                "the record of {place} at offset {offset} is dated {}, and moved time past their window. If its clock is \
+                 ahead, lower `input.time.max_ahead`, which is {}. If records are out of order, raise `window.lateness`",
+                Rfc3339(time),
+                duration(self.max_ahead)
+            ),
+            LateCause::Pushed(Push::IdleAfter) => format!(
+                "{place} had been quiet for `window.idle_after`, and windows closed without it. Raise that above the \
+                 longest pause of its producers, or set it to \"off\""
+            ),
+            LateCause::Pushed(Push::MaxWait) => {
+                format!("{place} trailed the others by more than `window.max_wait`, and windows closed without it")
+            }
+            LateCause::Pushed(Push::Added) => format!("their windows had closed before {place} was added"),
+        }
+    }
+
+    pub fn holder(&self, Holder { partition, cause, watermark, behind, .. }: Holder) -> String {
+        let time = match watermark {
+            Some(time) if behind > 0 => {
+                format!("whose time is {}, {} behind the newest", Rfc3339(time), duration(behind))
+            }
+            Some(time) => format!("whose time is {}", Rfc3339(time)),
+            None => "which has had no record with a time".into(),
+        };
+        let why = match cause {
+            HoldCause::NoOwner => "No instance has taken it up".into(),
+            HoldCause::OpenTransaction(offset) => {
+                format!("A producer's open transaction hides its records from offset {offset} on")
+            }
+            HoldCause::Backlog(offsets) => format!("{offsets} of its offsets are still to be read"),
+            HoldCause::NoLaterRecord if watermark.is_some() && behind == 0 => "No later record has come".into(),
+            HoldCause::NoLaterRecord => "It is caught up, and `window.max_wait` would limit the wait".into(),
+        };
+        format!("windows are waiting for {}, {time}. {why}", self.place(partition))
+    }
+}

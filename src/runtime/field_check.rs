@@ -1,0 +1,48 @@
+//! Warning of the fields that a job names and that its first records lack, as `try` does.
+
+use crate::engine::map::Mapped;
+use crate::model::block::Record;
+use crate::model::time::Seconds;
+use crate::record::Decoder;
+use crate::record::survey::Survey;
+
+/// The sample is full with this many records, or this long after its first.
+const RECORDS_ENOUGH: usize = 2_000;
+const TIME_ENOUGH: Seconds = 5.0;
+
+/// So that the sample is not all from one partition.
+const RECORDS_OF_A_BLOCK: usize = 100;
+
+pub struct FieldCheck<'a> {
+    /// `None` once it has been judged.
+    survey: Option<Survey<'a>>,
+    due_at: Option<Seconds>,
+}
+
+impl<'a> FieldCheck<'a> {
+    pub fn new(decoder: &'a Decoder) -> Self {
+        Self { survey: Some(Survey::new(decoder)), due_at: None }
+    }
+
+    /// Records are looked at once they are mapped, when the schemas that they need are known.
+    pub fn handle_mapped<R: Record>(&mut self, now: Seconds, mapped: &Mapped<R>) {
+        let Some(survey) = self.survey.as_mut().filter(|_| mapped.unknown.is_empty()) else { return };
+        let records = mapped.task.records.as_slice();
+        records.iter().step_by(records.len().div_ceil(RECORDS_OF_A_BLOCK).max(1)).for_each(|record| survey.add(record));
+        if survey.readable + survey.unreadable >= RECORDS_ENOUGH {
+            self.finish();
+        } else if survey.readable > 0 {
+            self.due_at.get_or_insert(now + TIME_ENOUGH);
+        }
+    }
+
+    pub fn handle_tick(&mut self, now: Seconds) {
+        if self.due_at.is_some_and(|due_at| now >= due_at) {
+            self.finish();
+        }
+    }
+
+    pub fn finish(&mut self) {
+        self.survey.take().iter().flat_map(Survey::complaints).for_each(|complaint| tracing::warn!("{complaint}"));
+    }
+}

@@ -1,0 +1,26 @@
+//! How a stage stands with the cluster, as far as its readiness goes.
+
+use crate::kafka::Change;
+
+#[derive(Default)]
+pub struct Link {
+    pub joined: bool,
+    /// Whether the last transaction failed.
+    pub failing: bool,
+}
+
+impl Link {
+    /// A failure is forgotten, because an instance that is left with no partition makes no commit that would clear it.
+    pub fn after(change: &Change) -> Self {
+        Self { joined: matches!(change, Change::Assigned(_)), failing: false }
+    }
+
+    pub fn waits_for(&self, is_forbidden: bool) -> Option<&'static str> {
+        let waits = [
+            (!self.joined, "its group to assign the partitions"),
+            (self.failing, "a transaction to commit, after one that failed"),
+            (is_forbidden, "the ACL to read its input"),
+        ];
+        waits.into_iter().find_map(|(is_waiting, what)| is_waiting.then_some(what))
+    }
+}

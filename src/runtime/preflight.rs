@@ -1,0 +1,55 @@
+//! All that a run would refuse at its start, found without creating a topic, joining a group or writing anything.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::recovery::Recoverer;
+use super::{Error, setup, target_topic, topics};
+use crate::engine::map::MapStage;
+use crate::engine::merge::MergeStage;
+use crate::job::plan::{Job, MESSAGE_BYTES, Spec};
+use crate::kafka::{Admin, Settings, Table};
+use crate::model::block::{Line, TopicPartition};
+use crate::observe::clock;
+
+/// Returns each topic that the job writes, with its partition count if it exists.
+pub fn topics(spec: &Spec, admin: &Admin, input_partitions: i32) -> Result<Vec<(String, Option<i32>)>, Error> {
+    let mut found = Vec::new();
+    for topic in topics::wanted(spec, admin, input_partitions)? {
+        let partitions = admin.partitions(&topic.name)?;
+        match partitions {
+            None => admin.rehearse(&topic)?,
+            Some(_) if spec.plan.repartition().is_some() && topic.name == spec.plan.output.topic => {
+                target_topic::inspect(&spec.plan, admin)?;
+            }
+            Some(_) => {}
+        }
+        found.push((topic.name, partitions));
+    }
+    Ok(found)
+}
+
+/// Has both stages take up every partition from what is stored, as a run would. Returns whether the job has run before.
+pub fn stored_state(Spec { plan, .. }: Spec, admin: &Admin, input_partitions: &[i32]) -> Result<bool, Error> {
+    let (topic_ids, merge_partitions) = (topics::ids(&plan, admin)?, topics::inspect(&plan, admin)?);
+    let settings = Settings::new(&plan.kafka);
+    let (group, merge_group) = setup::groups(&plan, &settings, "check")?;
+    let merge_group = merge_group.as_deref().filter(|_| merge_partitions > 0);
+    let settings = settings.consumer(&plan.name).fetching(plan.runtime.memory, Duration::from_millis(50));
+    let debts = admin.partitions(&plan.debts_topic())?.map(|_| Table::new(settings, plan.debts_topic())).transpose()?;
+    let epoch = setup::epoch(&plan, &topic_ids);
+    let job = Arc::new(Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES));
+
+    let mut map = MapStage::<Line>::new(Arc::clone(&job), None, 0);
+    map.handle_assigned(&Vec::from_iter(TopicPartition::all(input_partitions)));
+    let recovery = Recoverer { job: &job, topic_ids: &topic_ids, group: &group, merge_group, debts }.read(&map)?;
+    // State that changes as it is read is that of a job that is running, and so has not refused it.
+    let Some(recovery) = recovery else { return Ok(true) };
+    map.handle_recovered(clock::now(), &recovery)?;
+    if let Some(group) = merge_group {
+        let mut merge = MergeStage::new(Arc::clone(&job));
+        merge.handle_assigned(&Vec::from_iter(TopicPartition::all(&[merge_partitions])));
+        merge.handle_recovered(&group.recover()?)?;
+    }
+    Ok(!recovery.committed.is_empty())
+}

@@ -1,0 +1,75 @@
+//! A job under a producer quota, and one whose records are mostly headers. The simulator holds the rates.
+
+use std::time::Instant;
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+
+use crate::{BY_SEVERITY, MARCH, produce, record, topic};
+use testkit::broker::{self, PATIENCE, wait_for, wait_long_for};
+use testkit::job::{Job, Process};
+
+const QUOTA: u64 = 200_000;
+
+/// Bytes that no compression shrinks.
+fn noise(random: &mut impl Rng, length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    random.fill_bytes(&mut bytes);
+    bytes
+}
+
+/// Drains under the quota, and returns how many messages were written. A transaction or two may time out, since
+/// a quota does not show until a burst has used up its allowance.
+fn drain_under_quota(topic: &str, settings: &str) -> usize {
+    broker::set_quota(topic, QUOTA);
+    let job = Job::new(topic, &format!("kafka.properties.client.id = '{topic}'\n{settings}"));
+    let (mut drain, started) = (Process::start(&mut job.command(&["run", "--drain"])), Instant::now());
+    wait_long_for("the drain", 3 * PATIENCE, || (!drain.is_running()).then_some(()));
+    println!("{:.1?}\n{}", started.elapsed(), drain.log());
+    drain.succeed();
+    drain.logs(&["WARN", "Is there a producer quota?"]);
+    assert!(drain.log().matches("; retrying").count() <= 2);
+    let mut count = 0;
+    broker::scan(&job.name, |_| count += 1);
+    count
+}
+
+#[test]
+fn twelve_megabytes_are_copied_under_a_quota() {
+    let (topic, mut random) = (topic(12), Xoshiro256PlusPlus::seed_from_u64(1));
+    produce(&topic, (0..12_000).map(|index| (index % 12, noise(&mut random, 1_000))));
+    assert_eq!(drain_under_quota(&topic, "repartition = {}"), 12_000);
+}
+
+#[test]
+fn a_window_of_99_000_rows_is_written_under_a_quota() {
+    let (topic, mut random) = (topic(1), Xoshiro256PlusPlus::seed_from_u64(2));
+    let value = |_| (0, format!(r#"{{"severity":"{:x}","ts":{MARCH}}}"#, random.next_u64()).into_bytes());
+    produce(&topic, (0..99_000).map(value).chain([(0, record(MARCH + 1_000))]));
+    assert_eq!(drain_under_quota(&topic, BY_SEVERITY), 99_001);
+}
+
+#[test]
+fn large_headers_count_against_the_budget_even_after_small_records() {
+    let (topic, header) = (topic(1), noise(&mut Xoshiro256PlusPlus::seed_from_u64(3), 2_000).repeat(100));
+    produce(&topic, (0..100).map(|index| (0, record(MARCH + index))));
+    let producer: BaseProducer = broker::config().set("compression.type", "lz4").create().unwrap();
+    for index in 100..2_100 {
+        let (headers, value) =
+            (OwnedHeaders::new().insert(Header { key: "trace", value: Some(&header) }), record(MARCH + index));
+        producer.send(BaseRecord::<(), _>::to(&topic).payload(&value).headers(headers)).unwrap();
+        producer.poll(std::time::Duration::ZERO);
+    }
+    producer.flush(PATIENCE).unwrap();
+    let job = Job::new(
+        &topic,
+        &format!("{BY_SEVERITY}runtime.memory = '64MiB'\nruntime.workers = 1\nruntime.extra_sleep = '5ms'"),
+    );
+    let run = job.start();
+    wait_for("the records", || (run.counted() >= 600.0).then_some(()));
+    // The input has 380 MiB of headers.
+    println!("{} MiB", run.peak_mib());
+    assert!(run.peak_mib() < 64.0);
+}
