@@ -13,7 +13,7 @@ pub mod protobuf;
 pub mod survey;
 mod syntax;
 mod text;
-mod timestamp;
+mod time;
 mod value;
 mod wanted;
 pub mod wire;
@@ -22,7 +22,7 @@ pub use decoder::{Decoder, RecordReader};
 pub use field::{Field, Fields, Path, Slot, spell, unquote};
 pub use number::Number;
 pub use syntax::{Format, Syntax};
-pub use timestamp::TimeFormat;
+pub use time::TimeFormat;
 pub use value::Value;
 
 /// The longest value that is decoded.

@@ -81,7 +81,8 @@ impl BadTime {
         match self {
             BadTime::Missing => Rejection::new(Reason::NoTime, format_args!("{what} is missing or null")),
             BadTime::Unreadable => {
-                Rejection::new(Reason::NoTime, format_args!("{what} is not a time in the job's `time.format`"))
+                let why = "is not a time in the job's `time.format`, or its zone is unknown or ambiguous";
+                Rejection::new(Reason::NoTime, format_args!("{what} {why}"))
             }
             BadTime::Future(time) => {
                 Rejection::new(Reason::Future, format_args!("{} is more than `time.max_ahead` ahead", Rfc3339(time)))
