@@ -4,9 +4,10 @@
 
 use std::collections::BTreeMap;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
-use super::{Number, Value, json};
+use super::{Number, Value, json, number};
 
 /// The longest key, and so the longest JSON worth writing. A row carries its key twice, and must fit a Kafka message.
 pub const BYTES_MAX: usize = 64 << 10;
@@ -19,9 +20,20 @@ pub fn write(value: Value<'_>, out: &mut Vec<u8>) {
         Value::Integer(integer) | Value::Time(integer, _) => write_json(&integer, out),
         Value::Float(float) => write_number(float.into(), out),
         Value::Decimal(text) => match Number::parse(text).filter(Number::is_finite) {
+            // Ids of 128 or 256 bits are too wide for a `Number`, and neighbours would round to one float.
+            Some(Number::Float(float))
+                if float.abs() >= 1e38
+                    && let Some(digits) = number::digits_in_full(text) =>
+            {
+                out.extend(digits.bytes())
+            }
             Some(number) => write_number(number, out),
             None => out.extend_from_slice(text),
         },
+        // As an object, because any string could also be the text of another key.
+        Value::Escaped(_) if let Some(bytes) = value.binary() => {
+            write_json(&BTreeMap::from([("base64", BASE64_STANDARD.encode(bytes))]), out)
+        }
         Value::Text(_) | Value::Escaped(_) => write_json(&lossy(value), out),
         Value::Nested(text) => write_nested(text, out),
         Value::Bulky(_) => unreachable!("no key is that long"),

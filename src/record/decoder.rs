@@ -6,8 +6,9 @@ use bumpalo::Bump;
 use foldhash::HashMap;
 
 use super::catalog::{self, Catalog, Miss, SchemaId};
+use super::envelope::Envelope;
 use super::wanted::Wanted;
-use super::{Field, Fields, Format, RECORD_BYTES_MAX, Slot, Syntax, Value, access_log, avro, json, protobuf, text};
+use super::{Fields, Format, RECORD_BYTES_MAX, Syntax, Value, access_log, avro, json, protobuf, text};
 use crate::model::block::Record;
 use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::Millis;
@@ -38,7 +39,7 @@ impl Decoder {
         let value = record.value().unwrap_or_default();
         let text = value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value);
         match &self.syntax {
-            Syntax::Json | Syntax::AccessLog | Syntax::Framed(Format::Json) => text.trim_ascii(),
+            Syntax::Json | Syntax::AccessLog | Syntax::Framed(Format::Json) => without_padding(text),
             // A pattern may rely on indentation, or on the separator before a last field that is empty.
             Syntax::Text(_) if text.trim_ascii().is_empty() => &[],
             Syntax::Text(_) => {
@@ -53,6 +54,13 @@ impl Decoder {
     pub fn body_if_named<'a>(&self, record: &'a impl Record) -> &'a [u8] {
         if self.fields.paths().next().is_some() { self.body(record) } else { &[] }
     }
+}
+
+/// Producers in C often send the zero that ends their string, or all the rest of their buffer.
+#[inline]
+fn without_padding(text: &[u8]) -> &[u8] {
+    let end = text.iter().rposition(|byte| !byte.is_ascii_whitespace() && *byte != 0).map_or(0, |last| last + 1);
+    text[..end].trim_ascii_start()
 }
 
 #[derive(Debug)]
@@ -130,8 +138,7 @@ impl Layout {
 #[derive(Debug)]
 pub struct RecordReader {
     layout: Layout,
-    /// The fields that come from the Kafka record and not from its value.
-    envelope: Vec<(Slot, Field)>,
+    envelope: Envelope,
     /// Holds what is not in the record as it is read, such as a decimal's digits, until the next record.
     arena: Bump,
     /// For a job with many fields. It is always empty, and only its memory is kept.
@@ -141,10 +148,9 @@ pub struct RecordReader {
 
 impl RecordReader {
     pub fn new(decoder: &Decoder) -> Self {
-        let envelope = decoder.fields.iter().filter(|(_, field)| !matches!(field, Field::Path(_)));
         Self {
             layout: Layout::new(&decoder.syntax, &decoder.fields),
-            envelope: envelope.map(|(slot, field)| (slot, field.clone())).collect(),
+            envelope: Envelope::new(&decoder.fields),
             arena: Bump::new(),
             slots: Vec::new(),
             lookups: Lookups { wall: 0, unknown: BTreeSet::new() },
@@ -189,15 +195,7 @@ impl RecordReader {
                 layout.decode((decoder, &mut self.lookups), body, &self.arena, slots)
             }
         };
-        for (slot, field) in &self.envelope {
-            slots[*slot] = match field {
-                Field::Key => record.key().map_or(Value::Null, Value::Text),
-                Field::Topic => Value::Text(topic.as_bytes()),
-                Field::Partition => Value::Integer(partition.into()),
-                Field::Header(name) => record.header(name).map_or(Value::Null, Value::Text),
-                Field::Path(_) => continue,
-            };
-        }
+        self.envelope.fill((topic, partition), record, slots);
         let result = match decoded {
             Ok(()) => then(slots),
             Err(rejection) => Err(with_advice(rejection, decoder, body)),

@@ -5,6 +5,7 @@ pub mod avro;
 pub mod canonical;
 pub mod catalog;
 mod decoder;
+mod envelope;
 mod field;
 pub mod json;
 mod number;

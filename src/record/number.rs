@@ -53,13 +53,29 @@ impl From<f64> for Number {
 
 /// The exact value of a spelling with a point or an exponent, if it is an integer.
 fn whole(text: &str) -> Option<i128> {
+    let (digits, shift) = shifted_digits(text)?;
+    let digits: i128 = digits.parse().ok()?;
+    let scale = 10_i128.checked_pow(shift.unsigned_abs())?;
+    if shift >= 0 { digits.checked_mul(scale) } else { (digits % scale == 0).then_some(digits / scale) }
+}
+
+/// The sign and digits of an integer of any size that is written out in full, as `-12`, `+012`, `12.0` and `120e-1` are.
+/// One whose exponent adds zeros, as in `1e40`, is most likely a float.
+pub(super) fn digits_in_full(text: &[u8]) -> Option<String> {
+    let (digits, shift) = shifted_digits(str::from_utf8(text).ok()?)?;
+    let (sign, digits) = digits.strip_prefix('-').map_or(("", digits.trim_start_matches('+')), |digits| ("-", digits));
+    let point = digits.len().checked_sub(usize::try_from(-i64::from(shift)).ok()?)?;
+    let (integer, fraction) = (digits[..point].trim_start_matches('0'), &digits[point..]);
+    (!integer.is_empty() && fraction.bytes().all(|digit| digit == b'0')).then(|| [sign, integer].concat())
+}
+
+/// A spelling with no point, and the power of ten to multiply it by.
+fn shifted_digits(text: &str) -> Option<(String, i32)> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (integer, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
     let fraction = fraction.trim_end_matches('0');
-    let digits: i128 = [integer, fraction].concat().parse().ok()?;
     let shift = exponent.parse::<i32>().ok()?.checked_sub(i32::try_from(fraction.len()).ok()?)?;
-    let scale = 10_i128.checked_pow(shift.unsigned_abs())?;
-    if shift >= 0 { digits.checked_mul(scale) } else { (digits % scale == 0).then_some(digits / scale) }
+    Some(([integer, fraction].concat(), shift))
 }
 
 impl serde::Serialize for Number {

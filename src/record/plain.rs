@@ -4,6 +4,7 @@ use std::fmt::Arguments;
 
 use base64::Engine;
 use bumpalo::Bump;
+use num_bigint::BigInt;
 
 use super::Value;
 use super::wire::{Flaw, Scan};
@@ -47,8 +48,8 @@ pub fn decimal<'a>(digits: &[u8], scale: i64, arena: &'a Bump) -> Scan<Value<'a>
     if let Some(exact) = exact {
         return Ok(Value::Decimal(written(format_args!("{exact}e{exponent}"), arena)));
     }
-    match digits.iter().fold(sign as f64, |sum, &byte| sum * 256.0 + f64::from(byte)) {
-        rounded if rounded.is_finite() => Ok(Value::Decimal(written(format_args!("{rounded}e{exponent}"), arena))),
+    match BigInt::from_signed_bytes_be(digits) {
+        wide if wide.bits() <= 1_024 => Ok(Value::Decimal(written(format_args!("{wide}e{exponent}"), arena))),
         _ => Err(Flaw::TooMuch("a decimal has more than 308 digits")),
     }
 }

@@ -85,6 +85,17 @@ mod tests {
     }
 
     #[test]
+    fn an_integer_that_is_written_in_full_keeps_every_digit() {
+        let wide = "115792089237316195423570985008687907853269984665640564039457584007913129639935";
+        for spelt in [wide.to_owned(), format!("+0{wide}"), format!("{wide}.00"), format!("{wide}00e-2")] {
+            assert_eq!(key(&[Decimal(spelt.as_bytes())]), wide);
+        }
+        assert_eq!(key(&[Nested(format!("[-{wide}]").as_bytes())]), format!("[-{wide}]"));
+        assert_eq!(key(&[Decimal(format!("{wide}.5").as_bytes())]), "1.157920892373162e77");
+        assert_eq!(key(&[Decimal(b"3.4028235E38")]), "3.4028235e38");
+    }
+
+    #[test]
     fn any_bytes_become_valid_json() {
         assert_eq!(key(&[Text(b"a\xff\n\""), Escaped(br"\ud800")]), "\"a\u{fffd}\\n\\\"\"\n\"\u{fffd}\"");
     }

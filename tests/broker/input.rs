@@ -1,10 +1,12 @@
-//! Input that changes under a job: it is compacted, deleted or given more partitions.
+//! Input that changes under a job: it is compacted, deleted or given more partitions. And its binary keys.
 
 use futures_executor::block_on;
 use rdkafka::admin::AdminOptions;
+use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::{BY_SEVERITY, MARCH, NEVER_IDLE, RULES, produce, record, steady, topic};
 use testkit::audit::{audit, int};
@@ -89,4 +91,28 @@ fn an_added_partition_is_read_and_cannot_reopen_a_window() {
     let rules = crate::Rules { idles: true, ..RULES };
     let summary = audit(rules, &job::input(&topic), &job.drain());
     assert_eq!((summary.counted, summary.late), (301, 1));
+}
+
+#[test]
+fn binary_keys_and_headers_stay_apart_and_filters_see_their_bytes() {
+    let topic = topic(1);
+    let producer: BaseProducer = broker::config().set("enable.idempotence", "true").create().unwrap();
+    // The last three are text that `\xff` could be taken for.
+    let texts = [&b"a\xff"[..], b"\xff", "\u{fffd}".as_bytes(), b"/w==", br"\xff"];
+    for id in (0..1_000_u32).map(|id| id.to_be_bytes().to_vec()).chain(texts.map(Vec::from)) {
+        let headers = OwnedHeaders::new().insert(Header { key: "id", value: Some(&id) });
+        producer.send(BaseRecord::to(&topic).key(&id).headers(headers).payload(b"{\"k\":\"\xff\"}")).unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+    let rows =
+        |aggregate: &str| Job::new(&topic, &format!("window.size = '3650d'\naggregate = {aggregate}")).drain().rows;
+
+    let groups = rows("{ group_by = { key = '@key', id = '@headers.id' } }");
+    assert_eq!(groups.len(), 1_005);
+    for id in [json!({"base64": "/w=="}), json!("/w=="), json!("\u{fffd}"), json!("\0\0\0\x07")] {
+        assert!(groups.iter().any(|row| row["key"] == json!({"key": id, "id": id})), "{id}");
+    }
+    let values = r#"{ keys = 'distinct(@key)', a = 'count() where @key starts_with "a"' }"#;
+    let [row] = &rows(&format!("{{ group_by = ['k'], values = {values} }}"))[..] else { panic!("one group") };
+    assert_eq!((&row["key"], &row["values"]), (&json!({"k": "\u{fffd}"}), &json!({"keys": 1_005, "a": 1})));
 }

@@ -125,3 +125,13 @@ fn a_field_that_no_record_has_is_named_with_its_near_miss() {
     }
     assert!(!log.contains("field `code`") && !log.contains('\u{1b}'), "{log}");
 }
+
+#[test]
+fn integer_keys_of_128_bits_and_more_stay_apart() {
+    let ids = [1 << 127, (1 << 127) + 1, u128::MAX].map(|id: u128| id.to_string());
+    let folder = Folder::with_job(BY_K);
+    folder.write("input", ids.iter().map(|id| format!("{{\"ts\":1,\"k\":{id}}}\n")).collect::<String>());
+    // Read as text, because serde_json would round them.
+    let rows = String::from_utf8(folder.dslash(&["try", "job.toml", "input"]).output().unwrap().stdout).unwrap();
+    assert!(ids.iter().all(|id| rows.contains(&format!("\"key\":{{\"k\":{id}}}"))), "{rows}");
+}

@@ -96,8 +96,14 @@ impl<'a> Datum<'a> {
             b"null" => self.long(NULL),
             b"true" | b"false" => self.long(BOOLEAN).boolean(json == b"true"),
             [b'"', text @ .., b'"'] => self.long(STRING).string(crate::record::json::unescape(text)),
-            _ if let Some(number) = Number::parse(json).filter(Number::is_finite) => self.number(Some(number)),
-            _ => self.long(STRING).string(json),
+            _ => match Number::parse(json).filter(Number::is_finite) {
+                // An integer too wide for a `Number` has no point and no exponent.
+                Some(Number::Float(_)) if !json.iter().any(|byte| b".e".contains(byte)) => {
+                    self.long(STRING).string(json)
+                }
+                Some(number) => self.number(Some(number)),
+                None => self.long(STRING).string(json),
+            },
         }
     }
 
