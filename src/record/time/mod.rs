@@ -149,9 +149,11 @@ mod tests {
             "2024-02-29 22:00:05 Etc/GMT+2",
             "2024-03-01T01:00:05[Europe/Berlin]",
             "2024-03-01T01:00:05.0000000000+01:00[Europe/Berlin]",
+            "2024-03-01 01:00:05 +01:00[Europe/Berlin]",
             "01/Mar/2024:01:00:05 +0100",
             "1/Mar/2024:01:00:05.000 +01:00",
             "Fri, 01 Mar 2024 00:00:05 GMT",
+            "Fri, 01 Mar 2024 00:00:05 GMT (Greenwich)",
             "1 Mar 24 01:00:05 +0100 (CET)",
             "Thu, 29 Feb 2024 19:00:05 EST",
             "Fri, 01 Mar 2024 01:00:05 GMT+0100",
@@ -214,7 +216,8 @@ mod tests {
 
     #[test]
     fn a_zone_that_cannot_be_resolved_is_no_time() {
-        let zones = ["CEST", " IST", "A", "(CET)", "Mars/Olympus", "Etc/Unknown", "UTC+", "GMT +99", "UTC x", "+01:60"];
+        let zones =
+            ["CEST", " IST", "A", "(CET)", "Mars/Olympus", "Etc/Unknown", "UTC+", "GMT +99", "UTC (+1)", "+01:60"];
         for zone in zones {
             for (format, local) in [
                 ("auto", "2024-03-01 00:00:05"),

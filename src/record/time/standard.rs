@@ -25,6 +25,7 @@ const MAIL_ZONES: [(&str, i8); 8] =
     [("EDT", -4), ("EST", -5), ("CDT", -5), ("CST", -6), ("MDT", -6), ("MST", -7), ("PDT", -7), ("PST", -8)];
 
 pub fn any(text: &[u8]) -> Option<Millis> {
+    let text = text.trim_ascii();
     match text {
         [_, b'/', ..] | [_, _, b'/', ..] => pattern::read("%d/%b/%Y:%H:%M:%S%.f %z", text),
         _ => rfc3339(text)

@@ -45,10 +45,16 @@ impl<'a> Zone<'a> {
             return Some(Self::UTC);
         }
         let (zone, rest) = Self::split(text)?;
-        // Mail and Go add to an offset: `+0100 (CET)`, `-0500 EST m=+0.25`. But what follows `GMT` could be an offset
-        // that we failed to read.
-        let is_offset = text[text.len() - rest.len() - 1].is_ascii_digit() && matches!(zone, Self::Fixed(_));
-        (rest.is_empty() || (is_offset && rest.starts_with(b" "))).then_some(zone)
+        // Go and Java add to an offset: `-0500 EST m=+0.25`, `+01:00[Europe/Berlin]`. What follows `GMT` could be an
+        // offset that we failed to read, so there only mail's comment may: `GMT (Greenwich)`.
+        let is_offset = text[..text.len() - rest.len()].last().is_some_and(u8::is_ascii_digit);
+        let is_whole = match (zone, rest) {
+            (_, []) => true,
+            (Self::Fixed(_), [b' ' | b'[', ..]) if is_offset => true,
+            (Self::Fixed(_), [b' ', b'(', comment @ .., b')']) => !comment.iter().any(u8::is_ascii_digit),
+            _ => false,
+        };
+        is_whole.then_some(zone)
     }
 
     /// When the clocks of this zone showed `local`. A time that they showed twice, or skipped, has the offset from
