@@ -115,6 +115,7 @@ ORDERS = """
     enum Kind { GIFT = 0; PLAIN = 1; }
     message Order { google.protobuf.Timestamp at = 1; common.Shop shop = 2; double price = 3; Kind kind = 4; }
     message Returns {
+        map<string, string> notes = 1;
         message Other {}
         message Refund { sint64 price = 1; google.protobuf.Timestamp at = 2; common.Shop shop = 3; }
     }

@@ -195,6 +195,20 @@ fn logical_types_are_plain_values() {
 }
 
 #[test]
+fn the_decimals_of_connect_and_debezium_are_numbers() {
+    let connect =
+        |more: &str| format!(r#"{{"type":"bytes","connect.name":"org.apache.kafka.connect.data.Decimal",{more}}}"#);
+    assert_eq!(field(&connect(r#""connect.parameters":{"scale":"2"}"#), b"\x04\xfe\x0b"), Ok(json!(-5.01)));
+    assert_eq!(field(&connect(r#""scale":-2"#), b"\x02\x31"), Ok(json!(4_900)));
+
+    let debezium = r#"{"type":"record","name":"VariableScaleDecimal","namespace":"io.debezium.data",
+        "fields":[{"name":"scale","type":"int"},{"name":"value","type":"bytes"}]}"#;
+    assert_eq!(field(&format!(r#"["null",{debezium}]"#), b"\x02\x06\x04\x30\x39"), Ok(json!(12.345)));
+    assert_eq!(field(&format!(r#"{{"type":"array","items":{debezium}}}"#), b"\x02\x02\x02\xf1\0"), Ok(json!([-1.5])));
+    assert_eq!(field(&debezium.replace("bytes", "string"), b"\x02\x02a"), Ok(json!({"scale": 1, "value": "a"})));
+}
+
+#[test]
 fn a_few_bytes_cannot_cost_much() {
     let huge = b"\xfe\xff\xff\xff\xff\xff\xff\xff\x7f";
     assert_eq!(field(r#"{"type":"array","items":"null"}"#, huge), Err(Reason::TooLarge));

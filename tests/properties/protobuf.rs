@@ -1,11 +1,12 @@
-//! The Protobuf scanner, against prost-reflect.
+//! The Protobuf scanner, against prost-reflect; and the schemas that registries hold.
 
 use std::sync::LazyLock;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use dslash::format::{Syntax, protobuf};
 use proptest::prelude::*;
 use prost_reflect::prost::Message;
-use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
+use prost_reflect::{DynamicMessage, FileDescriptor, MessageDescriptor, SerializeOptions};
 use serde_json::{Value, json};
 
 use crate::fields::{at, read};
@@ -95,4 +96,113 @@ fn what_is_not_read_does_no_harm() {
     let (bad_text, unknown_group) = (&b"\x62\x01\xff"[..], &b"\xa3\x06\x08\x01\xa4\x06"[..]);
     let bytes = [bad_text, unknown_group, &encode(json!({"i32": 7, "list": [1]}))].concat();
     assert_eq!(read(Syntax::Protobuf(EVENT.clone()), &["i32", "list"], &bytes), Ok(vec![json!(7), json!([1])]));
+}
+
+/// Compiles the first of some proto3 files, each given by its name and what follows its `syntax`.
+fn compile(files: &[(&str, &str)]) -> Result<FileDescriptor, String> {
+    let text =
+        |name: &str| files.iter().find(|file| file.0 == name).map(|file| format!("syntax = 'proto3'; {}", file.1));
+    protobuf::compile(files[0].0, &text(files[0].0).unwrap(), text)
+}
+
+/// The fields of a file's main message, which is given as JSON.
+fn fields_of(files: &[(&str, &str)], message: Value, paths: &[&str]) -> Value {
+    let kind = protobuf::main_message(&compile(files).unwrap()).unwrap();
+    let bytes = DynamicMessage::deserialize(kind.clone(), message).unwrap().encode_to_vec();
+    json!(read(Syntax::Protobuf(kind), paths, &bytes).unwrap())
+}
+
+#[test]
+fn each_kind_of_decimal_is_a_number_even_in_a_map() {
+    let text = r#"import "confluent/type/decimal.proto"; import "google/type/decimal.proto";
+        message Value {
+            confluent.type.Decimal fixed = 1 [(confluent.field_meta) = { params: [{ key: "scale", value: "2" }] }];
+            VariableScaleDecimal free = 2;
+            google.type.Decimal text = 3;
+            map<string, google.type.Decimal> prices = 4;
+            map<string, Value> parts = 5;
+            message VariableScaleDecimal { int32 scale = 1; bytes value = 2; }
+        }"#;
+    let read = |message, paths: &[&str]| fields_of(&[("a.proto", text)], message, paths);
+    let free = json!({"scale": 3, "value": "z8c="});
+    let message = json!({"fixed": {"value": "AQA=", "scale": 2}, "free": free, "text": {"value": "+.25E1"},
+        "prices": {"eur": {"value": "9.50"}}, "parts": {"a": {"free": free}}});
+    let paths = ["fixed", "free", "free.scale", "text", "prices.eur", "prices.usd", "parts.a.free"];
+    assert_eq!(read(message, &paths), json!([2.56, -12.345, 3, 2.5, 9.5, null, -12.345]));
+    assert_eq!(read(json!({"free": {}, "text": {}}), &["fixed", "free", "text"]), json!([null, 0, 0]));
+    assert_eq!(read(json!({"text": {"value": "n/a"}}), &["text"]), json!(["n/a"]));
+}
+
+#[test]
+fn options_need_no_import_and_those_that_shape_the_data_still_hold() {
+    let text = r#"option (confluent.file_meta) = { doc: "a" };
+        message Value {
+            option (confluent.message_meta) = { params: [{ key: "connect.name", value: "Value" }] };
+            repeated LabelsEntry labels = 1 [(buf.validate.field).required = true];
+            oneof one { option (own) = 1; Kind kind = 2; }
+            message LabelsEntry { option map_entry = true; string key = 1; string value = 2; }
+            enum Kind { option allow_alias = true; option (confluent.enum_meta).doc = "a"; A = 0; Z = 0 [(own) = 1]; B = 1; }
+        }"#;
+    let message = json!({"labels": {"a": "b"}, "kind": "B"});
+    assert_eq!(fields_of(&[("a.proto", text)], message, &["labels.a", "kind"]), json!(["b", "B"]));
+}
+
+#[test]
+fn public_imports_are_followed_to_any_depth_and_a_bad_import_is_named() {
+    let files = [
+        ("wrapper.proto", "import public 'a.proto';"),
+        ("a.proto", "import 'b.proto'; message A { D d = 1; }"),
+        ("b.proto", "import public 'c.proto';"),
+        ("c.proto", "import public 'd.proto';"),
+        ("d.proto", "message D { int32 n = 1; }"),
+    ];
+    assert_eq!(fields_of(&files, json!({"d": {"n": 7}}), &["d.n"]), json!([7]));
+    assert_eq!(protobuf::message_at(&compile(&files).unwrap(), &[]).unwrap().name(), "A");
+    for (last, said) in [
+        ("import 'e.proto';", "d.proto: import 'e.proto' not found"),
+        ("import public 'b.proto';", "cycle"),
+        ("\nmessage D { E e = 1; }", "d.proto:2:"),
+    ] {
+        let error = compile(&[&files[..4], &[("d.proto", last)]].concat()).unwrap_err();
+        assert!(error.contains(said), "{error}");
+    }
+}
+
+#[test]
+fn every_file_that_confluent_builds_in_is_built_in() {
+    let google = "calendar_period:CalendarPeriod color:Color date:Date datetime:DateTime dayofweek:DayOfWeek decimal:Decimal \
+        expr:Expr fraction:Fraction interval:Interval latlng:LatLng localized_text:LocalizedText money:Money month:Month \
+        phone_number:PhoneNumber postal_address:PostalAddress quaternion:Quaternion timeofday:TimeOfDay";
+    let well_known = "any:Any api:Api descriptor:FileOptions duration:Duration empty:Empty field_mask:FieldMask \
+        source_context:SourceContext struct:Struct timestamp:Timestamp type:Type wrappers:BoolValue";
+    for (folder, package, files) in [
+        ("google/type", "google.type", google),
+        ("google/protobuf", "google.protobuf", well_known),
+        ("confluent", "confluent", "meta:Meta"),
+        ("confluent/type", "confluent.type", "decimal:Decimal variant:Variant"),
+        ("confluent/types", "confluent.type", "decimal:Decimal"),
+    ] {
+        for (file, name) in files.split(' ').map(|pair| pair.split_once(':').unwrap()) {
+            let text = format!("import '{folder}/{file}.proto'; message A {{ {package}.{name} a = 1; }}");
+            assert_eq!(compile(&[("a.proto", &text)]).err(), None);
+        }
+    }
+}
+
+#[test]
+fn message_indexes_count_as_javas_serializer_does_and_then_as_pythons() {
+    let names = |file: &FileDescriptor| {
+        json!([0, 1, 2, 3].map(|index| protobuf::message_at(file, &[0, index]).map(|it| it.name().to_owned())))
+    };
+    let outer = |map: &str| compile(&[("a.proto", &format!("message O {{ {map} message A {{}} message B {{}} }}"))]);
+    let short = outer("map<string, int32> m = 1;").unwrap();
+    assert_eq!(names(&short), json!(["A", "B", "B", null]));
+
+    // As Confluent's registry writes out a descriptor, and as others hand it back.
+    let long = "repeated MEntry m = 1; message MEntry { option map_entry = true; string key = 1; int32 value = 2; }";
+    assert_eq!(names(&outer(long).unwrap()), json!(["A", "A", "B", null]));
+    let mut descriptor = short.file_descriptor_proto().clone();
+    descriptor.source_code_info = None;
+    let encoded = BASE64_STANDARD.encode(descriptor.encode_to_vec());
+    assert_eq!(names(&protobuf::compile("1.proto", &encoded, |_| None).unwrap()), json!(["A", "A", "B", null]));
 }

@@ -58,7 +58,7 @@ impl Compiler<'_> {
             return step.clone();
         }
         let step = match &self.types[id] {
-            Type::Record(fields) => {
+            Type::Record { fields, .. } => {
                 Step::Record(fields.iter().map(|(name, id)| self.step(*id, wanted.get(name))).collect())
             }
             Type::Union(branches) => Step::Union(branches.iter().map(|&branch| self.enter(branch, wanted)).collect()),

@@ -35,7 +35,7 @@ impl<'a> Walk<'_, 'a> {
                 self.items(|walk| walk.cursor.bytes().and_then(|name| walk.member(Some(name), *values, arena, out)))?;
                 b'}'
             }
-            Type::Record(fields) => {
+            Type::Record { fields, is_decimal: false } => {
                 out.push(b'{');
                 self.within(fields.len(), |walk| {
                     fields.iter().try_for_each(|(name, id)| walk.member(Some(name.as_bytes()), *id, arena, out))

@@ -9,6 +9,10 @@ use serde_json::Value as Json;
 
 use crate::record::{Path, field};
 
+/// Kafka Connect's names for types, which its converters put in `connect.name`.
+const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
+const DEBEZIUM_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
+
 /// An index into a schema's types.
 pub type Id = usize;
 
@@ -30,7 +34,11 @@ pub enum Type {
     Array(Id),
     Map(Id),
     Union(Vec<Id>),
-    Record(Vec<(String, Id)>),
+    Record {
+        fields: Vec<(String, Id)>,
+        /// Debezium's, for a column with no fixed scale. Its fields are the scale and the digits.
+        is_decimal: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +126,15 @@ impl Schema {
                     Ok((name.to_owned(), self.read(&field["type"], space)?))
                 };
                 let fields = json["fields"].as_array().ok_or_else(|| lacks("its fields"))?;
-                Type::Record(fields.iter().map(field).collect::<Result<_, String>>()?)
+                let fields: Vec<_> = fields.iter().map(field).collect::<Result<_, String>>()?;
+                let is_named = name == "VariableScaleDecimal" || json["connect.name"] == DEBEZIUM_DECIMAL;
+                let types = fields.iter().map(|(name, id)| (name.as_str(), &self.types[*id]));
+                let is_decimal = is_named
+                    && matches!(
+                        Vec::from_iter(types)[..],
+                        [("scale", Type::Long), ("value", Type::Bytes(None, Meaning::Plain))]
+                    );
+                Type::Record { fields, is_decimal }
             }
         };
         Ok(id)
@@ -131,7 +147,7 @@ impl Schema {
     }
 
     fn fields<'s>(&'s self, id: &'s Id) -> impl Iterator<Item = &'s (String, Id)> {
-        self.shapes(id).flat_map(|shape| if let Type::Record(fields) = shape { &fields[..] } else { &[] })
+        self.shapes(id).flat_map(|shape| if let Type::Record { fields, .. } = shape { &fields[..] } else { &[] })
     }
 
     /// Whether a record of this schema can have the field.
@@ -152,10 +168,14 @@ impl Schema {
 }
 
 fn meaning(json: &Json) -> Meaning {
+    // Connect writes its parameters as strings.
+    let integer = |json: &Json| json.as_i64().or_else(|| json.as_str()?.parse().ok());
+    let scale = integer(&json["scale"]).or(integer(&json["connect.parameters"]["scale"])).unwrap_or(0);
     match json["logicalType"].as_str() {
-        Some("decimal") => Meaning::Decimal { scale: json["scale"].as_i64().unwrap_or(0) },
+        Some("decimal") => Meaning::Decimal { scale },
         Some("big-decimal") => Meaning::BigDecimal,
         Some("uuid") => Meaning::Uuid,
+        _ if json["connect.name"] == CONNECT_DECIMAL => Meaning::Decimal { scale },
         _ => Meaning::Plain,
     }
 }

@@ -83,7 +83,9 @@ impl<'s, 'a> Walk<'s, 'a> {
             Type::Union(branches) => self.choose(branches).and_then(|&branch| self.skip(branch)),
             Type::Array(items) => self.items(|walk| walk.skip(*items)),
             Type::Map(values) => self.items(|walk| walk.cursor.bytes().and_then(|_| walk.skip(*values))),
-            Type::Record(fields) => self.within(fields.len(), |walk| fields.iter().try_for_each(|it| walk.skip(it.1))),
+            Type::Record { fields, .. } => {
+                self.within(fields.len(), |walk| fields.iter().try_for_each(|it| walk.skip(it.1)))
+            }
             _ => self.skip(id),
         }
     }
@@ -123,6 +125,10 @@ impl<'s, 'a> Walk<'s, 'a> {
                 (bytes, Meaning::Uuid) if let Ok(bytes) = bytes.try_into() => Ok(plain::uuid(bytes, arena)),
                 (bytes, _) => Ok(plain::bytes(bytes, arena)),
             },
+            Type::Record { is_decimal: true, .. } => {
+                let scale = self.cursor.long()?;
+                plain::decimal(self.cursor.bytes()?, scale, arena)
+            }
             _ => self.nested(id, arena),
         }
     }

@@ -4,8 +4,10 @@
 //! library turns them into Protobuf's own JSON, and the JSON scanner reads that.
 
 use bumpalo::Bump;
+use prost_reflect::prost::Message;
 use prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, SerializeOptions};
 
+use super::decimal::Decimal;
 use super::scalar::{MISTYPED, Scalar, Wire, next_field};
 use super::schema::is_dynamic;
 use crate::model::ledger::{Reason, Rejection};
@@ -37,6 +39,8 @@ pub struct Layout {
     /// The paths that take the slow way, and the numbers of the message's fields that they need.
     slow: Option<json::Layout>,
     slow_numbers: Vec<u32>,
+    /// The decimals on the slow way, which its JSON gives as objects.
+    slow_decimals: Vec<(Slot, MessageDescriptor, Decimal)>,
 }
 
 fn rivals(field: &FieldDescriptor) -> Vec<FieldDescriptor> {
@@ -102,6 +106,7 @@ impl Layout {
         let slow_numbers = needed.map(|field| field.number()).collect();
         Self {
             slow_numbers,
+            slow_decimals: decimals(message, &slow),
             message: message.clone(),
             root,
             slow: (!slow.children.is_empty()).then(|| json::Layout::new(&slow)),
@@ -115,8 +120,33 @@ impl Layout {
         let scanned = self.root.scan(&mut cursor, arena, slots);
         scanned.map_err(|flaw| flaw.rejection("Protobuf", bytes.len() - cursor.rest.len()))?;
         let Some(slow) = &mut self.slow else { return Ok(()) };
-        slow.decode(arena.alloc_slice_copy(&json(&self.message, &self.slow_numbers, bytes)?), slots)
+        slow.decode(arena.alloc_slice_copy(&json(&self.message, &self.slow_numbers, bytes)?), slots)?;
+        for (slot, message, decimal) in &self.slow_decimals {
+            if let Value::Nested(json) = slots[*slot] {
+                let object =
+                    DynamicMessage::deserialize(message.clone(), &mut serde_json::Deserializer::from_slice(json));
+                let bytes = arena.alloc_slice_copy(&object.map_err(|error| misfit(&error))?.encode_to_vec());
+                slots[*slot] = decimal.read(bytes, arena).map_err(|flaw| flaw.rejection("Protobuf", 0))?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// Those that are wanted at or below a message, through other messages and maps.
+fn decimals(message: &MessageDescriptor, wanted: &Wanted) -> Vec<(Slot, MessageDescriptor, Decimal)> {
+    let own = wanted.slot.zip(Decimal::of(message)).map(|(slot, decimal)| (slot, message.clone(), decimal));
+    let below = wanted.children.iter().filter_map(|child| {
+        // Any name leads from a map to its value.
+        let name = if message.is_map_entry() { "value" } else { str::from_utf8(&child.name).ok()? };
+        let field = message.get_field_by_name(name).filter(|field| !field.is_list())?;
+        Some(decimals(field.kind().as_message()?, child))
+    });
+    own.into_iter().chain(below.flatten()).collect()
+}
+
+fn misfit(cause: &dyn std::fmt::Display) -> Rejection {
+    Rejection::new(Reason::Malformed, format_args!("the Protobuf data does not fit its schema: {cause}"))
 }
 
 /// The fields of a message that have these numbers.
@@ -133,9 +163,6 @@ fn json(message: &MessageDescriptor, numbers: &[u32], bytes: &[u8]) -> Result<Ve
             needed.extend_from_slice(field);
         }
     }
-    let misfit = |cause: &dyn std::fmt::Display| {
-        Rejection::new(Reason::Malformed, format_args!("the Protobuf data does not fit its schema: {cause}"))
-    };
     let message = DynamicMessage::decode(message.clone(), &needed[..]).map_err(|error| misfit(&error))?;
     let options =
         SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false).skip_default_fields(false);

@@ -3,6 +3,7 @@
 use bumpalo::Bump;
 use prost_reflect::Kind;
 
+use super::decimal::Decimal;
 use crate::record::wire::{Cursor, Flaw, Scan, unzigzag};
 use crate::record::{DEPTH_MAX, Value, plain};
 
@@ -68,7 +69,7 @@ pub enum Scalar {
     Wrapper(Box<Scalar>),
     Timestamp,
     Duration,
-    Decimal,
+    Decimal(Decimal),
 }
 
 impl Scalar {
@@ -83,13 +84,12 @@ impl Scalar {
             Kind::Message(message) => match message.full_name() {
                 "google.protobuf.Timestamp" => Scalar::Timestamp,
                 "google.protobuf.Duration" => Scalar::Duration,
-                "confluent.type.Decimal" => Scalar::Decimal,
                 _ if message.parent_file().name() == "google/protobuf/wrappers.proto" => {
                     let held =
                         message.get_field(1).map(|field| field.kind()).filter(|kind| kind.as_message().is_none());
                     Scalar::Wrapper(Box::new(Scalar::Primitive(held?)))
                 }
-                _ => return None,
+                _ => Scalar::Decimal(Decimal::of(&message)?),
             },
             primitive => Scalar::Primitive(primitive),
         })
@@ -127,11 +127,7 @@ impl Scalar {
                     _ => Value::Time(seconds.saturating_mul(1_000_000).saturating_add(nanos / 1_000), 1_000),
                 }
             }
-            (Scalar::Decimal, Wire::Bytes(bytes)) => match first_fields(bytes)? {
-                [Some(Wire::Bytes(digits)), _, scale] => plain::decimal(digits, int32(varint(scale)?), arena)?,
-                [None, ..] => Value::Integer(0),
-                _ => return Err(MISTYPED),
-            },
+            (Scalar::Decimal(decimal), Wire::Bytes(bytes)) => decimal.read(bytes, arena)?,
             _ => return Err(MISTYPED),
         })
     }
@@ -158,7 +154,7 @@ fn primitive<'a>(kind: &Kind, wire: Wire<'a>, arena: &'a Bump) -> Scan<Value<'a>
 }
 
 /// The fields of a message that are numbered 1 to `N`.
-fn first_fields<const N: usize>(rest: &[u8]) -> Scan<[Option<Wire<'_>>; N]> {
+pub fn first_fields<const N: usize>(rest: &[u8]) -> Scan<[Option<Wire<'_>>; N]> {
     let (mut cursor, mut found) = (Cursor { rest }, [None; N]);
     while !cursor.rest.is_empty() {
         let (number, wire) = next_field(&mut cursor)?;
@@ -169,7 +165,7 @@ fn first_fields<const N: usize>(rest: &[u8]) -> Scan<[Option<Wire<'_>>; N]> {
     Ok(found)
 }
 
-fn varint(wire: Option<Wire<'_>>) -> Scan<u64> {
+pub fn varint(wire: Option<Wire<'_>>) -> Scan<u64> {
     match wire {
         None => Ok(0),
         Some(Wire::Varint(bits)) => Ok(bits),
