@@ -49,6 +49,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let mut survey = Survey::new(&plan.input.decoder);
     for (topic, partitions) in plan.input.topics.iter().zip(inputs) {
         writeln!(out, "reads `{topic}`: {partitions} partitions")?;
+        survey.set_topic(topic);
         sample(&plan, (topic, partitions), clients[0].as_ref(), &mut survey)?;
     }
     for topic in [&plan.output.topic, &plan.output.ledger, &plan.output.dead_letters, &plan.epoch_topic()] {

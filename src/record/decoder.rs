@@ -1,20 +1,15 @@
 //! From a record to its slots, whatever the format.
 
-use std::collections::BTreeSet;
-
 use bumpalo::Bump;
-use foldhash::HashMap;
 
-use super::catalog::{self, Catalog, Miss, SchemaId};
+use super::catalog::{self, Catalog, SchemaId};
 use super::envelope::Envelope;
-use super::wanted::Wanted;
-use super::{Fields, Format, RECORD_BYTES_MAX, Syntax, Value, access_log, avro, json, protobuf, text};
+use super::framed::{Framed, Target};
+use super::layout::Layout;
+use super::{Fields, Format, RECORD_BYTES_MAX, Syntax, Value};
 use crate::model::block::Record;
 use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::Millis;
-
-/// A reader forgets its layouts when it has this many. One message can be framed in any number of ways.
-const FRAMES_MAX: usize = 1_024;
 
 /// Up to this many slots are on the stack, where they are cleared with no loop.
 const FEW_SLOTS: usize = 6;
@@ -45,6 +40,11 @@ impl Decoder {
             Syntax::Text(_) => {
                 &text[..text.iter().rposition(|byte| !b"\r\n".contains(byte)).map_or(0, |last| last + 1)]
             }
+            // A message whose fields all have their defaults has no bytes. It is a record all the same, which consists
+            // of the frame in its header.
+            Syntax::Framed(_) if record.value() == Some(&[]) => {
+                record.header(catalog::KAFKA_HEADER).unwrap_or_default()
+            }
             Syntax::Avro(_) | Syntax::Protobuf(_) | Syntax::Framed(_) => value,
         }
     }
@@ -63,108 +63,43 @@ fn without_padding(text: &[u8]) -> &[u8] {
     text[..end].trim_ascii_start()
 }
 
-#[derive(Debug)]
-enum Layout {
-    Json(json::Layout),
-    AccessLog(access_log::Layout),
-    Text(text::Layout),
-    Avro(avro::Layout),
-    Protobuf(protobuf::Layout),
-    FramedJson(json::Layout),
-    /// By frame.
-    Framed(Format, HashMap<Vec<u8>, Layout>),
-}
-
-/// What a framed record needs beside its bytes.
-#[derive(Debug)]
-struct Lookups {
-    wall: Millis,
-    unknown: BTreeSet<SchemaId>,
-}
-
-impl Layout {
-    fn new(syntax: &Syntax, fields: &Fields) -> Self {
-        let wanted = Wanted::new(fields.paths());
-        match syntax {
-            Syntax::Json => Layout::Json(json::Layout::new(&wanted)),
-            Syntax::AccessLog => Layout::AccessLog(access_log::Layout::new(fields.paths())),
-            Syntax::Text(pattern) => Layout::Text(text::Layout::new(pattern, fields.paths())),
-            Syntax::Avro(schema) => Layout::Avro(avro::Layout::new(schema, &wanted)),
-            Syntax::Protobuf(message) => Layout::Protobuf(protobuf::Layout::new(message, &wanted)),
-            Syntax::Framed(Format::Json) => Layout::FramedJson(json::Layout::new(&wanted)),
-            Syntax::Framed(format) => Layout::Framed(*format, HashMap::default()),
-        }
-    }
-
-    fn decode<'a>(
-        &mut self,
-        (decoder, lookups): (&Decoder, &mut Lookups),
-        body: &'a [u8],
-        arena: &'a Bump,
-        slots: &mut [Value<'a>],
-    ) -> Result<(), Rejection> {
-        match self {
-            Layout::FramedJson(layout) if catalog::looks_framed(body) => {
-                layout.decode(&body[catalog::HEADER_BYTES..], slots)
-            }
-            Layout::Json(layout) | Layout::FramedJson(layout) => layout.decode(body, slots),
-            Layout::AccessLog(layout) => layout.decode(body, slots),
-            Layout::Text(layout) => layout.decode(body, arena, slots),
-            Layout::Avro(layout) => layout.decode(body, arena, slots),
-            Layout::Protobuf(layout) => layout.decode(body, arena, slots),
-            Layout::Framed(format, layouts) => {
-                let (frame, data) = catalog::unframe(*format, body)?;
-                if let Some(layout) = layouts.get_mut(frame) {
-                    return layout.decode((decoder, lookups), data, arena, slots);
-                }
-                let syntax = decoder.catalog.syntax(frame, lookups.wall).map_err(|miss| match miss {
-                    Miss::Refused(rejection) => rejection,
-                    Miss::Unknown(id) => {
-                        lookups.unknown.insert(id);
-                        Rejection::new(Reason::Malformed, "its schema has not been looked up")
-                    }
-                })?;
-                if layouts.len() == FRAMES_MAX {
-                    layouts.clear();
-                }
-                let layout = layouts.entry(frame.into()).or_insert(Layout::new(&syntax, &decoder.fields));
-                layout.decode((decoder, lookups), data, arena, slots)
-            }
-        }
-    }
-}
-
 /// One thread's means of reading the records of one [`Decoder`].
 #[derive(Debug)]
 pub struct RecordReader {
-    layout: Layout,
+    /// `None` where each record names its schema.
+    layout: Option<Layout>,
+    framed: Framed,
     envelope: Envelope,
     /// Holds what is not in the record as it is read, such as a decimal's digits, until the next record.
     arena: Bump,
     /// For a job with many fields. It is always empty, and only its memory is kept.
     slots: Vec<Value<'static>>,
-    lookups: Lookups,
 }
 
 impl RecordReader {
     pub fn new(decoder: &Decoder) -> Self {
         Self {
             layout: Layout::new(&decoder.syntax, &decoder.fields),
+            framed: Framed::default(),
             envelope: Envelope::new(&decoder.fields),
             arena: Bump::new(),
             slots: Vec::new(),
-            lookups: Lookups { wall: 0, unknown: BTreeSet::new() },
         }
     }
 
     /// Tells the time, by which the registry's refusals age.
     pub fn set_wall(&mut self, wall: Millis) {
-        self.lookups.wall = wall;
+        self.framed.wall = wall;
     }
 
     /// The schemas that records have needed in vain. Those records were rejected, and must be read again.
     pub fn take_unknown(&mut self) -> Vec<SchemaId> {
-        std::mem::take(&mut self.lookups.unknown).into_iter().collect()
+        std::mem::take(&mut self.framed.unknown).into_iter().collect()
+    }
+
+    /// The schemas from the registry that records have had.
+    pub(super) fn syntaxes(&self) -> impl Iterator<Item = &Syntax> {
+        self.framed.syntaxes()
     }
 
     /// Hands `then` the fields of a record of `topic` and `partition`. `body` is from [`Decoder::body`]; if it is
@@ -189,10 +124,14 @@ impl RecordReader {
         });
         let decoded = match &mut self.layout {
             _ if body.is_empty() => Ok(()),
-            Layout::Json(layout) => layout.decode(body, slots),
-            layout => {
+            Some(Layout::Json(layout)) => layout.decode(body, slots),
+            Some(layout) => {
                 self.arena.reset();
-                layout.decode((decoder, &mut self.lookups), body, &self.arena, slots)
+                layout.decode(body, &self.arena, slots)
+            }
+            None => {
+                self.arena.reset();
+                self.framed.decode(decoder, (topic, record, body), Target { arena: &self.arena, slots })
             }
         };
         self.envelope.fill((topic, partition), record, slots);

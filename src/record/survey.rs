@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::catalog;
 use super::{Decoder, Field, Format, Path, RecordReader, Syntax, Value, field, json, spell};
 use crate::model::block::Record;
-use crate::model::time::Millis;
 
 /// Paths are no longer collected past this many, as from records that use ids as names.
 const PATHS_ENOUGH: usize = 5_000;
@@ -18,7 +17,8 @@ pub struct Survey<'d> {
     found: Vec<bool>,
     paths: BTreeSet<Path>,
     headers: BTreeSet<Path>,
-    frames: BTreeSet<Vec<u8>>,
+    /// That of the records that are being added. It is empty if it is not known.
+    topic: &'d str,
     pub readable: usize,
     pub unreadable: usize,
     /// What is wrong with the first record that cannot be read.
@@ -28,13 +28,18 @@ pub struct Survey<'d> {
 impl<'d> Survey<'d> {
     pub fn new(decoder: &'d Decoder) -> Self {
         let (reader, found) = (RecordReader::new(decoder), vec![false; decoder.fields.count()]);
-        let (paths, headers, frames) = (decoder.syntax.paths().into_iter().collect(), BTreeSet::new(), BTreeSet::new());
-        Self { decoder, reader, found, paths, headers, frames, readable: 0, unreadable: 0, detail: None }
+        let (paths, headers) = (decoder.syntax.paths().into_iter().collect(), BTreeSet::new());
+        Self { decoder, reader, found, paths, headers, topic: "", readable: 0, unreadable: 0, detail: None }
+    }
+
+    /// Names the topic of the records that follow, since a schema's id may mean another in each.
+    pub(crate) fn set_topic(&mut self, topic: &'d str) {
+        self.topic = topic;
     }
 
     /// The schemas that must be looked up before this record is added.
     pub fn unknown_schemas(&mut self, record: &impl Record) -> Vec<catalog::SchemaId> {
-        _ = self.reader.read(self.decoder, ("", 0), record, self.decoder.body_if_named(record), |_| Ok(()));
+        _ = self.reader.read(self.decoder, (self.topic, 0), record, self.decoder.body_if_named(record), |_| Ok(()));
         self.reader.take_unknown()
     }
 
@@ -43,7 +48,7 @@ impl<'d> Survey<'d> {
             return;
         }
         let body = self.decoder.body_if_named(record);
-        let read = self.reader.read(self.decoder, ("", 0), record, body, |slots| {
+        let read = self.reader.read(self.decoder, (self.topic, 0), record, body, |slots| {
             self.found.iter_mut().zip(slots).for_each(|(found, value)| *found |= *value != Value::Null);
             Ok(())
         });
@@ -67,11 +72,6 @@ impl<'d> Survey<'d> {
                 let object = if catalog::looks_framed(body) { &body[catalog::HEADER_BYTES..] } else { body };
                 self.paths.extend(field::paths(Value::Nested(object), members));
             }
-            Syntax::Framed(format) => {
-                let frame = catalog::unframe(format, body).ok().filter(|(frame, _)| self.frames.insert(frame.to_vec()));
-                let syntax = frame.and_then(|(frame, _)| self.decoder.catalog.syntax(frame, Millis::default()).ok());
-                self.paths.extend(syntax.iter().flat_map(Syntax::paths));
-            }
             _ => {}
         }
     }
@@ -80,11 +80,12 @@ impl<'d> Survey<'d> {
     pub fn complaints(&self) -> Vec<String> {
         let sample = format!("the {} sampled records", self.readable);
         let missing = self.decoder.fields.iter().filter(|&(slot, _)| !self.found[slot] && self.readable > 0);
+        let paths: BTreeSet<_> = self.reader.syntaxes().flat_map(Syntax::paths).chain(self.paths.clone()).collect();
         let complaint = |(_, field): (_, &Field)| match field {
-            Field::Path(path) if self.paths.contains(path) => {
+            Field::Path(path) if paths.contains(path) => {
                 format!("field `{}` is null in all of {sample}", spell(path))
             }
-            Field::Path(path) => format!("field `{}` is in none of {sample}{}", spell(path), advice(path, &self.paths)),
+            Field::Path(path) => format!("field `{}` is in none of {sample}{}", spell(path), advice(path, &paths)),
             Field::Header(name) => {
                 format!("`{field}` is in none of {sample}{}", advice(&["@headers".into(), name.clone()], &self.headers))
             }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 #[derive(Default)]
 pub struct Contents {
-    /// By path.
+    /// By path and query. One with an `error_code` has the status that the code begins with.
     pub answers: BTreeMap<String, Value>,
     /// The status that every request gets, with no body. With 0, connections are dropped.
     pub failing: Option<u16>,
@@ -60,7 +60,9 @@ fn serve(stream: impl Read + Write, contents: &Mutex<Contents>) -> std::io::Resu
     let (status, answer) = match (contents.failing, path) {
         (Some(0), _) | (_, None) => return Ok(()),
         (Some(status), _) => (status, Value::Null),
-        _ if header("authorization") != contents.authorization.as_deref() => (401, json!({"error_code": 401})),
+        _ if header("authorization") != contents.authorization.as_deref() => {
+            (401, json!({"error_code": 401, "message": format!("{:?} is not valid", header("authorization"))}))
+        }
         (_, Some("/subjects")) => (200, json!([])),
         // A form is a request for a token, which this answers as an identity provider would.
         _ if body.starts_with(b"{") => {
@@ -69,7 +71,8 @@ fn serve(stream: impl Read + Write, contents: &Mutex<Contents>) -> std::io::Resu
             (200, json!({"id": id}))
         }
         (_, Some(path)) => {
-            contents.answers.get(path).map_or((404, json!({"error_code": 40403})), |it| (200, it.clone()))
+            let answer = contents.answers.get(path).cloned().unwrap_or(json!({"error_code": 40403}));
+            (answer["error_code"].as_u64().map_or(200, |code| code as u16 / 100), answer)
         }
     };
     let (answer, stream) = (answer.to_string(), stream.get_mut());

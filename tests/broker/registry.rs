@@ -8,12 +8,14 @@ use apache_avro::reader::datum::GenericDatumReader;
 use openssl::pkey::PKey;
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rdkafka::Message;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rustls::server::WebPkiClientVerifier;
 use serde_json::{Value, json};
 
 use crate::{produce, topic};
 use testkit::audit::int;
-use testkit::broker::{self, wait_for};
+use testkit::broker::{self, PATIENCE, wait_for};
 use testkit::job::{Job, Process};
 use testkit::registry::Registry;
 
@@ -84,6 +86,114 @@ fn a_registry_that_is_down_pauses_the_job_and_a_new_schema_needs_no_restart() {
     run.ready().stop();
     let output = job.drain();
     assert_eq!((counts(&output.rows), output.dead_letters.len()), (json!([["a", 2_001], ["b", 2_000]]), 0));
+}
+
+#[test]
+fn one_id_is_read_in_the_context_of_each_topics_subject_and_so_are_its_references() {
+    let (topics, registry) = ([1; 3].map(topic), with_schema_7(None));
+    let [staged, unlisted, forbidden] = &topics;
+    let symbols =
+        |symbol: &str| json!({"schema": json!({"type": "enum", "name": "K", "symbols": [symbol]}).to_string()});
+    registry.add("/subjects/key/versions/1", symbols("default"));
+    registry.add("/subjects/%3A.staging%3Akey/versions/1", symbols("staged"));
+    let in_context = json!({
+        "subject": format!(":.staging:{staged}-value"),
+        "schema": record_of(json!([{"name": "k", "type": "K"}])),
+        "references": [{"name": "K", "subject": "key", "version": 1}],
+    });
+    registry.add(&format!("/schemas/ids/7?subject={staged}-value"), in_context);
+    registry.add(&format!("/schemas/ids/7?subject={forbidden}-value"), json!({"error_code": 40301}));
+    // The empty string in the default context, and the first symbol in the other.
+    topics.iter().for_each(|topic| send(topic, &[&b"\0\0\0\0\x07\0"[..]; 2]));
+
+    let job = Job::new(&format!("{staged}', '{unlisted}', '{forbidden}"), &settings(&registry, ""));
+    let mut rows = job.drain().rows;
+    rows.sort_by_key(|row| row["key"].to_string());
+    assert_eq!(counts(&rows), json!([["", 4], ["staged", 2]]));
+
+    registry.contents().answers.remove("/schemas/ids/7");
+    let job = Job::new(staged, &settings(&registry, ""));
+    let mut check = Process::start(&mut job.command(&["check", "--connect"]));
+    check.succeed();
+    assert!(check.log().contains("sampled 2") && !check.log().contains("cannot be read"), "{}", check.log());
+}
+
+const GUID: &str = "/schemas/guids/61616161-6161-6161-6161-616161616161";
+const BY_GUID: &[u8] = b"\x01aaaaaaaaaaaaaaaa";
+
+/// Each record is its schema's header, and its value.
+fn send_with_headers(topic: &str, records: &[(&[u8], Option<&[u8]>)]) {
+    let producer: BaseProducer = broker::config().set("enable.idempotence", "true").create().unwrap();
+    for &(frame, payload) in records {
+        let headers = OwnedHeaders::new().insert(Header { key: "__value_schema_id", value: Some(frame) });
+        producer.send(BaseRecord::<(), _> { payload, ..BaseRecord::to(topic).headers(headers) }).unwrap();
+    }
+    producer.flush(PATIENCE).unwrap();
+}
+
+#[test]
+fn avro_may_name_its_schema_in_a_header_even_if_its_data_looks_framed() {
+    let (topic, registry) = (topic(1), with_schema_7(None));
+    let numbers = ["a", "b", "c", "d", "e", "f"].map(|name| json!({"name": name, "type": "long"}));
+    let fields = numbers.into_iter().chain([json!({"name": "k", "type": "string"})]).collect();
+    registry.add(GUID, json!({"schema": record_of(fields)}));
+    send(&topic, &[A]);
+    send_with_headers(
+        &topic,
+        &[
+            (BY_GUID, Some(b"\0\0\0\0\x07\x02\x02b")),
+            (BY_GUID, Some(b"\0\0\0\0\0\0\x02b")),
+            (b"\0\0\0\0\x07", Some(b"\x02a")),
+            (BY_GUID, Some(A)),
+            (b"\x01bbbbbbbbbbbbbbbb", Some(b"\x02a")),
+            (b"\x01short", Some(b"\x02a")),
+        ],
+    );
+    let output = Job::new(&topic, &settings(&registry, "")).drain();
+    assert_eq!(counts(&output.rows), json!([["a", 3], ["b", 2]]));
+    let details: Vec<_> = output.dead_letters.iter().map(|letter| letter["detail"].as_str().unwrap()).collect();
+    assert_eq!(details.len(), 2);
+    assert!(details[0].contains("no schema with the GUID 62626262-") && details[1].contains("`__value_schema_id`"));
+}
+
+#[test]
+fn protobuf_from_connect_may_name_its_message_in_a_header_and_have_no_bytes() {
+    let (topic, registry) = (topic(1), Registry::start(None));
+    let text = r#"syntax = "proto3";
+        message Envelope {
+            map<string, string> labels = 1;
+            message Value { string k = 1 [(confluent.field_meta) = { params: [{ key: "a", value: "b" }] }]; }
+        }"#;
+    registry.add(GUID, json!({"schemaType": "PROTOBUF", "schema": text}));
+    let nested = [BY_GUID, b"\x04\0\0"].concat();
+    send_with_headers(&topic, &[(&nested, Some(b"\x0a\x01a")), (&nested, Some(b"")), (&nested, None)]);
+    let output = Job::new(&topic, &settings(&registry, "").replace("'avro'", "'protobuf'")).drain();
+    assert_eq!((counts(&output.rows), output.dead_letters.len()), (json!([["", 1], ["a", 1]]), 0));
+}
+
+#[test]
+fn a_token_serves_the_input_and_the_output_and_is_never_shown() {
+    let (topic, input, output) = (topic(1), with_schema_7(None), Registry::start(None));
+    input.contents().authorization = Some("Bearer s3cr3t.in".into());
+    output.contents().authorization = Some("Bearer s3cr3t.out".into());
+    send(&topic, &[A]);
+    let tokens = format!(
+        "input.registry.token = '${{TOKEN}}'\noutput.format = 'avro'
+         output.registry = {{ url = '{}', token = '${{file:token}}' }}",
+        output.url
+    );
+    let job = Job::new(&topic, &settings(&input, &tokens));
+    job.add_file("token", "s3cr3t.out\n");
+    for (token, words, status, said) in [
+        ("s3cr3t.old", ["check", "--connect"], 1, "or `token`"),
+        ("Bearer s3cr3t.in", ["check", "--connect"], 2, "the token alone"),
+        ("s3cr3t.in", ["run", "--drain"], 0, ""),
+    ] {
+        let mut process = Process::start(job.command(&words).env("TOKEN", token));
+        let (got, log) = (process.status(), process.log());
+        assert!(got == Some(status) && log.contains(said) && !log.contains("s3cr3t"), "{log}");
+    }
+    assert_eq!(counts(&read_avro(&job.name, &output, None)), json!([["a", 1]]));
 }
 
 /// A server that shows `chain`, and lets in only `client`.
@@ -236,4 +346,13 @@ fn avro_output_says_all_that_json_output_does() {
         assert_eq!(essence(&ledger), essence(&join_ranges(json.ledger.clone())));
         assert_eq!(["from", "to", "counted"].map(|field| int(&ledger[0], field)), [0, 9, 9]);
     }
+}
+
+#[test]
+fn avro_output_keeps_every_digit_of_a_wide_key() {
+    let (topic, registry, id) = (topic(1), Registry::start(None), u128::MAX.to_string());
+    produce(&topic, [(0, format!("{{\"k\":{id}}}").into_bytes())]);
+    let job = Job::new(&topic, &settings(&registry, "output.format = 'avro'").replacen("'avro'", "'json'", 1));
+    Process::start(&mut job.command(&["run", "--drain"])).succeed();
+    assert_eq!(counts(&read_avro(&job.name, &registry, None)), json!([[id, 1]]));
 }

@@ -194,6 +194,7 @@ fn a_bad_job_file_gets_its_line_its_cause_and_a_fix() {
         (input("format = 'avro'\nschema = 'absent.avsc'"), 4, "cannot read absent.avsc", "job file's folder"),
         (input("format = 'avro'\nschema = 'job.toml'"), 4, "not JSON", ".avsc"),
         (input("registry.url = 'localhost:8081'"), 3, "not one HTTP", "https://"),
+        (input("registry = { url = 'http://me:pw@r', token = 't' }"), 3, "also has a user's name", "or the token"),
         (input("pattern = 'x'"), 3, "no use for it", "format = \"text\""),
         (input("format = 'text'\npattern = '(?<k>'"), 4, "regex is not valid", "named groups"),
         (input("format = 'text'\npattern = '(?<K>.)'"), 9, "the pattern has no field `k`", "did you mean `K`?"),

@@ -5,9 +5,14 @@ use percent_encoding::percent_decode_str;
 use super::section::{Read, Setting};
 use crate::job::plan::Registry;
 
+impl Registry {
+    /// In place of a user's name, it says that the secret is a bearer token. A released struct cannot gain a field.
+    pub(crate) const BEARER: &str = ":bearer";
+}
+
 pub fn read(setting: &Setting<'_>) -> Read<Registry> {
     let section = setting.table()?;
-    section.allow(&["url", "username", "password", "ca_file", "cert_file", "key_file"])?;
+    section.allow(&["url", "username", "password", "token", "ca_file", "cert_file", "key_file"])?;
     let address = section.require("url", "\"http://localhost:8081\"")?;
     let text = address.text()?;
     // The text may hold a password, so no error repeats it.
@@ -49,5 +54,17 @@ pub fn read(setting: &Setting<'_>) -> Read<Registry> {
     let url = format!("{scheme}://{}", rest.trim_end_matches('/'));
     // An unset `${NAME:-}` means no login, so that one job file serves registries with and without.
     let login = login.filter(|(name, _)| !name.is_empty());
+    let token = section.read("token", |token| bearer(token, login.is_some()))?.flatten();
+    let login = login.or(token.map(|token| (Registry::BEARER.into(), token)));
     Ok(Registry { url, login, authorities: section.read("ca_file", pem)?, identity })
+}
+
+/// `None` if it is empty, as an unset `${NAME:-}` is. No error repeats it.
+fn bearer(setting: &Setting<'_>, has_login: bool) -> Read<Option<String>> {
+    match setting.text()?.trim() {
+        "" => Ok(None),
+        _ if has_login => Err(setting.error("the registry also has a user's name", "keep that login, or the token")),
+        token if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Some(token.into())),
+        _ => Err(setting.error("a token is one word of ASCII", "give the token alone, with no `Bearer` before it")),
+    }
 }

@@ -40,6 +40,7 @@ mod tests {
             "'sasl.password' = \"hun\"ter2\"\ntypo = 1",
             "'sasl.password' = '${PASSWORD:-hunter2}'\ntypo = 1",
             "'ssl.key.pem' = '''\nhun\nter2'''\ntypo = 1",
+            "registry = { token = 'hunter2', typo = 1 }",
             "registry = { url = 'https://me:hun@ter2@host', typo = 1 }",
         ] {
             let masked = mask(text);

@@ -67,7 +67,7 @@ pub struct Input {
 pub struct Registry {
     /// With no login in it, and no slash at the end.
     pub url: String,
-    /// A user's name and password.
+    /// A user's name and password; or `":bearer"`, which can be no user's name, and a token.
     pub login: Option<(String, String)>,
     /// The PEM of the certificates to trust in place of the system's.
     pub authorities: Option<Vec<u8>>,

@@ -18,7 +18,7 @@ use ureq::{Agent, http};
 use crate::job::plan::Registry;
 use crate::model::failure::{Error, Result};
 use crate::record::Decoder;
-use crate::record::catalog::{Registered, SchemaId};
+use crate::record::catalog::{Registered, SchemaId, SchemaName};
 use crate::record::survey::printable;
 use tls::Tls;
 
@@ -36,6 +36,8 @@ const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'
 #[derive(Deserialize)]
 struct Schema {
     schema: String,
+    /// With its context, as in `:.staging:orders-value`. Older registries leave it out.
+    subject: Option<String>,
     #[serde(rename = "schemaType")]
     kind: Option<String>,
     references: Option<Vec<Reference>>,
@@ -64,6 +66,8 @@ pub struct Client {
     agent: Agent,
     url: String,
     authorization: Option<String>,
+    /// The password or token. A gateway may quote it when it refuses it.
+    secret: Option<String>,
 }
 
 impl Client {
@@ -71,16 +75,18 @@ impl Client {
         let tls =
             Tls::new(registry).map_err(|error| Error::Fatal(format!("the schema registry's TLS files: {error}")))?;
         let config = Agent::config_builder().timeout_global(Some(TIMEOUT)).http_status_as_error(false);
-        let basic = |(name, password): &(String, String)| {
-            format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{name}:{password}")))
-        };
+        let authorization = registry.login.as_ref().map(|(name, secret)| match name.as_str() {
+            Registry::BEARER => format!("Bearer {secret}"),
+            _ => format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{name}:{secret}"))),
+        });
+        let secret = registry.login.as_ref().map(|(_, secret)| secret.clone()).filter(|secret| !secret.is_empty());
         let connector = ().chain(ConnectProxyConnector::default()).chain(TcpConnector::default()).chain(tls);
         let agent = Agent::with_parts(
             config.max_redirects(0).user_agent("dslash").build(),
             connector,
             DefaultResolver::default(),
         );
-        Ok(Self { agent, url: registry.url.clone(), authorization: registry.login.as_ref().map(basic) })
+        Ok(Self { agent, url: registry.url.clone(), authorization, secret })
     }
 
     fn trouble(&self, cause: impl std::fmt::Display) -> String {
@@ -89,11 +95,12 @@ impl Client {
 
     fn refusal(&self, path: &str, (status, complaint): (u16, Complaint)) -> String {
         let advice = match status {
-            401 | 403 => "; check `username` and `password`",
+            401 | 403 => "; check `username` and `password`, or `token`",
             300..=399 | 404 | 405 => "; check `url`",
             _ => "",
         };
-        let message = complaint.message.map(|text| format!(" ({})", &text[..text.floor_char_boundary(300)]));
+        let hide = |text: String| self.secret.iter().fold(text, |text, secret| text.replace(secret, "***"));
+        let message = complaint.message.map(hide).map(|text| format!(" ({})", &text[..text.floor_char_boundary(300)]));
         self.trouble(format_args!("status {status} for /{path}{}{advice}", message.unwrap_or_default()))
     }
 
@@ -127,7 +134,12 @@ impl Client {
     }
 
     fn get(&self, path: &str) -> Result<Option<Schema>> {
-        match self.call(path, None)? {
+        self.schema_in(self.call(path, None)?, path)
+    }
+
+    /// `None` if the answer to `path` is that there is none.
+    fn schema_in(&self, answer: Answer<Schema>, path: &str) -> Result<Option<Schema>> {
+        match answer {
             Ok(schema) => Ok(Some(schema)),
             Err((404, Complaint { error_code: 40400..40500, .. })) => Ok(None),
             Err((404, _)) if self.probe().is_ok() => Ok(None),
@@ -135,54 +147,69 @@ impl Client {
         }
     }
 
-    fn fetch(&self, id: SchemaId) -> Result<Found<Registered>> {
-        let Some(Schema { schema: text, kind, references }) = self.get(&format!("schemas/ids/{id}"))? else {
-            return Ok(Err(format!("the registry has no schema with the id {id}")));
-        };
-        let mut found = Registered { kind: kind.unwrap_or("AVRO".into()), text, references: Vec::new() };
-        let followed = self.follow(references, &mut Vec::new(), &mut found.references)?;
-        Ok(followed.map(|()| found).map_err(|cause| format!("schema {id} {cause}")))
+    /// Confluent's registry looks for the subject in all of its contexts. Where the topic's subject has another name,
+    /// some registries deny the id or forbid the question, and so it is put again without.
+    fn get_in_topic(&self, id: SchemaId, topic: &str) -> Result<Option<Schema>> {
+        let bare = format!("schemas/ids/{id}");
+        let path = format!("{bare}?subject={}-value", utf8_percent_encode(topic, IN_PATH));
+        match self.call(&path, None)? {
+            Err((404, _)) => self.get(&bare),
+            Err((400 | 403 | 422, _)) if let Some(schema) = self.get(&bare)? => Ok(Some(schema)),
+            answer => self.schema_in(answer, &path),
+        }
     }
 
-    /// Adds each reference to `texts`, after those that it has itself.
-    fn follow(
-        &self,
-        references: Option<Vec<Reference>>,
-        met: &mut Vec<String>,
-        texts: &mut Vec<(String, String)>,
-    ) -> Result<Found<()>> {
-        for Reference { name, subject, version } in references.into_iter().flatten() {
-            if met.contains(&name) {
+    fn fetch(&self, name: &SchemaName) -> Result<Found<Registered>> {
+        let (schema, what) = match name {
+            SchemaName::Id(id) => (self.get(&format!("schemas/ids/{id}"))?, "id"),
+            SchemaName::IdInTopic(id, topic) => (self.get_in_topic(*id, topic)?, "id"),
+            SchemaName::Guid(guid) => (self.get(&format!("schemas/guids/{guid}"))?, "GUID"),
+        };
+        let Some(schema) = schema else { return Ok(Err(format!("the registry has no schema with the {what} {name}"))) };
+        let mut references = Vec::new();
+        let followed = self.follow(&schema, &mut Vec::new(), &mut references)?;
+        let found = Registered { kind: schema.kind.unwrap_or("AVRO".into()), text: schema.schema, references };
+        Ok(followed.map(|()| found).map_err(|cause| format!("schema {name} {cause}")))
+    }
+
+    /// Adds each of `parent`'s references to `texts`, after those that it has itself.
+    fn follow(&self, parent: &Schema, met: &mut Vec<String>, texts: &mut Vec<(String, String)>) -> Result<Found<()>> {
+        for Reference { name, subject, version } in parent.references.iter().flatten() {
+            if met.contains(name) {
                 continue;
             } else if met.len() == REFERENCES_MAX {
                 return Ok(Err(format!("refers to more than {REFERENCES_MAX} others")));
             }
             met.push(name.clone());
+            let subject = in_context_of(parent.subject.as_deref(), subject);
             // A version that was deleted softly has still written records.
             let path = format!("subjects/{}/versions/{version}", utf8_percent_encode(&subject, IN_PATH));
             let found =
                 self.get(&path)?.map_or_else(|| self.get(&format!("{path}?deleted=true")), |it| Ok(Some(it)))?;
-            let Some(schema) = found else {
+            let Some(mut schema) = found else {
                 return Ok(Err(format!("refers to version {version} of `{subject}`, which the registry lacks")));
             };
-            if let Err(cause) = self.follow(schema.references, met, texts)? {
+            schema.subject.get_or_insert(subject);
+            if let Err(cause) = self.follow(&schema, met, texts)? {
                 return Ok(Err(cause));
             }
-            texts.push((name, schema.schema));
+            texts.push((name.clone(), schema.schema));
         }
         Ok(Ok(()))
     }
 
     /// Adds the registry's answers for `ids` to the decoder's catalog.
     pub fn look_up(&self, decoder: &Decoder, ids: &[SchemaId]) -> Result<()> {
-        let mut answers: Vec<_> = ids.iter().map(|&id| Ok((id, self.fetch(id)?))).collect::<Result<_>>()?;
+        let names = ids.iter().flat_map(|&id| decoder.catalog.questions(id));
+        let mut answers: Vec<_> =
+            names.map(|name| self.fetch(&name).map(|answer| (name, answer))).collect::<Result<_>>()?;
         if answers.iter().any(|(_, answer)| answer.is_err()) {
             std::thread::sleep(REPLICATION_TIME);
         }
-        for (id, answer) in answers.iter_mut().filter(|(_, answer)| answer.is_err()) {
-            *answer = self.fetch(*id)?;
+        for (name, answer) in answers.iter_mut().filter(|(_, answer)| answer.is_err()) {
+            *answer = self.fetch(name)?;
         }
-        decoder.catalog.learn(decoder.syntax.format(), answers, jiff::Timestamp::now().as_millisecond());
+        decoder.catalog.learn_names(decoder.syntax.format(), answers, jiff::Timestamp::now().as_millisecond());
         Ok(())
     }
 
@@ -209,5 +236,13 @@ impl Client {
             )),
             _ => Error::Transient(self.refusal(&path, refusal)),
         })
+    }
+}
+
+/// A reference that names no context is to a subject in that of the schema that makes it.
+fn in_context_of(parent: Option<&str>, subject: &str) -> String {
+    match parent.and_then(|parent| parent.strip_prefix(":.")?.split_once(':')) {
+        Some((context, _)) if !subject.starts_with(":.") => format!(":.{context}:{subject}"),
+        _ => subject.into(),
     }
 }
