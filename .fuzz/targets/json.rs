@@ -24,4 +24,5 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         Err(rejection) => assert!(!valid || rejection.reason == Reason::TooLarge),
     }
     TimeFormat::Auto.read(&Value::Text(data));
+    TimeFormat::Pattern("%F %T%.f %Z%z %Q".into()).read(&Value::Text(data));
 });
