@@ -1,9 +1,9 @@
 //! Warning of the fields that a job names and that its first records lack, as `try` does.
 
 use crate::engine::map::Mapped;
+use crate::job::plan::Input;
 use crate::model::block::Record;
 use crate::model::time::Seconds;
-use crate::record::Decoder;
 use crate::record::survey::Survey;
 
 /// The sample is full with this many records, or this long after its first.
@@ -16,17 +16,19 @@ const RECORDS_OF_A_BLOCK: usize = 100;
 pub struct FieldCheck<'a> {
     /// `None` once it has been judged.
     survey: Option<Survey<'a>>,
+    topics: &'a [String],
     due_at: Option<Seconds>,
 }
 
 impl<'a> FieldCheck<'a> {
-    pub fn new(decoder: &'a Decoder) -> Self {
-        Self { survey: Some(Survey::new(decoder)), due_at: None }
+    pub fn new(input: &'a Input) -> Self {
+        Self { survey: Some(Survey::new(&input.decoder)), topics: &input.topics, due_at: None }
     }
 
     /// Records are looked at once they are mapped, when the schemas that they need are known.
     pub fn handle_mapped<R: Record>(&mut self, now: Seconds, mapped: &Mapped<R>) {
         let Some(survey) = self.survey.as_mut().filter(|_| mapped.unknown.is_empty()) else { return };
+        survey.set_topic(&self.topics[mapped.task.ticket.source.topic]);
         let records = mapped.task.records.as_slice();
         records.iter().step_by(records.len().div_ceil(RECORDS_OF_A_BLOCK).max(1)).for_each(|record| survey.add(record));
         if survey.readable + survey.unreadable >= RECORDS_ENOUGH {
