@@ -43,6 +43,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
             writeln!(out, "the {which}'s schema registry answers")?;
         }
     }
+    clients[1].iter().try_for_each(|client| preflight::schemas(plan, client))?;
     let admin = Admin::new(&plan.kafka)?;
     let inputs = runtime::input_partitions(plan, &admin)?;
     check_acls(plan, &admin)?;

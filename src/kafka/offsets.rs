@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rdkafka::client::Client;
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaErrorCode;
-use rdkafka::{ClientContext, TopicPartitionList};
 
 use super::access::{Acl, Operation, Resource, code};
-use super::admin::{failed, partition_count};
+use super::admin::partition_count;
 use super::client::{CALL_TIMEOUT, transient};
-use super::{Error, Group, Result, native};
+use super::{Error, Group, Result};
 use crate::engine::driver::{Committed, Ends, Recovery};
-use crate::model::block::{Offset, TopicId, TopicPartition};
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::Millis;
 
 /// The times that Kafka takes to mean a log's end and its start, which every log has.
@@ -35,11 +34,6 @@ impl Group {
     pub fn partitions_of(&self, topic: &str) -> Result<i32> {
         let count = partition_count(self.consumer().client(), topic).map_err(|error| self.explain(error))?;
         count.ok_or_else(|| Error::Transient(format!("topic `{topic}` does not exist")))
-    }
-
-    /// The id of each of these topics, or `None` for one that does not exist.
-    pub(crate) fn topic_ids(&self, topics: &[String]) -> Result<Vec<Option<TopicId>>> {
-        ask_ids(self.consumer().client(), topics)().map_err(|error| self.explain(error))
     }
 
     /// Where each log's readable part ends, in one request to each broker.
@@ -135,24 +129,6 @@ impl Group {
             }
         }
         Ok(entries)
-    }
-}
-
-/// Sends the question of [`Group::topic_ids`] now, and returns the call that waits for its answer.
-pub(super) fn ask_ids<C: ClientContext>(
-    client: &Client<C>,
-    topics: &[String],
-) -> impl FnOnce() -> Result<Vec<Option<TopicId>>> {
-    let asked = native::ask_topics(client, topics, false, CALL_TIMEOUT);
-    move || {
-        let answer = asked.and_then(|asked| asked.answer());
-        let answer = answer.map_err(|code| Error::Transient(format!("cannot look up the job's topics: {code}")))?;
-        let id = |(topic, facts): (&String, std::result::Result<native::TopicFacts, _>)| match facts {
-            Ok(facts) => Ok(Some(facts.id)),
-            Err(RDKafkaErrorCode::UnknownTopicOrPartition) => Ok(None),
-            Err(code) => Err(failed(Operation::Describe, Resource::Topic(topic), "look up", code)),
-        };
-        topics.iter().zip(answer).map(id).collect()
     }
 }
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
-use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::types::RDKafkaErrorCode;
@@ -14,10 +13,9 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::access::{Acl, Operation, Resource, code, is_answer};
 use super::client::{CALL_TIMEOUT, Settings, transient};
 use super::native::{self, Outlet};
-use super::offsets::ask_ids;
 use super::producer::{Context, OffsetSender, abort, connect, end, queue, serve, wait};
-use super::{Error, Group, Membership, Result};
-use crate::engine::continuity::{Break, TopicIds};
+use super::{Error, Guard, Membership, Result};
+use crate::engine::continuity::Break;
 use crate::engine::driver::{Outcome, Transaction};
 use crate::engine::output::{Destination, Message};
 use crate::engine::repartition::{HOME_HEADER, Routed};
@@ -41,27 +39,6 @@ pub(crate) enum Failure {
     Retry(Outcome, String),
     /// It was made from a topic that has since been replaced.
     Broken(Break),
-}
-
-/// The topics that a transaction's offsets and state are of, and the client that asks whether they are still the same.
-pub(crate) struct Guard<'a> {
-    pub ids: &'a TopicIds,
-    pub asker: &'a Group,
-}
-
-impl Guard<'_> {
-    /// Asks while `send` runs, so that a transaction takes no longer for it.
-    fn around<T>(&self, send: impl FnOnce() -> T) -> (T, std::result::Result<(), Failure>) {
-        let (client, topics) = (self.asker.consumer(), Vec::from_iter(self.ids.0.keys().cloned()));
-        let answer = ask_ids(client.client(), &topics);
-        let (sent, retry) = (send(), |cause| Failure::Retry(Outcome::Aborted, format!("cannot commit: {cause}")));
-        let verify = |(topic, id): (&String, _)| match id {
-            Some(id) => self.ids.verify(topic, id).map_err(Failure::Broken),
-            None => Err(retry(format!("topic `{topic}` does not exist"))),
-        };
-        let ids = answer().map_err(|error| retry(error.to_string()));
-        (sent, ids.and_then(|ids| topics.iter().zip(ids).try_for_each(verify)))
-    }
 }
 
 pub struct Writer {
@@ -107,9 +84,6 @@ impl Writer {
     }
 
     /// Commits, or says what is known of the transaction and why. Call [`Self::prepare`] before, and after a failure.
-    ///
-    /// The broker takes offsets by their topic's name. So the `guard` asks for the ids when all of the transaction has
-    /// been read: if they are the same then, it was all read from the same topics.
     pub(crate) fn commit_guarded(
         &mut self,
         transaction: &Transaction,
@@ -123,26 +97,24 @@ impl Writer {
         let send = || self.send(producer, offsets, transaction, membership, deadline);
         let (sent, verdict) = match guard {
             Some(guard) => guard.around(send),
-            None => (send(), Ok(())),
+            None => (send(), Ok(Ok(()))),
         };
-        let may_have_landed = sent.is_ok() && verdict.is_ok();
-        let error = if may_have_landed { end(producer, deadline).err() } else { sent.err() };
-        if may_have_landed && error.is_none() {
+        let may_have_landed = sent.is_ok() && matches!(verdict, Ok(Ok(())));
+        let sent = sent.and_then(|()| if may_have_landed { end(producer, deadline) } else { Ok(()) });
+        if may_have_landed && sent.is_ok() {
             return Ok(());
         }
         let aborted = abort(producer) && !may_have_landed;
-        let outcome = if aborted { Outcome::Aborted } else { Outcome::Unknown };
-        let failure = match (verdict, &error) {
-            (Err(Failure::Retry(_, cause)), None) => Failure::Retry(outcome, cause),
-            (Err(broken @ Failure::Broken(_)), _) => broken,
-            (_, Some(error)) => Failure::Retry(outcome, self.cause(producer, transaction, error)),
-            (Ok(()), None) => unreachable!("it has committed"),
-        };
+        let cause = sent.as_ref().err().map(|error| self.cause(producer, transaction, error));
         // A request that was not answered may yet arrive, and only a new epoch keeps it out of the next transaction.
-        if !(aborted && error.as_ref().is_none_or(is_answer)) {
+        if !(aborted && sent.as_ref().err().is_none_or(is_answer)) {
             self.producer = None;
         }
-        Err(failure)
+        let cause = cause.or_else(|| verdict.as_ref().err().map(|error| format!("cannot commit: {error}")));
+        Err(match verdict {
+            Ok(Err(broken)) => Failure::Broken(broken),
+            _ => Failure::Retry(if aborted { Outcome::Aborted } else { Outcome::Unknown }, cause.unwrap_or_default()),
+        })
     }
 
     fn cause(&self, producer: &BaseProducer<Context>, transaction: &Transaction, error: &KafkaError) -> String {

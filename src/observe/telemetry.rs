@@ -40,6 +40,7 @@ impl Telemetry {
         self.meters.note(&finding);
         self.log().iter_mut().for_each(|log| log.note(&finding));
         self.progress().note(&finding, &self.meters);
+        self.refresh();
     }
 
     pub(crate) fn progress_report(&self) -> ProgressReport {

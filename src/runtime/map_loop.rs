@@ -14,7 +14,7 @@ use super::pool::{Done, Pool};
 use super::recovery::Recoverer;
 use super::setup::Deployment;
 use super::threads::Supervisor;
-use crate::engine::driver::Outcome;
+use crate::engine::driver::{Ends, Outcome};
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::finding::Finding;
@@ -58,6 +58,8 @@ struct Driver<'a, F: Fetcher> {
     lookups: Sender<Vec<SchemaId>>,
     shared: &'a Shared,
     schedule: Arc<Schedule>,
+    /// Each partition's, with the time at which they were taken.
+    high_watermarks: (Seconds, Ends),
     polled_at: Seconds,
     reported_at: Seconds,
     link: Link,
@@ -130,6 +132,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
         lookups,
         shared,
         schedule,
+        high_watermarks: Default::default(),
         polled_at: f64::NEG_INFINITY,
         reported_at: f64::NEG_INFINITY,
         link: Link::default(),
@@ -189,14 +192,23 @@ impl<F: Fetcher> Driver<'_, F> {
             Input::Polled(Answer::Partitions(counts)) => self.stage.handle_partitions(&counts),
             Input::Polled(Answer::Target(partitions)) => self.stage.handle_target(partitions),
             Input::Polled(Answer::Peers(asked_at, committed)) => self.stage.handle_peers(asked_at, &committed)?,
-            Input::Polled(Answer::Ends(asked_at, ends)) => {
-                for (partition, end) in ends {
-                    let high = self.fetchers[Lane::Live as usize].high_watermark(partition);
-                    self.stage.handle_end(asked_at, partition, end, high.is_some_and(|high| high > end));
-                }
-            }
+            Input::Polled(Answer::Ends(asked_at, ends)) => self.handle_ends(asked_at, ends),
         }
         Ok(())
+    }
+
+    /// A log has records behind an open transaction if its high watermark is past its readable end. That takes a high
+    /// watermark from before the poll: a later one is past the end of any log that is growing.
+    fn handle_ends(&mut self, asked_at: Seconds, ends: Ends) {
+        let (seen_at, highs) = &self.high_watermarks;
+        for (&partition, &end) in &ends {
+            let uncommitted = *seen_at <= asked_at && highs.get(&partition).is_some_and(|&high| high > end);
+            self.stage.handle_end(asked_at, partition, end, uncommitted);
+        }
+        if *seen_at <= asked_at {
+            let high = |partition| Some((partition, self.fetchers[Lane::Live as usize].high_watermark(partition)?));
+            self.high_watermarks = (clock::now().steady, ends.into_keys().filter_map(high).collect());
+        }
     }
 
     fn follow_group(&mut self) -> Result<(), Error> {

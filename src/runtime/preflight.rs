@@ -7,8 +7,9 @@ use super::recovery::Recoverer;
 use super::{Error, setup, target_topic, topics};
 use crate::engine::map::MapStage;
 use crate::engine::merge::MergeStage;
-use crate::job::plan::{Job, MESSAGE_BYTES, Spec};
-use crate::kafka::{Admin, Settings, Table};
+use crate::engine::output::{LEDGER_SCHEMA, ROW_SCHEMA};
+use crate::job::plan::{Job, MESSAGE_BYTES, Plan, Spec};
+use crate::kafka::{Admin, Settings, Table, registry};
 use crate::model::block::{Line, TopicPartition};
 use crate::observe::clock;
 
@@ -27,6 +28,13 @@ pub fn topics(spec: &Spec, admin: &Admin, input_partitions: i32) -> Result<Vec<(
         found.push((topic.name, partitions));
     }
     Ok(found)
+}
+
+/// Refuses a subject that would not take the schema of the job's Avro output.
+pub fn schemas(plan: &Plan, client: &registry::Client) -> Result<(), Error> {
+    let rows = plan.repartition().is_none().then_some((&plan.output.topic, ROW_SCHEMA));
+    let mut schemas = rows.into_iter().chain([(&plan.output.ledger, LEDGER_SCHEMA)]);
+    Ok(schemas.try_for_each(|(topic, schema)| client.rehearse(topic, schema))?)
 }
 
 /// Has both stages take up every partition from what is stored, as a run would. Returns whether the job has run before.

@@ -65,7 +65,9 @@ fn serve(stream: impl Read + Write, contents: &Mutex<Contents>) -> std::io::Resu
         }
         (_, Some("/subjects")) => (200, json!([])),
         // A form is a request for a token, which this answers as an identity provider would.
-        _ if body.starts_with(b"{") => {
+        (_, Some(path))
+            if body.starts_with(b"{") && path.starts_with("/subjects") && !contents.answers.contains_key(path) =>
+        {
             let id = 100 + contents.answers.len();
             contents.answers.insert(format!("/schemas/ids/{id}"), serde_json::from_slice(&body)?);
             (200, json!({"id": id}))

@@ -356,3 +356,16 @@ fn avro_output_keeps_every_digit_of_a_wide_key() {
     Process::start(&mut job.command(&["run", "--drain"])).succeed();
     assert_eq!(counts(&read_avro(&job.name, &registry, None)), json!([[id, 1]]));
 }
+
+#[test]
+fn a_subject_that_has_another_schema_is_found_by_the_check_as_by_the_run() {
+    let registry = with_schema_7(None);
+    let job = Job::new(&topic(1), &settings(&registry, "output.format = 'avro'"));
+    job.check().succeed();
+    assert_eq!(registry.contents().answers.len(), 1, "the check has registered a schema");
+    let subject = format!("subjects/{}-value", job.name);
+    registry.add(&format!("/compatibility/{subject}/versions/latest"), json!({"is_compatible": false}));
+    registry.add(&format!("/{subject}/versions"), json!({"error_code": 40901}));
+    registry.add(&format!("/{subject}"), json!({"error_code": 40403}));
+    [job.check(), job.start()].into_iter().for_each(|it| it.fails_with("does not take dslash's schema"));
+}

@@ -1,5 +1,6 @@
 //! The steps of `docs/troubleshooting.md`: rows come, or the log, `/status` and the metrics say why not.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -55,6 +56,28 @@ fn partitions_that_get_only_bad_records_hold_no_window() {
     );
     assert!(run.page()["closed_to"].is_string() && run.metric("dslash_watermark_lag_seconds") > 0.0);
     wait_for("the merge stage", || (run.metric("dslash_merge_lag_offsets") == 0.0).then_some(()));
+}
+
+#[test]
+fn a_flood_of_bad_records_holds_no_window_either() {
+    let topic = topic(2);
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}window.idle_after = '2s'"));
+    let (started, is_over) = (broker::now(), AtomicBool::new(false));
+    produce(&topic, [(1, record(started))]);
+    let (_run, producer): (_, BaseProducer) =
+        (job.start().ready(), broker::config().set("linger.ms", "0").create().unwrap());
+    std::thread::scope(|scope| {
+        // The log grows between any two of the job's requests.
+        scope.spawn(|| {
+            for _ in (0..200_000).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                producer.send(BaseRecord::<_, ()>::to(&topic).partition(1).key("k")).unwrap();
+                producer.poll(Duration::ZERO);
+                std::thread::sleep(Duration::from_micros(500));
+            }
+        });
+        feed_until(&topic, |_| vec![], || has_row_since(&job, started + 1_000));
+        is_over.store(true, Ordering::Relaxed);
+    });
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod batch;
 mod commit;
 mod cursor;
 mod debts;
+mod diagnose;
 mod drain;
 mod feed;
 mod input;
@@ -39,7 +40,6 @@ pub use worker::Mapper;
 use super::continuity::TopicIds;
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer};
 use super::event::Event;
-use super::finding::{Finding, Holder};
 use crate::control::admission::Admission;
 use crate::job::plan::{Job, Options};
 use crate::model::block::{Lane, Offset, Record, Records, TopicPartition};
@@ -54,9 +54,10 @@ use inputs::Inputs;
 use lookup::SchemaLookup;
 use pace::Pace;
 use scheduler::{Class, Scheduler};
-use watermark::{Alignment, HoldWatch, IdleClock, Standing};
+use watermark::{Alignment, HoldWatch, IdleClock};
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a release has fixed the variants, and few actions are ever queued")]
 pub enum Action<R> {
     Steer(Lane, Steer),
     /// Have a worker map this, and hand its result to the stage.
@@ -134,21 +135,6 @@ impl<R: Record> MapStage<R> {
         Dispatch { timeline: input.map(|input| input.cursor.watermark.timeline).unwrap_or_default(), task }
     }
 
-    /// What there is to tell after [`Self::handle_outcome`].
-    pub(crate) fn take_findings(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.batches.findings)
-    }
-
-    /// The partition that the open windows are waiting for. A drain has an end, and waits for nothing else.
-    pub(crate) fn holder(&mut self, now: Now) -> Option<Holder> {
-        let is_reading = self.inputs.len() == self.assignment.owned().len();
-        if !is_reading || self.assignment.drains() || self.job.plan.repartition().is_some() {
-            return None;
-        }
-        let partitions: Vec<_> = standings(&self.assignment, &self.inputs).collect();
-        self.hold_watch.look(now.steady, self.job.plan.windows, &partitions)
-    }
-
     pub fn handle_assigned(&mut self, partitions: &[TopicPartition]) {
         self.assignment.handle_assigned(partitions);
     }
@@ -188,16 +174,6 @@ impl<R: Record> MapStage<R> {
     /// Whether every owned partition is being read, the registry answers, and the output takes what is written.
     pub fn is_working(&self, now: Now) -> bool {
         self.waits_for(now).is_none()
-    }
-
-    /// What keeps the stage from working, if anything does.
-    pub(crate) fn waits_for(&self, now: Now) -> Option<&'static str> {
-        let waits = [
-            (self.inputs.len() < self.assignment.owned().len(), "its committed offsets"),
-            (self.lookup.is_waiting(), "a schema from the registry"),
-            (self.batches.is_stuck(now.steady), "a transaction to commit"),
-        ];
-        waits.into_iter().find_map(|(is_waiting, what)| is_waiting.then_some(what))
     }
 
     /// The owned partitions that are not being read yet.
@@ -369,15 +345,4 @@ impl<R: Record> MapStage<R> {
             self.start_over();
         }
     }
-}
-
-/// Every partition of the job: as this instance reads it, or else as its owner last committed it.
-fn standings<R: Record>(assignment: &Assignment, inputs: &Inputs<R>) -> impl Iterator<Item = Standing> {
-    assignment.all().map(|partition| {
-        let own = inputs.get(partition).map(|input| &input.cursor);
-        let progress = own.map(|it| (it.settled_to(), it.watermark)).or_else(|| assignment.peers().progress(partition));
-        let (offset, watermark) = progress.unzip();
-        let waiting = assignment.end(partition) - offset.unwrap_or(0);
-        Standing { partition, watermark, waiting, blocked: own.and_then(|cursor| cursor.quiet.blocked()) }
-    })
 }

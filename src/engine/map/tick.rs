@@ -1,8 +1,9 @@
 //! The map stage's turn: admit, settle, hand out, seal, and steer the fetchers, in that order.
 
+use super::diagnose::standings;
 use super::input::InputPartition;
 use super::scheduler::{Class, Load, Ready, Repayment};
-use super::{Action, MapStage, MapTask, standings};
+use super::{Action, MapStage, MapTask};
 use crate::control::admission::Position;
 use crate::engine::event::{Event, PartitionOffsets};
 use crate::model::block::{Lane, Record, Ticket, TopicPartition};

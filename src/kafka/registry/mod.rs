@@ -230,13 +230,30 @@ impl Client {
             return Ok(id);
         }
         Err(match refusal.0 {
-            409 | 422 => Error::Fatal(format!(
-                "{}. The subject `{topic}-value` does not take dslash's schema: write to another topic",
-                self.refusal(&path, refusal)
-            )),
+            409 | 422 => incompatible(topic, self.refusal(&path, refusal)),
             _ => Error::Transient(self.refusal(&path, refusal)),
         })
     }
+
+    /// Asks whether [`Self::register`] would be refused for the schemas that the subject has, and registers nothing.
+    pub(crate) fn rehearse(&self, topic: &str, schema: &str) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Verdict {
+            is_compatible: bool,
+        }
+        let (subject, body) = (format!("subjects/{topic}-value"), serde_json::json!({ "schema": schema }).to_string());
+        let verdict = self.call(&format!("compatibility/{subject}/versions/latest"), Some(body.clone()))?;
+        // Any refusal of the question, such as for a subject that is new, says nothing against the schema.
+        let is_refused = matches!(verdict, Ok(Verdict { is_compatible: false }));
+        if is_refused && self.call::<serde::de::IgnoredAny>(&subject, Some(body))?.is_err() {
+            return Err(incompatible(topic, self.trouble("the schemas are not compatible")));
+        }
+        Ok(())
+    }
+}
+
+fn incompatible(topic: &str, cause: String) -> Error {
+    Error::Fatal(format!("{cause}. The subject `{topic}-value` does not take dslash's schema: write to another topic"))
 }
 
 /// A reference that names no context is to a subject in that of the schema that makes it.

@@ -47,7 +47,9 @@ impl Quiet {
     /// time of any partition.
     pub fn handle_end(&mut self, asked_at: Seconds, end: Offset, uncommitted: bool, front: Millis) {
         // While the broker was away, producers could not write either, so that time does not count as quiet.
-        if uncommitted || asked_at - self.last.asked_at > FRESH {
+        let was_away = asked_at - self.last.asked_at > FRESH;
+        // A transaction may bring good records, unless it is one more of a producer that sends only bad ones.
+        if was_away || (uncommitted && asked_at - self.idle_block_at > FRESH) {
             self.since = self.since.max(asked_at);
         }
         self.blocked_since = (uncommitted && end <= self.last.end).then(|| self.blocked_since.unwrap_or(asked_at));
@@ -119,7 +121,7 @@ mod tests {
             for second in 1..=6 {
                 quiet.handle_block(second.into(), is_good);
                 quiet.handle_settled(Offset::from(second) * 100 - 50);
-                quiet.handle_end(second.into(), Offset::from(second) * 100, false, NEVER);
+                quiet.handle_end(second.into(), Offset::from(second) * 100, second % 2 == 0, NEVER);
             }
             quiet.is_idle(6.0, 3.0, 550, 600)
         };
