@@ -25,7 +25,11 @@ fn every_record_has_a_fate_and_a_job_can_be_run_again() {
         let ledger: Vec<Value> = output.ledger.iter().map(|row| row.parse().unwrap()).collect();
         let total = |fate| ledger.iter().filter_map(|row| row[fate].as_u64()).sum::<u64>();
         assert_eq!(["counted", "late", "empty", "rejected"].map(total), [2, 1, 1, 1]);
-        assert_eq!(output.warnings, [""; 0]);
+        assert!(
+            matches!(&output.warnings[..], [only] if only.starts_with("1 record was late")),
+            "{:?}",
+            output.warnings
+        );
     }
     assert_eq!(job.run_in_memory([""; 0]).unwrap().rows, []);
 }

@@ -25,8 +25,12 @@ const MEMORY: Seconds = 20.0;
 /// Below this, the time of a transaction says nothing about its bytes.
 const TELLING: usize = 64 << 10;
 
-/// Only a timeout brings the size under this. If every commit is slow whatever it holds, smaller ones are no cure.
+/// Only a commit that takes [`NEAR_TIMEOUT`] brings the size under this. If every commit is slow whatever it holds,
+/// smaller ones are no cure.
 const USUAL_LEAST: usize = 256 << 10;
+const NEAR_TIMEOUT: f64 = 0.6;
+
+const LEAST: usize = 16 << 10;
 
 #[derive(Debug)]
 pub struct CommitSize {
@@ -51,7 +55,7 @@ impl CommitSize {
         if outcome == Outcome::Committed && (is_slow || bytes >= self.bytes / 2) {
             self.measure(bytes as f64, took.max(1e-6));
         } else if is_slow {
-            self.bytes = (bytes / 8).min(self.bytes / 2).clamp(TELLING / 4, FIRST);
+            self.bytes = (bytes / 8).min(self.bytes / 2).clamp(LEAST, FIRST);
             // The next commits may be quick, on a quota's allowance. This keeps them from raising the size at once.
             self.written = (self.bytes as f64 * took / self.aim, took);
         }
@@ -64,7 +68,8 @@ impl CommitSize {
         // The average is slow to see a quota that has just begun, so the last speed is a bound too.
         let speed = (self.written.0 / self.written.1).min(2.0 * bytes / took);
         let fitting = (speed * self.aim).min(GROWTH * self.bytes as f64) as usize;
-        self.bytes = fitting.max(self.bytes.min(USUAL_LEAST));
+        let is_near_timeout = took > NEAR_TIMEOUT / AIM * self.aim;
+        self.bytes = fitting.max(if is_near_timeout { LEAST } else { self.bytes.min(USUAL_LEAST) });
     }
 }
 
@@ -94,7 +99,7 @@ mod tests {
             assert!(size.bytes() > 100 << 20);
             assert_eq!(commit(&mut size, |bytes| 0.02 + bytes / quota), timeouts);
             assert!((1.0..4.0).contains(&(size.bytes() as f64 / quota)), "{size:?}");
-            (0..2).for_each(|_| _ = commit(&mut size, |bytes| 0.02 + bytes / 100e6));
+            (0..3).for_each(|_| _ = commit(&mut size, |bytes| 0.02 + bytes / 100e6));
             assert!(size.bytes() > 16 << 20, "{size:?}");
         }
     }

@@ -33,6 +33,11 @@ fn duration(millis: Millis) -> String {
     humantime::format_duration(Duration::from_secs(millis.unsigned_abs().div_ceil(1_000))).to_string()
 }
 
+/// As in "1 record was" and "2 records were".
+fn counted(count: u64, noun: &str) -> String {
+    if count == 1 { format!("1 {noun} was") } else { format!("{count} {noun}s were") }
+}
+
 impl Findings {
     pub fn new(plan: &Plan) -> Self {
         Self { topics: plan.input.topics.clone(), max_ahead: plan.input.max_ahead, sums: BTreeMap::new() }
@@ -68,10 +73,11 @@ impl Findings {
     pub fn words(&self, count: u64, finding: &Finding) -> String {
         match *finding {
             Finding::Late { partition, cause, .. } => {
-                format!("{count} records were late: {}", self.late(partition, cause))
+                format!("{} late: {}", counted(count, "record"), self.late(partition, cause))
             }
             Finding::ValuesSkipped { partition, ref skipped } => printable(&format!(
-                "{count} values were skipped because they are not numbers, such as {} for `{}` in {} at offset {}",
+                "{} skipped for not being a number, such as {} for `{}` in {} at offset {}",
+                counted(count, "value"),
                 skipped.text,
                 skipped.column,
                 self.place(partition),

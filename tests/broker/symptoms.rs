@@ -165,7 +165,7 @@ fn a_run_warns_of_a_field_that_no_record_has_and_counts_the_values_that_a_sum_sk
     run.logs(&["WARN", "field `hots` is in none of the 4 sampled records; did you mean `host`?"]);
     run.logs(&[
         "WARN",
-        r#"are not numbers, such as "12ms\u001b" for `total`"#,
+        r#"not being a number, such as "12ms\u001b" for `total`"#,
         &format!("`{topic}` partition 0 at offset 1"),
     ]);
     assert_eq!(run.metric("dslash_values_skipped_total{query=\"aggregate\"}"), 2.0);

@@ -55,7 +55,14 @@ fi
 dir=${KAFKA_DIR:-$(mktemp -d)}
 broker=
 zookeeper=
-trap 'for it in $broker $zookeeper; do { kill -9 "$it"; wait "$it"; } 2>/dev/null || true; done; [ -n "${KAFKA_DIR:-}" ] || rm -rf "$dir"' EXIT
+# shellcheck disable=SC2317 # The trap calls it.
+clean_up() {
+  for process in $broker $zookeeper; do
+    { kill -9 "$process" && wait "$process"; } 2>/dev/null || true
+  done
+  [ -n "${KAFKA_DIR:-}" ] || rm -rf "$dir"
+}
+trap clean_up EXIT
 
 cat >"$dir/server.properties" <<CONF
 process.roles=broker,controller
