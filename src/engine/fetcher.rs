@@ -30,8 +30,11 @@ pub trait Fetcher {
     /// Delivers some of what is ready, without waiting. Returns how many records and events that was.
     fn poll(&mut self, deliver: impl FnMut(Delivery<Self::Record>)) -> usize;
 
-    /// Gets records ready while none are wanted, as far as the fetcher has room for them.
-    fn prefetch(&mut self) {}
+    /// Whether it may be holding more than its share of memory. It must then be polled, even if no records are wanted.
+    /// The stage counts their real size, and pauses the partitions that have too many.
+    fn is_overfull(&mut self) -> bool {
+        false
+    }
 
     /// Where the log ended at its last fetch, counting the records of open transactions, which cannot be read yet.
     fn high_watermark(&self, _partition: TopicPartition) -> Option<Offset> {

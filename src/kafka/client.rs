@@ -17,9 +17,6 @@ pub const CALL_TIMEOUT: Duration = Duration::from_secs(3);
 /// What librdkafka allocates for a fetched record, beside its bytes.
 pub const RECORD_OVERHEAD: usize = 400;
 
-/// Records that wait behind more than this would only leave the cache.
-const PREFETCH_MAX: usize = 4 << 20;
-
 /// The most that librdkafka can be set to send in a message.
 pub const MESSAGE_BYTES_MAX: usize = 1_000_000_000;
 
@@ -28,15 +25,15 @@ pub const MESSAGE_BYTES_MAX: usize = 1_000_000_000;
 pub struct Settings {
     config: ClientConfig,
     properties: Vec<(String, String)>,
-    /// The memory of the records that a fetcher holds ready.
-    pub(super) prefetch: usize,
+    /// The memory that a fetcher's queue may take in keys and headers, which librdkafka does not count.
+    pub(super) uncounted_max: usize,
     pub(super) transaction_timeout: Duration,
 }
 
 impl Settings {
     pub fn new(connection: &Connection) -> Self {
         let (properties, transaction_timeout) = (connection.properties.clone(), connection.transaction_timeout());
-        let settings = Self { config: ClientConfig::new(), properties, prefetch: PREFETCH_MAX, transaction_timeout };
+        let settings = Self { config: ClientConfig::new(), properties, uncounted_max: usize::MAX, transaction_timeout };
         let mut settings = settings
             .prefer("bootstrap.servers", connection.brokers.join(","))
             .prefer("client.id", "dslash")
@@ -70,7 +67,7 @@ impl Settings {
     /// Bounds what a client prefetches. Small fetches also make a seek quick, and cost no throughput.
     /// `wait` is how long the broker may park a fetch, and so how long a seek may wait behind one.
     pub fn fetching(self, memory: Memory, wait: Duration) -> Self {
-        let settings = Self { prefetch: (memory.prefetch() / 2).min(PREFETCH_MAX), ..self };
+        let settings = Self { uncounted_max: memory.prefetch() / 2, ..self };
         let settings = settings.prefer("fetch.max.bytes", memory.fetch());
         // librdkafka's first guess at a batch's size after lz4 is no more than this, and each time that it is too
         // small the batch is copied to a larger buffer.
@@ -78,9 +75,9 @@ impl Settings {
         settings
             .require("message.max.bytes", largest.unwrap_or(0).clamp(1_000, MESSAGE_BYTES_MAX))
             .prefer("max.partition.fetch.bytes", memory.fetch().min(256 << 10))
-            // librdkafka's own bound on its queue counts values, and neither keys nor headers. So it fetches only while
-            // that queue is empty, and the fetcher empties it for as long as it has room itself.
-            .prefer("queued.min.messages", 1)
+            // Half, because this counts only the values and not what comes with them.
+            .prefer("queued.max.messages.kbytes", (memory.prefetch() / 2 / 1_024).min(1 << 20))
+            .prefer("queued.min.messages", (memory.prefetch() / RECORD_OVERHEAD).min(10_000))
             .prefer("fetch.wait.max.ms", wait.as_millis())
             .prefer("fetch.queue.backoff.ms", 1)
             .prefer("fetch.error.backoff.ms", 100)

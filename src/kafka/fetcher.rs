@@ -3,7 +3,7 @@
 //! All partitions share one queue, so prefetch is bounded however many there are. The fetcher joins no group;
 //! [`super::Group`] does, on connections of its own, where no request waits behind a parked fetch.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
@@ -14,9 +14,10 @@ use super::access::{Acl, Operation, Resource};
 use super::client::{CALL_TIMEOUT, Complaints, RECORD_OVERHEAD, Settings, serve, transient};
 use super::native::{Message, Queue};
 use super::offsets::list;
+use super::unseen::Unseen;
 use crate::engine::driver::Steer;
 use crate::engine::fetcher::{Delivery, Fetcher};
-use crate::model::block::{Offset, Records, TopicPartition};
+use crate::model::block::{Offset, Record, Records, TopicPartition};
 
 /// About the memory of one poll's records: little enough to be still in the cache when a worker reads them.
 const POLL_BYTES: usize = 768 << 10;
@@ -33,20 +34,13 @@ pub struct KafkaFetcher {
     forbidden: BTreeSet<TopicPartition>,
     /// The memory that a record took, on average, in the last run.
     record_bytes: usize,
-    /// What has been taken from the queue and not delivered, the memory of its records, and the bound on that.
-    ready: VecDeque<(TopicPartition, Delivery<Message>)>,
-    ready_bytes: usize,
-    ready_max: usize,
-}
-
-fn bytes(delivery: &Delivery<Message>) -> usize {
-    if let Delivery::Records(_, records) = delivery { records.bytes() } else { RECORD_OVERHEAD }
+    unseen: Unseen,
 }
 
 impl KafkaFetcher {
     /// `wake` is called, from another thread, when there is something to poll. The client lasts as long as the process.
     pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
-        let ready_max = settings.prefetch;
+        let unseen = Unseen::new(settings.uncounted_max);
         let consumer: BaseConsumer<_> = settings.require("enable.partition.eof", true).create(Complaints::default())?;
         let consumer = &*Box::leak(Box::new(consumer));
         let queue = Queue::new(consumer.client(), Box::new(wake));
@@ -57,9 +51,7 @@ impl KafkaFetcher {
             assigned: BTreeMap::new(),
             forbidden: BTreeSet::new(),
             record_bytes: POLL_BYTES,
-            ready: VecDeque::new(),
-            ready_bytes: 0,
-            ready_max,
+            unseen,
         })
     }
 
@@ -102,60 +94,12 @@ impl KafkaFetcher {
         }
         Ok(())
     }
-
-    /// Makes about [`POLL_BYTES`] ready. Returns whether the queue may hold more.
-    fn take_from_queue(&mut self) -> bool {
-        let wanted = POLL_BYTES.div_ceil(self.record_bytes);
-        let mut batch = self.queue.take(wanted).peekable();
-        let has_more = batch.len() == wanted;
-        while let Some(first) = batch.peek() {
-            let id = first.partition_id();
-            let topic = first.topic().and_then(|name| self.topics.iter().position(|topic| topic == name));
-            let (mut records, mut event) = (Records::with_capacity(batch.len()), None);
-            // Records may be far larger than those that `wanted` was reckoned by.
-            while event.is_none()
-                && records.bytes() < 2 * POLL_BYTES
-                && let Some(fetched) = batch.next_if(|fetched| fetched.partition_id() == id)
-            {
-                match fetched.into_record_before(batch.peek()) {
-                    Ok(record) => records.push(record),
-                    Err(error) => event = Some(error),
-                }
-            }
-            let Some(partition) = topic.map(|topic| TopicPartition { topic, partition: id.1 }) else { continue };
-            self.forbidden.remove(&partition);
-            self.forbidden
-                .extend(matches!(event, Some((RDKafkaErrorCode::TopicAuthorizationFailed, _))).then_some(partition));
-            let record_bytes = records.bytes().checked_div(records.as_slice().len());
-            self.record_bytes = record_bytes.unwrap_or(self.record_bytes);
-            let event = event.map(|event| delivery_of(event, partition, &self.topics[partition.topic]));
-            for delivery in record_bytes.map(|_| Delivery::Records(partition, records)).into_iter().chain(event) {
-                self.ready_bytes += bytes(&delivery);
-                self.ready.push_back((partition, delivery));
-            }
-        }
-        has_more
-    }
-}
-
-fn delivery_of(event: (RDKafkaErrorCode, Offset), partition: TopicPartition, topic: &str) -> Delivery<Message> {
-    match event {
-        (RDKafkaErrorCode::PartitionEOF, end) => Delivery::CaughtUp(partition, end),
-        (RDKafkaErrorCode::AutoOffsetReset, _) => Delivery::Truncated,
-        (RDKafkaErrorCode::TopicAuthorizationFailed, _) => {
-            Delivery::Trouble(Acl(Operation::Read, Resource::Topic(topic)).to_string())
-        }
-        (error, _) => Delivery::Trouble(format!("cannot read `{topic}` partition {}: {error}", partition.partition)),
-    }
 }
 
 impl Fetcher for KafkaFetcher {
     type Record = Message;
 
     fn steer(&mut self, steer: Steer) -> Result<()> {
-        let (Steer::Fetch(steered, _) | Steer::Pause(steered) | Steer::Release(steered)) = steer;
-        self.ready.retain(|(partition, _)| *partition != steered);
-        self.ready_bytes = self.ready.iter().map(|(_, delivery)| bytes(delivery)).sum();
         let result = match steer {
             Steer::Fetch(partition, offset) => self.fetch(partition, offset),
             Steer::Pause(partition) => {
@@ -168,20 +112,57 @@ impl Fetcher for KafkaFetcher {
     }
 
     fn poll(&mut self, mut deliver: impl FnMut(Delivery<Message>)) -> usize {
-        self.prefetch();
-        let (mut count, enough) = (0, self.ready_bytes.saturating_sub(POLL_BYTES / 2));
-        while self.ready_bytes > enough
-            && let Some((_, delivery)) = self.ready.pop_front()
-        {
-            self.ready_bytes -= bytes(&delivery);
-            count += if let Delivery::Records(_, records) = &delivery { records.as_slice().len() } else { 1 };
-            deliver(delivery);
+        let mut batch = self.queue.take(POLL_BYTES.div_ceil(self.record_bytes)).peekable();
+        let count = batch.len();
+        self.unseen.handle_taken(count);
+        while let Some(first) = batch.peek() {
+            let id = first.partition_id();
+            let topic = first.topic().and_then(|name| self.topics.iter().position(|topic| topic == name));
+            let mut records = Records::with_capacity(batch.len());
+            let (mut event, mut value_bytes) = (None, 0);
+            // The records may be far larger than those that the batch's length was reckoned by.
+            while event.is_none()
+                && records.bytes() < 2 * POLL_BYTES
+                && let Some(fetched) = batch.next_if(|fetched| fetched.partition_id() == id)
+            {
+                match fetched.into_record_before(batch.peek()) {
+                    Ok(record) => {
+                        value_bytes += record.size();
+                        records.push(record);
+                    }
+                    Err(error) => event = Some(error),
+                }
+            }
+            let Some(partition) = topic.map(|topic| TopicPartition { topic, partition: id.1 }) else { continue };
+            self.forbidden.remove(&partition);
+            if let Some(record_bytes) = records.bytes().checked_div(records.as_slice().len()) {
+                self.record_bytes = record_bytes;
+                self.unseen.uncounted = record_bytes - RECORD_OVERHEAD - value_bytes / records.as_slice().len();
+                deliver(Delivery::Records(partition, records));
+            }
+            match event {
+                None => {}
+                Some((RDKafkaErrorCode::PartitionEOF, end)) => deliver(Delivery::CaughtUp(partition, end)),
+                Some((RDKafkaErrorCode::AutoOffsetReset, _)) => deliver(Delivery::Truncated),
+                Some((RDKafkaErrorCode::TopicAuthorizationFailed, _)) => {
+                    self.forbidden.insert(partition);
+                    let acl = Acl(Operation::Read, Resource::Topic(&self.topics[partition.topic]));
+                    deliver(Delivery::Trouble(acl.to_string()));
+                }
+                Some((error, _)) => {
+                    let topic = &self.topics[partition.topic];
+                    deliver(Delivery::Trouble(format!(
+                        "cannot read `{topic}` partition {}: {error}",
+                        partition.partition
+                    )));
+                }
+            }
         }
         count
     }
 
-    fn prefetch(&mut self) {
-        while self.ready_bytes < self.ready_max && self.take_from_queue() {}
+    fn is_overfull(&mut self) -> bool {
+        self.unseen.is_overfull(self.queue.length())
     }
 
     fn is_forbidden(&self) -> bool {

@@ -15,6 +15,7 @@ mod provision;
 pub mod recent;
 pub(crate) mod registry;
 mod table;
+mod unseen;
 mod writer;
 
 pub use access::{Acl, Operation, Resource};

@@ -272,10 +272,9 @@ impl<F: Fetcher> Driver<'_, F> {
         Ok(())
     }
 
-    /// Hands the stage what a lane's fetcher has ready, if the stage wants it. Returns how much that was.
+    /// Hands the stage what a lane's fetcher has ready, if the stage wants it or the fetcher cannot keep it. Returns how much that was.
     fn fetch(&mut self, lane: Lane) -> usize {
-        if !self.stage.is_hungry(lane) {
-            self.fetchers[lane as usize].prefetch();
+        if !self.stage.is_hungry(lane) && !self.fetchers[lane as usize].is_overfull() {
             return 0;
         }
         let now = clock::now();

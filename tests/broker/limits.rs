@@ -51,25 +51,30 @@ fn a_window_of_99_000_rows_is_written_under_a_quota() {
     assert_eq!(drain_under_quota(&topic, BY_SEVERITY), 99_001);
 }
 
-#[test]
-fn large_headers_count_against_the_budget_even_after_small_records() {
-    let (topic, header) = (topic(1), noise(&mut Xoshiro256PlusPlus::seed_from_u64(3), 2_000).repeat(100));
-    produce(&topic, (0..100).map(|index| (0, record(MARCH + index))));
+/// The peak memory of a job with a slow worker, on `small` records and then 380 MiB of headers.
+fn peak_mib_on_large_headers(small: i64, more: &str) -> f64 {
+    let (topic, header) = (topic(1), noise(&mut Xoshiro256PlusPlus::seed_from_u64(3), 4_000).repeat(50));
+    produce(&topic, (0..small).map(|index| (0, record(MARCH + index))));
     let producer: BaseProducer = broker::config().set("compression.type", "lz4").create().unwrap();
-    for index in 100..2_100 {
-        let (headers, value) =
-            (OwnedHeaders::new().insert(Header { key: "trace", value: Some(&header) }), record(MARCH + index));
-        producer.send(BaseRecord::<(), _>::to(&topic).payload(&value).headers(headers)).unwrap();
+    for index in small..small + 2_000 {
+        let headers = OwnedHeaders::new().insert(Header { key: "trace", value: Some(&header) });
+        producer.send(BaseRecord::<(), _>::to(&topic).payload(&record(MARCH + index)).headers(headers)).unwrap();
         producer.poll(std::time::Duration::ZERO);
     }
     producer.flush(PATIENCE).unwrap();
-    let job = Job::new(
-        &topic,
-        &format!("{BY_SEVERITY}runtime.memory = '64MiB'\nruntime.workers = 1\nruntime.extra_sleep = '5ms'"),
-    );
+    let slow = "runtime.memory = '64MiB'\nruntime.workers = 1\nruntime.extra_sleep = '1ms'";
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}{slow}\n{more}"));
     let run = job.start();
-    wait_for("the records", || (run.counted() >= 600.0).then_some(()));
-    // The input has 380 MiB of headers.
-    println!("{} MiB", run.peak_mib());
-    assert!(run.peak_mib() < 64.0);
+    wait_for("the records", || (run.counted() == (small + 2_000) as f64).then_some(()));
+    run.peak_mib()
+}
+
+#[test]
+fn large_headers_count_against_the_budget_from_the_start_after_small_records_and_in_backfill() {
+    let peaks = [(0, ""), (6_000, ""), (0, "overload.latency_target = '1s'")];
+    let peaks = peaks.map(|(small, more)| peak_mib_on_large_headers(small, more));
+    // The budget is for buffers, and not for the program's code and threads.
+    let idle = Job::new(&topic(1), BY_SEVERITY).start().ready().resident_mib();
+    println!("{peaks:.0?} MiB, of which an idle job takes {idle:.0}");
+    assert!(peaks.iter().all(|&peak| peak - idle < 64.0));
 }

@@ -48,6 +48,7 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
     story.disorder = lateness + if kind == Kind::FallsBehind { random.random_range(0..500) } else { 0 };
     story.keys = *[0, 0, 12].choose(random).unwrap();
     story.sim.physics().commit_failures = random.random_range(0.0..0.1);
+    story.sim.overfill(*[0.0, 0.5].choose(random).unwrap());
     (kind, story)
 }
 

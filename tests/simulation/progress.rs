@@ -140,3 +140,17 @@ fn rows_go_on_at_most_of_a_quota() {
     let share = share_of_quota(&mut story, 200e3, |it| sizes(it).len() == 99_000, |it| sizes(it).iter().sum());
     assert!(share >= 0.6, "{share}");
 }
+
+#[test]
+fn large_records_that_no_lane_has_asked_for_are_given_back_and_read_again() {
+    let mut story = Story::new(8, TUMBLING, 3, 2, crate::story::TARGET);
+    story.sim.crash(0);
+    story.sim.overfill(1.0);
+    let (start, padding) = (story.sim.now().wall - 10_000, "x".repeat(2_000));
+    for step in 0..9_000 {
+        let value = format!(r#"{{"k":0,"ts":{},"padding":"{padding}"}}"#, start + step);
+        story.sim.produce(step as usize % 3, value.into_bytes());
+    }
+    let summary = story.finish();
+    assert!(summary.counted == 9_000 && summary.backfilled > 5_000 && summary.inexact_rows == 0, "{summary:?}");
+}

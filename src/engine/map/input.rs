@@ -104,12 +104,15 @@ impl<R: Record> InputPartition<R> {
         Some(debt.after.max(self.cursor.debts.watermark))
     }
 
-    /// What the backfill lane's fetcher must do. It lets go of the partition once nothing is owed.
-    pub fn steer_backfill(&mut self, now: Seconds, is_repaying: bool) -> Option<Steer> {
+    /// What the backfill lane's fetcher must do. It lets go of the partition once nothing is owed. `share` is
+    /// the partition's part of the lane's memory, and `is_crowded` says that the lane has too much.
+    pub fn steer_backfill(&mut self, now: Seconds, is_repaying: bool, is_crowded: bool, share: usize) -> Option<Steer> {
         if self.backfill.take_if(|_| self.cursor.debts.oldest().is_none()).is_some() {
             return Some(Steer::Release(self.partition));
         }
-        self.backfill.as_mut().filter(|_| is_repaying)?.feed.steer(now, Offset::MAX, usize::MAX)
+        let feed = &mut self.backfill.as_mut()?.feed;
+        let trimmed = if is_crowded { feed.trim(share) } else { None };
+        trimmed.or_else(|| is_repaying.then(|| feed.steer(now, Offset::MAX, share))?)
     }
 
     pub fn feed_of(&mut self, lane: Lane) -> Option<&mut Feed<R>> {

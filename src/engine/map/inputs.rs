@@ -80,8 +80,13 @@ impl<R: Record> Inputs<R> {
 
     /// Whether the backfill lane is waiting for records, and holds less than `bytes_max` of them.
     pub fn awaits_backfill(&self, bytes_max: usize) -> bool {
-        let feeds = || self.iter().filter_map(InputPartition::backfill_feed);
-        feeds().any(|feed| feed.awaits_planned()) && feeds().map(|feed| feed.bytes()).sum::<usize>() < bytes_max
+        let mut feeds = self.iter().filter_map(InputPartition::backfill_feed);
+        feeds.any(|feed| feed.awaits_planned()) && self.backfill_bytes() < bytes_max
+    }
+
+    /// The memory of the records that are fetched for debts, and not handed to a worker yet.
+    pub fn backfill_bytes(&self) -> usize {
+        self.iter().filter_map(InputPartition::backfill_feed).map(|feed| feed.bytes()).sum()
     }
 
     /// The partition whose debts hold back the oldest window, of those that have records at hand to repay them.

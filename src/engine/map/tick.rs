@@ -240,6 +240,10 @@ impl<R: Record> MapStage<R> {
     fn steer(&mut self, now: Now) {
         let budget = self.job.plan.runtime.memory.delayed();
         let (is_crowded, share) = (self.inputs.delayed_bytes() > budget, budget / self.inputs.len().max(1));
+        // The backfill lane takes records up to its budget, and gets more only from a fetcher that is overfull.
+        let for_debts = self.job.plan.runtime.memory.backfill();
+        let (is_glutted, debt_share) =
+            (self.inputs.backfill_bytes() > 2 * for_debts, for_debts / self.inputs.len().max(1));
         for input in self.inputs.iter_mut() {
             let (is_ahead, partition) = (input.is_ahead(&self.alignment), input.partition);
             // Protected input that is behind would fill the fetcher's queue, and bury the samples of the rest.
@@ -250,7 +254,7 @@ impl<R: Record> MapStage<R> {
             let sought = if is_ahead { None } else { feed.steer(now.steady, self.admission.end(partition), limit) };
             let live = [trimmed, paused, sought].into_iter().flatten();
             self.actions.extend(live.map(|steer| Action::Steer(Lane::Live, steer)));
-            let backfill = input.steer_backfill(now.steady, self.scheduler.is_repaying());
+            let backfill = input.steer_backfill(now.steady, self.scheduler.is_repaying(), is_glutted, debt_share);
             self.actions.extend(backfill.map(|steer| Action::Steer(Lane::Backfill, steer)));
         }
     }

@@ -54,6 +54,11 @@ impl Queue {
         }
     }
 
+    pub fn length(&self) -> usize {
+        // SAFETY: the queue is live.
+        unsafe { sys::rd_kafka_queue_length(self.queue.as_ptr()) }
+    }
+
     /// Takes what is ready, up to `limit`, without waiting.
     pub fn take(&mut self, limit: usize) -> impl ExactSizeIterator<Item = Fetched> {
         self.batch.clear();

@@ -210,7 +210,8 @@ impl Instance {
         self.step_workers(world);
         self.act(world)?;
         for lane in [Lane::Live, Lane::Backfill] {
-            if !self.map.is_hungry(lane) || !world.answers() {
+            let is_overfull = world.overfull > 0.0 && world.random.random_bool(world.overfull);
+            if !(self.map.is_hungry(lane) || is_overfull) || !world.answers() {
                 continue;
             }
             let limit = world.random.random_range(1..400);

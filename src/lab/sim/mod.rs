@@ -79,6 +79,8 @@ struct World {
     cut_off_until: Seconds,
     saboteur: Option<Saboteur>,
     quota: Option<Quota>,
+    /// The chance, at each step, that a fetcher hands over records that its stage has not asked for.
+    overfull: f64,
     findings: Findings,
 }
 
@@ -98,9 +100,20 @@ impl Sim {
         let findings = Findings::new(&plan);
         let job = Arc::new(Job::offline(plan, merge_partitions));
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
-        let (registry, reports, cut_off_until, saboteur, quota) = Default::default();
-        let world =
-            World { now, physics, cluster, registry, random, reports, cut_off_until, saboteur, quota, findings };
+        let (registry, reports, cut_off_until, saboteur, quota, overfull) = Default::default();
+        let world = World {
+            now,
+            physics,
+            cluster,
+            registry,
+            random,
+            reports,
+            cut_off_until,
+            saboteur,
+            quota,
+            overfull,
+            findings,
+        };
         Self { job, options: Options::default(), world, instances: Vec::new(), started: 0 }
     }
 
@@ -153,6 +166,11 @@ impl Sim {
     /// Limits what all instances together may write.
     pub fn set_quota(&mut self, bytes_per_second: Option<f64>) {
         self.world.quota = bytes_per_second.map(|bytes_per_second| Quota { bytes_per_second, paid_at: f64::MIN });
+    }
+
+    /// From now on, the fetchers are overfull for this share of the time.
+    pub fn overfill(&mut self, share: f64) {
+        self.world.overfull = share;
     }
 
     /// Deletes an input topic, and creates it again.
