@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
+from confluent_kafka import Producer
 from stack import DOCKER, Stack, services
 from support import PATIENCE, ROOT, get, get_json, produce, program, running, wait_for
 
@@ -77,8 +78,22 @@ def test_the_example_consumer_ends_with_exact_rows_of_all_records(deployment: De
 def test_every_metric_of_grafana_and_the_rules_is_in_a_scrape(deployment: Deployment) -> None:
     files = [DOCKER / "grafana/dashboard.json", DOCKER / "prometheus/rules.yml"]
     named = {name for file in files for name in re.findall(r"dslash_\w+", file.read_text())}
-    scraped = set(re.findall(r"^\w+", get(f"http://{deployment.instances[0]}/metrics"), re.MULTILINE))
-    assert len(named) > 10 and named - scraped == set()
+
+    def missing() -> set[str]:
+        pages = "".join(get(f"http://{instance}/metrics") for instance in deployment.instances)
+        return named - set(re.findall(r"^\w+", pages, re.MULTILINE))
+
+    assert len(named) > 10 and missing() <= {"dslash_window_wait_seconds"}
+    # That one has no series until a partition holds a window up, as one with an open transaction does.
+    holder = Producer({"bootstrap.servers": deployment.brokers, "transactional.id": "holder"})
+    holder.init_transactions(PATIENCE)
+    holder.begin_transaction()
+    holder.produce("logs", "{}", partition=0)
+    assert holder.flush(PATIENCE) == 0
+    records = [{"severity": "HELD", "code": 1, "ts": time.time()}] * 20
+    produce(deployment.brokers, "logs", records, [str(key) for key in range(20)])
+    wait_for("a window to wait", lambda: not missing())
+    holder.abort_transaction(PATIENCE)
 
 
 def test_every_query_of_grafana_finds_data(deployment: Deployment) -> None:
