@@ -125,7 +125,8 @@ impl Writer {
         self.unusable_topic(producer, transaction).or(refused).unwrap_or_else(|| match code(error) {
             Some(RDKafkaErrorCode::OperationTimedOut) => {
                 let topics = Vec::from_iter(self.written(transaction)).join("`, `");
-                format!("cannot commit: the broker has not taken a transaction to `{topics}` in time")
+                let what = if topics.is_empty() { "of offsets alone".into() } else { format!("to `{topics}`") };
+                format!("cannot commit: the broker has not taken a transaction {what} in time")
             }
             _ => format!("cannot commit: {error}"),
         })

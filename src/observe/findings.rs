@@ -123,10 +123,11 @@ impl Findings {
                 format!("whose time is {}, {} behind the newest", Rfc3339(time), duration(behind))
             }
             Some(time) => format!("whose time is {}", Rfc3339(time)),
+            None if cause == HoldCause::NoOwner => "whose time is not known".into(),
             None => "which has had no record with a time".into(),
         };
         let why = match cause {
-            HoldCause::NoOwner => "No instance has taken it up".into(),
+            HoldCause::NoOwner => "No instance is known to have taken it up".into(),
             HoldCause::OpenTransaction(offset) => {
                 format!("A producer's open transaction hides its records from offset {offset} on")
             }

@@ -187,9 +187,10 @@ pub fn scan(topic: &str, mut each: impl FnMut(OwnedMessage)) {
         match consumer.poll(PATIENCE).expect("the broker answers") {
             Ok(message) => each(message.detach()),
             Err(KafkaError::PartitionEOF(partition)) => unfinished.retain(|&other| other != partition),
-            // One broker of several may be dead.
-            Err(KafkaError::MessageConsumption(RDKafkaErrorCode::BrokerTransportFailure))
-                if started.elapsed() < 5 * PATIENCE => {}
+            // One broker of several may be dead, and may be the only one that this client had connected to.
+            Err(KafkaError::MessageConsumption(
+                RDKafkaErrorCode::BrokerTransportFailure | RDKafkaErrorCode::AllBrokersDown,
+            )) if started.elapsed() < 5 * PATIENCE => {}
             Err(error) => panic!("cannot read `{topic}`: {error}"),
         }
     }
