@@ -154,3 +154,11 @@ fn large_records_that_no_lane_has_asked_for_are_given_back_and_read_again() {
     let summary = story.finish();
     assert!(summary.counted == 9_000 && summary.backfilled > 5_000 && summary.inexact_rows == 0, "{summary:?}");
 }
+
+#[test]
+fn an_instance_that_has_never_had_a_partition_names_the_holder_too() {
+    let mut story = Story::new(1, TUMBLING, 1, 1, "");
+    story.sim.start_instance();
+    story.run(0.1, 1.5).run(0.0, 2.0);
+    assert_eq!(story.sim.holders(), [Some(0); 2]);
+}

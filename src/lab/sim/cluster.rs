@@ -75,14 +75,14 @@ impl Topics {
         partition.topic * self.size + partition.partition as usize
     }
 
+    /// Each topic's number of partitions.
+    pub fn counts(&self) -> Vec<i32> {
+        vec![self.size as i32; self.logs.len() / self.size]
+    }
+
     pub fn recovery(&self) -> Recovery {
         let logs = self.partitions().map(|(partition, log)| (partition, log.offsets.clone())).collect();
-        Recovery {
-            partitions: vec![self.size as i32; self.logs.len() / self.size],
-            committed: self.committed.clone(),
-            logs,
-            ..Recovery::default()
-        }
+        Recovery { partitions: self.counts(), committed: self.committed.clone(), logs, ..Recovery::default() }
     }
 }
 

@@ -199,6 +199,8 @@ impl Instance {
         }
         if world.answers() && now.steady - self.sampled_at >= self.map.sample_interval(now) {
             self.sampled_at = now.steady;
+            // An instance that has never had a partition learns of them in no other way.
+            self.map.handle_partitions(&world.cluster.input.counts());
             for (partition, log) in world.cluster.input.partitions() {
                 self.map.handle_end(now.steady, partition, log.offsets.end, false);
             }
