@@ -79,11 +79,10 @@ def test_every_metric_of_grafana_and_the_rules_is_in_a_scrape(deployment: Deploy
     files = [DOCKER / "grafana/dashboard.json", DOCKER / "prometheus/rules.yml"]
     named = {name for file in files for name in re.findall(r"dslash_\w+", file.read_text())}
 
-    def missing() -> set[str]:
-        pages = "".join(get(f"http://{instance}/metrics") for instance in deployment.instances)
-        return named - set(re.findall(r"^\w+", pages, re.MULTILINE))
+    def missing(instance: str) -> set[str]:
+        return named - set(re.findall(r"^\w+", get(f"http://{instance}/metrics"), re.MULTILINE))
 
-    assert len(named) > 10 and missing() <= {"dslash_window_wait_seconds"}
+    assert len(named) > 10 and missing(deployment.instances[0]) <= {"dslash_window_wait_seconds"}
     # That one has no series until a partition holds a window up, as one with an open transaction does.
     holder = Producer({"bootstrap.servers": deployment.brokers, "transactional.id": "holder"})
     holder.init_transactions(PATIENCE)
@@ -92,7 +91,7 @@ def test_every_metric_of_grafana_and_the_rules_is_in_a_scrape(deployment: Deploy
     assert holder.flush(PATIENCE) == 0
     records = [{"severity": "HELD", "code": 1, "ts": time.time()}] * 20
     produce(deployment.brokers, "logs", records, [str(key) for key in range(20)])
-    wait_for("a window to wait", lambda: not missing())
+    wait_for("a window to wait", lambda: any(not missing(instance) for instance in deployment.instances))
     holder.abort_transaction(PATIENCE)
 
 
