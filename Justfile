@@ -66,15 +66,15 @@ chaos *scenarios:
 bench-scale *measures:
     cargo bench --bench scale -- {{ measures }}
 
-# Drain ten million records beside a loop that only consumes them
+# Drain twenty million records beside loops that only walk or consume them, and from 20 ms away
 bench:
     cargo bench --bench throughput
 
-# Do the same, with the last release's binary beside them
+# Drain them beside the last release's binary
 bench-release:
     release=$(tests/compat.sh binary) && DSLASH_RELEASE=$release cargo bench --bench throughput
 
-# Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `steady`, `burst`, or all; needs a JDK
+# Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `small`, `zstd`, `steady`, `burst`, or all; needs a JDK
 bench-peers *experiments:
     cargo bench --bench peers -- {{ experiments }}
 

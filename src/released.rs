@@ -266,7 +266,7 @@ pub(crate) mod in_kafka {
     use super::block::{Offset, Records, Source};
     use super::stage::{Outcome, Steer, Transaction};
     use crate::engine::fetcher::{self, Fetcher};
-    use crate::kafka::{Admin, Failure, KafkaFetcher, Membership, Message, NewTopic, Result, Settings, Writer};
+    use crate::kafka::{Admin, Failure, Membership, Message, MessageFetcher, NewTopic, Result, Settings, Writer};
 
     #[derive(Debug)]
     pub struct TopicSpec<'a> {
@@ -303,11 +303,11 @@ pub(crate) mod in_kafka {
         Trouble(String),
     }
 
-    pub struct Reader(KafkaFetcher);
+    pub struct Reader(MessageFetcher);
 
     impl Reader {
         pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
-            KafkaFetcher::new(settings, topics, wake).map(Self)
+            MessageFetcher::new(settings, topics, wake).map(Self)
         }
 
         pub fn steer(&mut self, steer: Steer) -> Result<()> {
@@ -326,7 +326,7 @@ pub(crate) mod in_kafka {
         }
 
         pub fn is_forbidden(&self) -> bool {
-            self.0.is_forbidden()
+            self.0.obstacle().is_some()
         }
 
         pub fn high_watermark(&self, source: Source) -> Option<Offset> {
@@ -430,7 +430,7 @@ impl plan::Memory {
 
 impl stage::map::Mapper {
     pub fn map<R: block::Record>(&mut self, task: stage::map::MapTask<R>) -> stage::map::Mapped<R> {
-        self.run(task.into()).mapped
+        self.run(task.into()).expect("a record needs no unpacking").mapped
     }
 }
 

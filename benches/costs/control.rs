@@ -62,10 +62,10 @@ pub fn idle(page: &mut Page) {
         let (started, before) = (Instant::now(), live.cpu_seconds());
         std::thread::sleep(Duration::from_secs(20));
         let share = (live.cpu_seconds() - before) / started.elapsed().as_secs_f64();
-        [name.into(), percent(share), page.check(share < 0.02)]
+        [name.into(), percent(share), page.check(share < 0.01)]
     };
     let jobs =
         [("none", ""), ("1 s", "overload.latency_target = '1s'"), ("250 ms", "overload.latency_target = '250ms'")];
-    let rows = table(["latency target", "of a core", "under 2%"], jobs.map(row));
+    let rows = table(["latency target", "of a core", "under 1%"], jobs.map(row));
     page.write("idle", &rows);
 }

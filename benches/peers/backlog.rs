@@ -37,7 +37,7 @@ impl Round {
     fn new(workload: Workload) -> Self {
         // Checkpoints of a million keys every second would take most of Flink's time.
         let (records, windows, commit, heap_gib) = match workload {
-            Workload::Paper | Workload::Avro => (5_000_000, 6, 1_000, 1),
+            Workload::Paper | Workload::Avro | Workload::Small | Workload::Zstd => (5_000_000, 6, 1_000, 1),
             Workload::Wide => (1_000_000, 6, 1_000, 1),
             Workload::Keys => (4_000_000, 1, 5_000, 4),
         };
@@ -93,35 +93,26 @@ fn peak(rounds: &[Usage]) -> [f64; 3] {
 
 pub fn compare(page: &mut Page, name: &str, workload: Workload) {
     let round = Round::new(workload);
-    let (matches, client) = round.warm(("dslash", Engine::Dslash("")), |own, feed| {
-        let matches: Vec<_> = engine::chosen(&[]).into_iter().map(|peer| round.against(peer, own, feed)).collect();
-        // A round of its own, so that the time in which it stood idle is left out.
-        let (client, cpu) = (own.client_seconds(), own.cpu_seconds());
-        round.run("dslash", own, feed);
-        (matches, (own.client_seconds() - client) / (own.cpu_seconds() - cpu))
+    let matches: Vec<_> = round.warm(("dslash", Engine::Dslash("")), |own, feed| {
+        engine::chosen(&[]).into_iter().map(|peer| round.against(peer, own, feed)).collect()
     });
-    let client = format!("librdkafka's threads take {:.0}% of dslash's CPU.", 100.0 * client);
     let own: Vec<Usage> = matches.iter().flat_map(|it| it.own.clone()).collect();
     if own.is_empty() {
-        return println!("{client}");
+        return;
     }
     let heads = ["engine", "million records a second", "million a CPU-second", "dslash over that", "peak MiB"];
     let peers = matches.iter().map(|it| round.row(it.name, &it.peer, show(it.lead(), 1)));
     let rows = table(heads, [round.row("dslash", &own, "-".into())].into_iter().chain(peers));
     if matches.len() < engine::PEERS.len() {
-        return println!("{rows}{client}");
+        return println!("{rows}");
     }
     let speed = matches.iter().map(|it| it.lead()[1]).fold(f64::MAX, f64::min);
     let memory = peak(&own)[1] / matches.iter().map(|it| peak(&it.peer)[1]).fold(f64::MAX, f64::min);
-    let least = if workload == Workload::Paper { 5.0 } else { 3.0 };
+    let least = if workload == Workload::Paper { 10.0 } else { 6.0 };
     let speed = format!(
         "**{speed:.1} times** the best peer's records a CPU-second (at least {least}: {})",
         page.check(speed >= least)
     );
-    let bound = if workload == Workload::Keys {
-        String::new()
-    } else {
-        format!(" (at most 0.1: {})", page.check(memory <= 0.1))
-    };
-    page.write(name, &format!("{rows}\n{speed}, in **{memory:.2}** of the leanest peer's memory{bound}.\n{client}\n"));
+    let memory = format!("**{memory:.2}** of the leanest peer's memory (at most 0.1: {})", page.check(memory <= 0.1));
+    page.write(name, &format!("{rows}\n{speed}, in {memory}.\n"));
 }

@@ -15,6 +15,8 @@ const EXPERIMENTS: &[Experiment] = &[
     ("wide", |page| backlog::compare(page, "wide", Workload::Wide)),
     ("keys", |page| backlog::compare(page, "keys", Workload::Keys)),
     ("avro", |page| backlog::compare(page, "avro", Workload::Avro)),
+    ("small", |page| backlog::compare(page, "small", Workload::Small)),
+    ("zstd", |page| backlog::compare(page, "zstd", Workload::Zstd)),
     ("steady", delay::steady),
     ("burst", delay::burst),
 ];

@@ -5,8 +5,10 @@
 //! demo's log.
 
 use super::driver::Steer;
-use crate::model::block::{Offset, Record, Records, TopicPartition};
+use super::finding::Finding;
+use crate::model::block::{Offset, Piece, Records, TopicPartition};
 use crate::model::failure;
+use crate::record::Unpack;
 
 #[derive(Debug)]
 pub enum Delivery<R> {
@@ -20,15 +22,32 @@ pub enum Delivery<R> {
     Trouble(String),
 }
 
+impl<R: Piece> Delivery<R> {
+    pub fn map<T>(self, convert: impl FnMut(R) -> T) -> Delivery<T> {
+        match self {
+            Self::Records(partition, records) => Delivery::Records(partition, records.map(convert)),
+            Self::CaughtUp(partition, end) => Delivery::CaughtUp(partition, end),
+            Self::Truncated => Delivery::Truncated,
+            Self::Trouble(cause) => Delivery::Trouble(cause),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Acl,
+    Broker,
+}
+
 pub trait Fetcher {
     /// Records stay in the fetcher's own form, and only workers look inside them.
-    type Record: Record + Send + 'static;
+    type Piece: Unpack + Send + 'static;
 
     /// After an error the partition's position is unknown, and the stage must take it up again.
     fn steer(&mut self, steer: Steer) -> failure::Result<()>;
 
-    /// Delivers some of what is ready, without waiting. Returns how many records and events that was.
-    fn poll(&mut self, deliver: impl FnMut(Delivery<Self::Record>)) -> usize;
+    /// Delivers some of what is ready, without waiting. Returns how many pieces and events that was.
+    fn poll(&mut self, deliver: impl FnMut(Delivery<Self::Piece>)) -> usize;
 
     /// Whether it may be holding more than its share of memory. It must then be polled, even if no records are wanted.
     /// The stage counts their real size, and pauses the partitions that have too many.
@@ -41,11 +60,13 @@ pub trait Fetcher {
         None
     }
 
-    /// Whether some partition is waiting for an ACL.
-    fn is_forbidden(&self) -> bool {
-        false
+    /// What keeps some partition from being read. [`Delivery::Trouble`] has said more.
+    fn obstacle(&self) -> Option<Obstacle> {
+        None
     }
 
-    /// Housekeeping, which is needed now and then even while no records are wanted.
-    fn serve(&self) {}
+    /// Housekeeping, which is needed now and then even while no records are wanted. Returns what it has found since.
+    fn serve(&self) -> Option<Finding> {
+        None
+    }
 }

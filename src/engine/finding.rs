@@ -29,6 +29,11 @@ pub enum Finding {
         took: Seconds,
         limit: usize,
     },
+    /// A consumer quota has held this many fetches back, the last one for `wait`.
+    Throttled {
+        requests: u64,
+        wait: Seconds,
+    },
     /// What the open windows are waiting for now. `None` if there are none, or they will close by themselves.
     Held(Option<Holder>),
     /// The time up to which this instance's merge partitions have closed windows, and the offsets they have yet to read.

@@ -1,6 +1,7 @@
 //! What all clients share: their settings, and where librdkafka's complaints go.
 
-use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
@@ -20,6 +21,9 @@ pub const RECORD_OVERHEAD: usize = 400;
 /// The most that librdkafka can be set to send in a message.
 pub const MESSAGE_BYTES_MAX: usize = 1_000_000_000;
 
+/// What a broker gathers of a trickle before it answers. Each response costs it more than a thousand records do.
+pub const GATHERED_BYTES: usize = 16 << 10;
+
 /// A client's settings in three layers: dslash's defaults, the job's properties, and what dslash must have.
 #[derive(Clone)]
 pub struct Settings {
@@ -28,12 +32,21 @@ pub struct Settings {
     /// The memory that a fetcher's queue may take in keys and headers, which librdkafka does not count.
     pub(super) uncounted_max: usize,
     pub(super) transaction_timeout: Duration,
+    pub(crate) forces_librdkafka: bool,
+    /// Whether a fetcher with these settings, or a copy of them, has said that it uses librdkafka.
+    pub(super) has_fallen_back: Arc<AtomicBool>,
 }
 
 impl Settings {
     pub fn new(connection: &Connection) -> Self {
-        let (properties, transaction_timeout) = (connection.properties.clone(), connection.transaction_timeout());
-        let settings = Self { config: ClientConfig::new(), properties, uncounted_max: usize::MAX, transaction_timeout };
+        let settings = Self {
+            config: ClientConfig::new(),
+            properties: connection.properties.clone(),
+            uncounted_max: usize::MAX,
+            transaction_timeout: connection.transaction_timeout(),
+            forces_librdkafka: false,
+            has_fallen_back: Arc::default(),
+        };
         let mut settings = settings
             .prefer("bootstrap.servers", connection.brokers.join(","))
             .prefer("client.id", "dslash")
@@ -83,9 +96,9 @@ impl Settings {
             .prefer("fetch.error.backoff.ms", 100)
     }
 
-    /// Has the broker gather a trickle into fewer responses. Each costs it more than a thousand records do.
+    /// Has the broker gather a trickle into fewer responses.
     pub fn gathering(self) -> Self {
-        self.prefer("fetch.min.bytes", 16 << 10)
+        self.prefer("fetch.min.bytes", GATHERED_BYTES)
     }
 
     /// For a producer that reports only failures. `batch_bytes` is the most that it sends a partition at once.
@@ -106,6 +119,11 @@ impl Settings {
         self.prefer("linger.ms", 5)
             .require("message.max.bytes", MESSAGE_BYTES_MAX)
             .require("queue.buffering.max.kbytes", MESSAGE_BYTES_MAX >> 9)
+    }
+
+    /// Every setting, and then the job's own again, which so override a default that has another of their names.
+    pub(super) fn properties(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.config.config_map().into_iter().chain(self.properties.iter().map(|(name, value)| (&**name, &**value)))
     }
 
     /// Sets a value unless the job does.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use super::{Error, Group, KafkaFetcher, Message, Result, Settings};
+use super::{Error, Group, Message, MessageFetcher, Result, Settings};
 use crate::engine::driver::Steer;
 use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::job::plan::{Connection, Memory};
@@ -36,7 +36,7 @@ pub fn read(
     let ranges = choose(&Group::new(settings.clone(), GROUP, GROUP, vec![topic.into()])?, partitions, wanted, wall)?;
     let (wake, woken) = crossbeam_channel::bounded(1);
     let settings = settings.consumer(GROUP).fetching(Memory(256 << 20), Duration::from_millis(50));
-    let mut fetcher = KafkaFetcher::new(settings, vec![topic.into()], move || _ = wake.try_send(()))?;
+    let mut fetcher = MessageFetcher::new(settings, vec![topic.into()], move || _ = wake.try_send(()))?;
     let mut left: Ranges = ranges.clone().into_iter().filter(|(_, range)| !range.is_empty()).collect();
     left.iter().try_for_each(|(&partition, range)| fetcher.steer(Steer::Fetch(partition, range.start)))?;
 

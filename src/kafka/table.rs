@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::Receiver;
 
 use super::client::{CALL_TIMEOUT, Settings};
-use super::{Error, KafkaFetcher, Result};
+use super::{Error, MessageFetcher, Result};
 use crate::engine::driver::Steer;
 use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::model::block::{Offset, Record, TopicPartition};
@@ -17,7 +17,7 @@ const PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
 const BEGINNING: Offset = -2;
 
 pub struct Table {
-    fetcher: KafkaFetcher,
+    fetcher: MessageFetcher,
     woken: Receiver<()>,
     topic: String,
 }
@@ -26,7 +26,7 @@ impl Table {
     pub fn new(settings: Settings, topic: String) -> Result<Self> {
         let (wake, woken) = crossbeam_channel::bounded(1);
         Ok(Self {
-            fetcher: KafkaFetcher::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?,
+            fetcher: MessageFetcher::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?,
             woken,
             topic,
         })

@@ -1,8 +1,8 @@
 //! Blocks: runs of offsets from one partition, and the records in them.
 //!
-//! The core sees records only through [`Records`], so it neither knows nor copies what fetched them.
+//! A stage sees records only through [`Records`], so it neither knows nor copies what fetched them.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use crate::model::time::Millis;
 
@@ -50,6 +50,13 @@ pub struct Ticket {
     pub offsets: Range<Offset>,
 }
 
+impl Ticket {
+    /// Keeps the offsets before `offset`, and returns the ticket for the rest.
+    pub(crate) fn split_off(&mut self, offset: Offset) -> Self {
+        Self { offsets: offset..std::mem::replace(&mut self.offsets.end, offset), ..*self }
+    }
+}
+
 /// A name, and a value that may be null.
 pub type Header<'a> = (&'a [u8], Option<&'a [u8]>);
 
@@ -75,40 +82,90 @@ pub trait Record {
     }
 }
 
-/// Records of one partition in offset order.
+/// What a fetcher delivers: one record, or a record batch that is still compressed. A stage queues and cuts pieces
+/// by their offsets, and only workers look inside them.
+pub trait Piece: Sized {
+    /// Never empty. Compaction may have left no record at some of them.
+    fn offsets(&self) -> Range<Offset>;
+
+    /// The least and the most records that it can hold.
+    fn counts(&self) -> RangeInclusive<u64>;
+
+    /// The memory that holding it takes. The parts of a cut piece share what the whole took.
+    fn memory(&self) -> usize;
+
+    /// Removes and returns the part before `offset`, which must leave an offset on each side.
+    fn take_before(&mut self, offset: Offset) -> Self;
+}
+
+impl<R: Record> Piece for R {
+    fn offsets(&self) -> Range<Offset> {
+        self.offset()..self.offset() + 1
+    }
+
+    fn counts(&self) -> RangeInclusive<u64> {
+        1..=1
+    }
+
+    fn memory(&self) -> usize {
+        self.footprint()
+    }
+
+    fn take_before(&mut self, _: Offset) -> Self {
+        unreachable!("a record has one offset")
+    }
+}
+
+/// Records of one partition in offset order, as the [pieces](Piece) that they were fetched in.
 #[derive(Debug)]
 pub struct Records<R> {
-    records: Vec<R>,
+    pieces: Vec<R>,
     bytes: usize,
 }
 
 impl<R> Default for Records<R> {
     fn default() -> Self {
-        Self { records: Vec::new(), bytes: 0 }
+        Self { pieces: Vec::new(), bytes: 0 }
     }
 }
 
-impl<R: Record> Records<R> {
-    pub fn with_capacity(records: usize) -> Self {
-        Self { records: Vec::with_capacity(records), bytes: 0 }
+impl<R: Piece> Records<R> {
+    pub fn with_capacity(pieces: usize) -> Self {
+        Self { pieces: Vec::with_capacity(pieces), bytes: 0 }
     }
 
-    pub fn push(&mut self, record: R) {
-        self.bytes += record.footprint();
-        self.records.push(record);
+    pub fn push(&mut self, piece: R) {
+        self.bytes += piece.memory();
+        self.pieces.push(piece);
     }
 
     pub fn as_slice(&self) -> &[R] {
-        &self.records
+        &self.pieces
     }
 
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// From the first record's offset to one past the last's.
+    /// From the first piece's first offset to one past the last's last.
     pub fn offsets(&self) -> Option<Range<Offset>> {
-        Some(self.records.first()?.offset()..self.records.last()?.offset() + 1)
+        Some(self.pieces.first()?.offsets().start..self.pieces.last()?.offsets().end)
+    }
+
+    /// The least and the most records that it can hold. They differ only where a compacted record batch was cut.
+    pub(crate) fn counts(&self) -> RangeInclusive<u64> {
+        let counts = self.pieces.iter().map(Piece::counts);
+        counts.fold(0..=0, |sum, counts| sum.start() + counts.start()..=sum.end() + counts.end())
+    }
+
+    /// The number of records, or the most that there can be.
+    pub(crate) fn count(&self) -> u64 {
+        *self.counts().end()
+    }
+
+    /// The last place, up to `offset`, at which a piece ends.
+    pub(crate) fn boundary(&self, offset: Offset) -> Option<Offset> {
+        Some(self.pieces[..self.whole_before(offset)].last()?.offsets().end)
     }
 
     /// Removes and returns the records before `offset`.
@@ -116,17 +173,27 @@ impl<R: Record> Records<R> {
         if self.offsets().is_none_or(|offsets| offsets.end <= offset) {
             return std::mem::take(self);
         }
-        let count = self.records.partition_point(|record| record.offset() < offset);
-        let head: Self = self.records.drain(..count).collect();
+        let mut head: Self = self.pieces.drain(..self.whole_before(offset)).collect();
+        if self.pieces[0].offsets().start < offset {
+            head.push(self.pieces[0].take_before(offset));
+        }
         self.bytes -= head.bytes;
         head
     }
+
+    pub(crate) fn map<T>(self, convert: impl FnMut(R) -> T) -> Records<T> {
+        Records { pieces: self.pieces.into_iter().map(convert).collect(), bytes: self.bytes }
+    }
+
+    fn whole_before(&self, offset: Offset) -> usize {
+        self.pieces.partition_point(|piece| piece.offsets().end <= offset)
+    }
 }
 
-impl<R: Record> FromIterator<R> for Records<R> {
-    fn from_iter<I: IntoIterator<Item = R>>(records: I) -> Self {
-        let records: Vec<R> = records.into_iter().collect();
-        Self { bytes: records.iter().map(Record::footprint).sum(), records }
+impl<R: Piece> FromIterator<R> for Records<R> {
+    fn from_iter<I: IntoIterator<Item = R>>(pieces: I) -> Self {
+        let pieces: Vec<R> = pieces.into_iter().collect();
+        Self { bytes: pieces.iter().map(Piece::memory).sum(), pieces }
     }
 }
 

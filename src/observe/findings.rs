@@ -19,6 +19,7 @@ pub enum Kind {
     Late(Option<Push>),
     ValuesSkipped,
     SlowCommit,
+    Throttled,
 }
 
 #[derive(Debug)]
@@ -50,6 +51,7 @@ impl Findings {
             Finding::Late { records, cause: LateCause::Pushed(push), .. } => (Kind::Late(Some(push)), records),
             Finding::ValuesSkipped { ref skipped, .. } => (Kind::ValuesSkipped, skipped.values),
             Finding::SlowCommit { .. } => (Kind::SlowCommit, 1),
+            Finding::Throttled { requests, .. } => (Kind::Throttled, requests),
             Finding::StartedLate { .. } | Finding::Held(_) | Finding::Merging { .. } => return,
         };
         self.sums.entry(kind).or_insert_with(|| (0, finding.clone())).0 += count;
@@ -69,7 +71,7 @@ impl Findings {
         format!("`{}` partition {}", self.topics[partition.topic], partition.partition)
     }
 
-    /// The line for `count` records, values or transactions, of which this finding has the first.
+    /// The line for `count` records, values, transactions or requests, of which this finding has the first.
     pub fn words(&self, count: u64, finding: &Finding) -> String {
         match *finding {
             Finding::Late { partition, cause, .. } => {
@@ -91,6 +93,10 @@ impl Findings {
                 "a transaction of {} took {took:.1} s, so the next ones are kept to {}. Is there a producer quota?",
                 ByteSize(bytes as u64),
                 ByteSize(limit as u64)
+            ),
+            Finding::Throttled { wait, .. } => format!(
+                "{} throttled by a broker, such as for {wait:.1} s. Is there a consumer quota?",
+                counted(count, "fetch request")
             ),
             Finding::Held(Some(holder)) => self.holder(holder),
             Finding::Held(None) | Finding::Merging { .. } => String::new(),

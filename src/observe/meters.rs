@@ -38,6 +38,7 @@ pub struct Meters {
     missed: Counter,
     values_skipped: Counter,
     slow_commits: Counter,
+    throttled: Counter,
     fetched: Counter,
     rows: Counter,
     worker_records: Vec<Counter>,
@@ -102,6 +103,7 @@ impl Meters {
             missed: counter("dslash_records_missed_total", "Records that reached a window after its final rows."),
             values_skipped: counter!("dslash_values_skipped_total", "query" => "aggregate"),
             slow_commits: counter("dslash_commits_slow_total", "Large transactions that were slow, or timed out."),
+            throttled: counter("dslash_fetches_throttled_total", "Fetch requests that a broker held back for a quota."),
             fetched: counter("dslash_records_fetched_total", "Input records taken from the Kafka clients."),
             rows: counter("dslash_rows_total", "Result rows committed."),
             worker_records: (0..plan.runtime.workers).map(worker).collect(),
@@ -175,6 +177,7 @@ impl Meters {
             Finding::ValuesSkipped { ref skipped, .. } => self.values_skipped.increment(skipped.values),
             Finding::StartedLate { offset, .. } => self.skipped.increment(offset.unsigned_abs()),
             Finding::SlowCommit { .. } => self.slow_commits.increment(1),
+            Finding::Throttled { requests, .. } => self.throttled.increment(requests),
             Finding::Merging { lag, .. } => self.merge_lag.set(lag as f64),
             Finding::Late { .. } | Finding::Held(_) => {}
         }

@@ -2,6 +2,7 @@
 
 mod access_log;
 pub mod avro;
+pub mod batch;
 pub mod canonical;
 pub mod catalog;
 mod decoder;
@@ -17,6 +18,7 @@ pub mod survey;
 mod syntax;
 mod text;
 mod time;
+mod unpack;
 mod value;
 mod wanted;
 pub mod wire;
@@ -26,6 +28,7 @@ pub use field::{Field, Fields, Path, Slot, spell, unquote};
 pub use number::Number;
 pub use syntax::{Format, Syntax};
 pub use time::TimeFormat;
+pub use unpack::{Sink, Unpack, unpack};
 pub use value::Value;
 
 /// The longest value that is decoded.

@@ -32,12 +32,12 @@ pub enum Effect {
 
 pub struct InProcess<F: Fetcher> {
     pub job: Arc<Job>,
-    pub map: MapStage<F::Record>,
+    pub map: MapStage<F::Piece>,
     pub merge: MergeStage,
     /// By lane. A run that never sheds needs only the first.
     pub fetchers: Vec<F>,
-    pool: Pool<F::Record>,
-    finished: Receiver<Done<F::Record>>,
+    pool: Pool<F::Piece>,
+    finished: Receiver<Done<F::Piece>>,
     registry: Option<registry::Client>,
     /// Stands for the end of the partials topic.
     partials_end: Offset,

@@ -1,5 +1,6 @@
 //! How a stage stands with the cluster, as far as its readiness goes.
 
+use crate::engine::fetcher::Obstacle;
 use crate::kafka::Change;
 
 #[derive(Default)]
@@ -15,11 +16,12 @@ impl Link {
         Self { joined: matches!(change, Change::Assigned(_)), failing: false }
     }
 
-    pub fn waits_for(&self, is_forbidden: bool) -> Option<&'static str> {
+    pub fn waits_for(&self, obstacle: Option<Obstacle>) -> Option<&'static str> {
         let waits = [
             (!self.joined, "its group to assign the partitions"),
             (self.failing, "a transaction to commit, after one that failed"),
-            (is_forbidden, "the ACL to read its input"),
+            (obstacle == Some(Obstacle::Acl), "the ACL to read its input"),
+            (obstacle == Some(Obstacle::Broker), "a broker to send its input"),
         ];
         waits.into_iter().find_map(|(is_waiting, what)| is_waiting.then_some(what))
     }

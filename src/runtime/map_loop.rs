@@ -20,7 +20,7 @@ use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::finding::Finding;
 use crate::engine::map::{Action, Batch, MapStage};
 use crate::kafka::registry;
-use crate::kafka::{Change, Group, KafkaFetcher, Membership, Table};
+use crate::kafka::{Change, Group, KafkaFetcher, Membership, Pace, Table};
 use crate::model::block::Lane;
 use crate::model::time::{Now, Seconds};
 use crate::observe::{Part, Shared, clock};
@@ -47,13 +47,13 @@ enum Input<R> {
 }
 
 struct Driver<'a, F: Fetcher> {
-    stage: MapStage<F::Record>,
+    stage: MapStage<F::Piece>,
     group: &'a Group,
     /// By lane.
     fetchers: [F; 2],
     recoverer: Recoverer<'a>,
     fields: FieldCheck<'a>,
-    pool: Pool<F::Record>,
+    pool: Pool<F::Piece>,
     batches: Sender<(Batch, Option<Membership>)>,
     lookups: Sender<Vec<SchemaId>>,
     shared: &'a Shared,
@@ -78,15 +78,16 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     let tell = move |input| drop(inputs.send(input));
 
     let settings = deployment.settings.clone().consumer(&plan.name);
-    let settings = settings.fetching(plan.runtime.memory, plan.overload.fetch_wait());
     // With a target, the wait is a small part of it. Without, nothing says that any wait is harmless.
-    let settings = if plan.overload.deadline().is_some() { settings.gathering() } else { settings };
+    let gathers = plan.overload.deadline().is_some();
+    let pace = Pace { memory: plan.runtime.memory, wait: plan.overload.fetch_wait(), gathers };
     let (done, answered) = (tell.clone(), tell.clone());
     let fetcher = || {
         let wake = tell.clone();
-        KafkaFetcher::new(settings.clone(), plan.input.topics.clone(), move || wake(Input::Wake))
+        KafkaFetcher::new(settings.clone(), pace, plan.input.topics.clone(), move || wake(Input::Wake))
     };
-    let (fetchers, debts) = ([fetcher()?, fetcher()?], Table::new(settings.clone(), plan.debts_topic())?);
+    let fetchers = [fetcher()?, fetcher()?];
+    let debts = Table::new(settings.clone().fetching(pace.memory, pace.wait), plan.debts_topic())?;
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
     let schedule = Arc::new(Schedule::new(plan.overload.sample_interval().as_secs_f64()));
@@ -146,7 +147,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
 }
 
 impl<F: Fetcher> Driver<'_, F> {
-    fn run(&mut self, inbox: &Receiver<Input<F::Record>>) -> Result<(), Error> {
+    fn run(&mut self, inbox: &Receiver<Input<F::Piece>>) -> Result<(), Error> {
         while !self.shared.is_stopping() && !self.stage.is_finished() {
             inbox.try_iter().try_for_each(|input| self.handle(input))?;
             self.follow_group()?;
@@ -174,7 +175,7 @@ impl<F: Fetcher> Driver<'_, F> {
         Ok(())
     }
 
-    fn handle(&mut self, input: Input<F::Record>) -> Result<(), Error> {
+    fn handle(&mut self, input: Input<F::Piece>) -> Result<(), Error> {
         match input {
             Input::Wake => {}
             Input::LookedUp => self.stage.handle_looked_up(clock::now()),
@@ -215,7 +216,7 @@ impl<F: Fetcher> Driver<'_, F> {
         let now = clock::now();
         if now.steady - self.polled_at >= GROUP_POLL {
             self.polled_at = now.steady;
-            self.fetchers.iter().for_each(F::serve);
+            self.fetchers.iter().filter_map(F::serve).for_each(|finding| self.shared.telemetry.note(finding));
             for change in self.shared.tolerate(Part::Map, self.group.poll())?.into_iter().flatten() {
                 self.link = Link::after(&change);
                 match change {
@@ -236,7 +237,7 @@ impl<F: Fetcher> Driver<'_, F> {
     }
 
     fn report(&mut self, now: Now) {
-        let waits_for = self.link.waits_for(self.fetchers.iter().any(F::is_forbidden));
+        let waits_for = self.link.waits_for(self.fetchers.iter().find_map(F::obstacle));
         self.shared.status.set_waiting(Part::Map, waits_for.or(self.stage.waits_for(now)));
         if now.steady - self.reported_at >= FINDINGS_EVERY {
             self.reported_at = now.steady;
@@ -280,7 +281,7 @@ impl<F: Fetcher> Driver<'_, F> {
         let now = clock::now();
         self.fetchers[lane as usize].poll(|delivery| match delivery {
             Delivery::Records(partition, records) => {
-                self.shared.telemetry.report(Event::Fetched { records: records.as_slice().len() as u64 });
+                self.shared.telemetry.report(Event::Fetched { records: records.count() });
                 self.stage.handle_records(now, lane, partition, records);
             }
             Delivery::CaughtUp(partition, end) => self.stage.handle_caught_up(lane, partition, end),

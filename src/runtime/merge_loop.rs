@@ -1,6 +1,7 @@
 //! Drives the merge stage, and trims the partials topic behind it.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,10 +18,13 @@ use crate::engine::driver::{Outcome, Steer};
 use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::finding::Finding;
 use crate::engine::merge::{Action, Ending, MergeStage};
-use crate::kafka::{Admin, Change, Group, KafkaFetcher};
+use crate::kafka::{Admin, Change, Group, KafkaFetcher, Pace};
 use crate::model::block::{Offset, Record, TopicPartition};
+use crate::model::fault::Fault;
 use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
+use crate::record::batch::Unpacker;
+use crate::record::{Sink, unpack};
 
 const TRIM_EVERY: Seconds = 30.0;
 
@@ -31,6 +35,8 @@ struct Driver<'a, F> {
     stage: MergeStage,
     group: &'a Group,
     fetcher: F,
+    topic: &'a str,
+    unpacker: Unpacker,
     committer: Committer,
     shared: &'a Shared,
     trims: Sender<Vec<(TopicPartition, Offset)>>,
@@ -53,8 +59,9 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
         return Ok(());
     };
     let (wake, woken) = crossbeam_channel::bounded(1);
-    let settings = deployment.settings.clone().consumer(&name).fetching(plan.runtime.memory, FETCH_WAIT);
-    let fetcher = KafkaFetcher::new(settings, vec![topic.clone()], move || _ = wake.try_send(()))?;
+    let settings = deployment.settings.clone().consumer(&name);
+    let pace = Pace { memory: plan.runtime.memory, wait: FETCH_WAIT, gathers: false };
+    let fetcher = KafkaFetcher::new(settings, pace, vec![topic.clone()], move || _ = wake.try_send(()))?;
 
     let (trims, wanted) = crossbeam_channel::bounded(1);
     supervisor.spawn("trimmer", move |_| {
@@ -73,6 +80,8 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
         stage,
         group,
         fetcher,
+        topic: &plan.partials_topic(),
+        unpacker: Unpacker::default(),
         committer,
         shared,
         trims,
@@ -127,7 +136,7 @@ impl<F: Fetcher> Driver<'_, F> {
     }
 
     fn follow_group(&mut self) -> Result<(), Error> {
-        self.fetcher.serve();
+        self.fetcher.serve().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
         for change in self.shared.tolerate(Part::Merge, self.group.poll())?.into_iter().flatten() {
             self.link = Link::after(&change);
             match change {
@@ -147,7 +156,7 @@ impl<F: Fetcher> Driver<'_, F> {
             self.stage.handle_peers(&peers)?;
         }
         let replay = (!self.stage.is_working()).then_some("the replay of its partitions");
-        self.shared.status.set_waiting(Part::Merge, self.link.waits_for(self.fetcher.is_forbidden()).or(replay));
+        self.shared.status.set_waiting(Part::Merge, self.link.waits_for(self.fetcher.obstacle()).or(replay));
         Ok(())
     }
 
@@ -185,15 +194,31 @@ impl<F: Fetcher> Driver<'_, F> {
         let fetched = self.fetcher.poll(|delivery| match delivery {
             Delivery::Records(partition, messages) if folded.is_ok() => {
                 self.positions.extend(messages.offsets().map(|offsets| (partition, offsets.end)));
-                folded = messages.as_slice().iter().try_for_each(|message| {
-                    self.stage.handle_partials(partition, message.offset(), message.value().unwrap_or_default())
-                });
+                let mut fold = Fold { stage: &mut self.stage, partition, result: Ok(()) };
+                folded = match unpack(&messages, &mut self.unpacker, &mut fold) {
+                    Ok(()) => fold.result.map_err(Error::from),
+                    Err(damage) => Err(damage.of(self.topic, partition.partition).into()),
+                };
             }
             Delivery::Records(..) => {}
             Delivery::CaughtUp(partition, end) => _ = self.positions.insert(partition, end),
             Delivery::Truncated => self.stage.handle_position_lost(),
             Delivery::Trouble(cause) => self.shared.status.complain(Part::Merge, &cause),
         });
-        Ok(folded.map(|()| fetched > 0)?)
+        folded.map(|()| fetched > 0)
+    }
+}
+
+/// Hands the stage one partition's messages, until one is refused.
+struct Fold<'a> {
+    stage: &'a mut MergeStage,
+    partition: TopicPartition,
+    result: Result<(), Fault>,
+}
+
+impl Sink for Fold<'_> {
+    fn push(&mut self, message: &impl Record) -> ControlFlow<()> {
+        self.result = self.stage.handle_partials(self.partition, message.offset(), message.value().unwrap_or_default());
+        if self.result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     }
 }

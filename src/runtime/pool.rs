@@ -9,9 +9,10 @@ use crate::control::placement::{Placement, Scheduled};
 use crate::engine::event::Event;
 use crate::engine::map::{Dispatch, Finished, MapStage, Mapper, ReduceTask, Reduced};
 use crate::job::plan::Job;
-use crate::model::block::Record;
+use crate::model::block::Piece;
 use crate::model::time::Seconds;
 use crate::observe::clock;
+use crate::record::Unpack;
 
 /// A finished task.
 #[derive(Debug)]
@@ -24,10 +25,10 @@ pub enum Done<R> {
     },
     Reduced(Reduced),
     /// The worker has ended, and its task is lost.
-    Panicked(Error),
+    Failed(Error),
 }
 
-impl<R: Record> Done<R> {
+impl<R: Piece> Done<R> {
     /// Hands the result to the stage, and returns what there is to report.
     pub fn deliver(self, stage: &mut MapStage<R>) -> Result<Option<Event>, Error> {
         Ok(match self {
@@ -40,7 +41,7 @@ impl<R: Record> Done<R> {
                 stage.handle_reduced(reduced);
                 None
             }
-            Done::Panicked(error) => return Err(error),
+            Done::Failed(error) => return Err(error),
         })
     }
 }
@@ -65,7 +66,7 @@ struct Inner<R> {
 
 pub struct Pool<R>(Arc<Inner<R>>);
 
-impl<R: Record + Send + 'static> Pool<R> {
+impl<R: Unpack + Send + 'static> Pool<R> {
     pub fn start(job: &Arc<Job>, done: impl Fn(Done<R>) + Clone + Send + 'static) -> Result<Self, Error> {
         let runtime = &job.plan.runtime;
         let maps = Placement::new(runtime.workers, runtime.placement, runtime.locality_wait.as_secs_f64());
@@ -78,7 +79,7 @@ impl<R: Record + Send + 'static> Pool<R> {
             let (inner, job, done) = (Arc::clone(&pool.0), Arc::clone(job), done.clone());
             Thread::spawn(&format!("worker-{worker}"), move || {
                 threads::catching(|| inner.work(worker, &job, &done)).or_else(|error| {
-                    done(Done::Panicked(error));
+                    done(Done::Failed(error));
                     Ok(())
                 })
             })?;
@@ -141,7 +142,7 @@ impl<R> Inner<R> {
     }
 }
 
-impl<R: Record> Inner<R> {
+impl<R: Unpack> Inner<R> {
     fn work(&self, worker: usize, job: &Arc<Job>, done: impl Fn(Done<R>)) -> Result<(), Error> {
         let runtime = &job.plan.runtime;
         let mut mapper = Mapper::new(Arc::clone(job));
@@ -150,8 +151,8 @@ impl<R: Record> Inner<R> {
                 Task::Reduce(task) => Done::Reduced(task.run()),
                 Task::Map(dispatch, scheduled) => {
                     let started = clock::now().steady;
-                    let records = dispatch.task.records.as_slice().len() as u32;
-                    let finished = Box::new(mapper.run(dispatch));
+                    let finished = Box::new(mapper.run(dispatch)?);
+                    let records = finished.mapped.tally.total() as u32;
                     if !runtime.extra_cost.is_zero() {
                         clock::burn(runtime.extra_cost.saturating_mul(records));
                     }

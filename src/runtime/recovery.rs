@@ -9,7 +9,7 @@ use crate::engine::driver::Recovery;
 use crate::engine::map::MapStage;
 use crate::job::plan::Job;
 use crate::kafka::{Group, Table};
-use crate::model::block::Record;
+use crate::model::block::Piece;
 
 /// The parts of a transaction become visible one by one. So while another instance is making the job's first commit,
 /// its traces can show a moment before its offsets. They have all shown after this long.
@@ -27,7 +27,7 @@ pub struct Recoverer<'a> {
 
 impl Recoverer<'_> {
     /// `None` if other instances changed it as it was read.
-    pub fn read<R: Record>(&mut self, stage: &MapStage<R>) -> Result<Option<Recovery>, Error> {
+    pub fn read<R: Piece>(&mut self, stage: &MapStage<R>) -> Result<Option<Recovery>, Error> {
         let (mut recovery, mut verdict) = self.look(stage)?;
         if matches!(verdict, Err(Break::OffsetsGone { .. })) {
             std::thread::sleep(SECOND_LOOK_AFTER);
@@ -43,7 +43,7 @@ impl Recoverer<'_> {
         Ok(debtors.iter().all(|it| committed.get(it) == recovery.committed.get(it)).then_some(recovery))
     }
 
-    fn look<R: Record>(&mut self, stage: &MapStage<R>) -> Result<(Recovery, Result<(), Break>), Error> {
+    fn look<R: Piece>(&mut self, stage: &MapStage<R>) -> Result<(Recovery, Result<(), Break>), Error> {
         let mut recovery = self.group.recover()?;
         let traces = continuity::traces_needed(self.job, &recovery);
         if let Some(debts) = &mut self.debts

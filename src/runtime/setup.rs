@@ -35,7 +35,8 @@ pub fn input_partitions(plan: &Plan, admin: &Admin) -> kafka::Result<Vec<i32>> {
 
 /// Waits for the cluster and the input. `None` if the run stops first.
 pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result<Option<Deployment>, Error> {
-    let (instance, settings) = (Instance::claim(&spec.plan), Settings::new(&spec.plan.kafka));
+    let (instance, mut settings) = (Instance::claim(&spec.plan), Settings::new(&spec.plan.kafka));
+    settings.forces_librdkafka = spec.options.forces_librdkafka;
     let (input, merge) = groups(&spec.plan, &settings, &instance.name)?;
     let prepare = || {
         let (plan, partitions) = (&spec.plan, input_partitions(&spec.plan, admin)?);

@@ -88,7 +88,7 @@ fn is_full(head: &Records<Line>) -> bool {
 }
 
 impl Fetcher for StreamFetcher {
-    type Record = Line;
+    type Piece = Line;
 
     fn steer(&mut self, steer: Steer) -> failure::Result<()> {
         if let Steer::Fetch(_, offset) = steer {

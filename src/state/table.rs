@@ -134,6 +134,11 @@ impl Table {
         self.rows.bytes() - self.rows.heap_bytes + states + self.index.bytes()
     }
 
+    /// The memory that its rows need at least, which is quick to tell.
+    pub(crate) fn least_bytes(&self) -> usize {
+        self.rows.keys.len() + size_of_val(&self.rows.rows[..])
+    }
+
     pub fn into_rows(self) -> Rows {
         Rows { heap_bytes: self.rows.iter().map(|(.., state)| state.heap_bytes()).sum(), ..self.rows }
     }

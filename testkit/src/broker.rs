@@ -106,7 +106,11 @@ pub fn partitions(topic: &str) -> i32 {
 }
 
 pub fn create_topic(name: &str, count: i32, settings: &[(&str, &str)]) {
-    let topic = NewTopic::new(name, count, TopicReplication::Fixed(-1));
+    create_replicated(name, count, TopicReplication::Fixed(-1), settings);
+}
+
+pub fn create_replicated(name: &str, count: i32, replicas: TopicReplication<'_>, settings: &[(&str, &str)]) {
+    let topic = NewTopic::new(name, count, replicas);
     let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
     block_on(admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
     wait_for("the topic", || (partitions(name) == count).then_some(()));
@@ -135,11 +139,11 @@ pub fn delete_group(name: &str) {
     block_on(admin().delete_groups(&[name], &AdminOptions::new())).unwrap().remove(0).unwrap();
 }
 
-/// Limits what the clients with this id may write.
-pub fn set_quota(client_id: &str, bytes_per_second: u64) {
+/// Changes a setting of a `client` id, such as its quota, or of a `topic`.
+pub fn configure(kind: &str, name: &str, setting: &str) {
     let mut command = Command::new("bash");
     command.args([SCRIPT, "java", "kafka.admin.ConfigCommand", "--bootstrap-server", brokers(), "--alter"]);
-    command.args(["--client", client_id, "--add-config", &format!("producer_byte_rate={bytes_per_second}")]);
+    command.args(["--entity-type", &format!("{kind}s"), "--entity-name", name, "--add-config", setting]);
     assert!(command.output().unwrap().status.success());
 }
 

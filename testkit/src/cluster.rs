@@ -25,7 +25,8 @@ struct Node {
 
 impl Cluster {
     /// Starts `N` brokers that replicate everything, and has this thread's clients and jobs use them.
-    /// `settings` override the script's; `{listeners}` in them stands for those that a node has anyway.
+    /// `settings` override the script's; `{listeners}` in them stands for those that a node has anyway,
+    /// and `{id}` for its number.
     pub fn start<const N: usize>(settings: &str, format: &[&str]) -> Self {
         Self::start_as::<N>(None, settings, format)
     }
@@ -57,7 +58,7 @@ impl Cluster {
                  min.insync.replicas={in_sync}
                  transaction.state.log.min.isr={in_sync}
                  {}",
-                settings.replace("{listeners}", &listeners)
+                settings.replace("{listeners}", &listeners).replace("{id}", &id.to_string())
             );
             std::fs::write(folder.path().join("own.properties"), text).unwrap();
         }

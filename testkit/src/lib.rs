@@ -4,6 +4,7 @@ pub mod acl;
 pub mod audit;
 pub mod broker;
 pub mod cluster;
+pub mod distant;
 pub mod job;
 pub mod measure;
 pub mod registry;

@@ -1,4 +1,4 @@
-//! A job under a producer quota, and one whose records are mostly headers. The simulator holds the rates.
+//! Jobs under quotas, and on records that are mostly headers or that compress a thousandfold. The simulator holds the rates.
 
 use std::time::Instant;
 
@@ -7,7 +7,7 @@ use rand::{Rng, SeedableRng};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
-use crate::{BY_SEVERITY, MARCH, produce, record, topic};
+use crate::{BY_SEVERITY, FETCHERS, MARCH, produce, record, send, topic};
 use testkit::broker::{self, PATIENCE, wait_for, wait_long_for};
 use testkit::job::{Job, Process};
 
@@ -23,7 +23,7 @@ fn noise(random: &mut impl Rng, length: usize) -> Vec<u8> {
 /// Drains under the quota, and returns how many messages were written. A transaction or two may time out, since
 /// a quota does not show until a burst has used up its allowance.
 fn drain_under_quota(topic: &str, settings: &str) -> usize {
-    broker::set_quota(topic, QUOTA);
+    broker::configure("client", topic, &format!("producer_byte_rate={QUOTA}"));
     let job = Job::new(topic, &format!("kafka.properties.client.id = '{topic}'\n{settings}"));
     let (mut drain, started) = (Process::start(&mut job.command(&["run", "--drain"])), Instant::now());
     wait_long_for("the drain", 3 * PATIENCE, || (!drain.is_running()).then_some(()));
@@ -51,6 +51,39 @@ fn a_window_of_99_000_rows_is_written_under_a_quota() {
     assert_eq!(drain_under_quota(&topic, BY_SEVERITY), 99_001);
 }
 
+#[test]
+fn a_consumer_quota_is_waited_for_and_named() {
+    let (topic, mut random) = (topic(2), Xoshiro256PlusPlus::seed_from_u64(4));
+    produce(&topic, (0..4_000).map(|index| (index % 2, noise(&mut random, 1_000))));
+    broker::configure("client", &topic, &format!("consumer_byte_rate={QUOTA}"));
+    let run = Job::new(&topic, &format!("kafka.properties.client.id = '{topic}'\nrepartition = {{}}")).start();
+    run.logs(&["WARN", "Is there a consumer quota?"]);
+    wait_for("the records", || (run.counted() == 4_000.0).then_some(()));
+    assert!(run.metric("dslash_fetches_throttled_total") >= 1.0);
+}
+
+#[test]
+fn a_batch_that_decompresses_to_more_than_the_budget_is_read_within_it_or_refused_by_name() {
+    let (topic, mut config) = (topic(1), broker::config());
+    config.set("compression.type", "zstd").set("linger.ms", "60000").set("batch.num.messages", "9000");
+    config.set("batch.size", "95000000").set("message.max.bytes", "95000000");
+    let value = [record(MARCH), vec![b' '; 10_000]].concat();
+    send(&config.create().unwrap(), &topic, (0..9_000).map(|_| (0, value.clone())));
+
+    let idle = Job::new(&crate::topic(1), BY_SEVERITY).start().ready().resident_mib();
+    for work in [BY_SEVERITY, "repartition = {}\n"] {
+        let job = Job::new(&topic, &format!("{work}runtime.memory = '32MiB'"));
+        let run = job.start();
+        wait_for("the records", || (run.counted() == 9_000.0).then_some(()));
+        assert!(run.peak_mib() - idle < 32.0, "{} MiB, of which an idle job takes {idle}", run.peak_mib());
+    }
+    let limits = "kafka.properties = { receive.message.max.bytes = 2000000, fetch.max.bytes = 1000000 }";
+    let job = Job::new(&topic, &format!("{BY_SEVERITY}{limits}"));
+    job.start().fails_with(&format!(
+        "the record batch of `{topic}` partition 0 at offset 0 decompresses to more than 2000000"
+    ));
+}
+
 /// The peak memory of a job with a slow worker, on `small` records and then 380 MiB of headers.
 fn peak_mib_on_large_headers(small: i64, more: &str) -> f64 {
     let (topic, header) = (topic(1), noise(&mut Xoshiro256PlusPlus::seed_from_u64(3), 4_000).repeat(50));
@@ -71,10 +104,12 @@ fn peak_mib_on_large_headers(small: i64, more: &str) -> f64 {
 
 #[test]
 fn large_headers_count_against_the_budget_from_the_start_after_small_records_and_in_backfill() {
-    let peaks = [(0, ""), (6_000, ""), (0, "overload.latency_target = '1s'")];
-    let peaks = peaks.map(|(small, more)| peak_mib_on_large_headers(small, more));
+    let cases = [(0, ""), (6_000, ""), (0, "overload.latency_target = '1s'")];
+    let peaks = FETCHERS.map(|fetcher| {
+        cases.map(|(small, more)| peak_mib_on_large_headers(small, &format!("runtime.fetcher = '{fetcher}'\n{more}")))
+    });
     // The budget is for buffers, and not for the program's code and threads.
     let idle = Job::new(&topic(1), BY_SEVERITY).start().ready().resident_mib();
     println!("{peaks:.0?} MiB, of which an idle job takes {idle:.0}");
-    assert!(peaks.iter().all(|&peak| peak - idle < 64.0));
+    assert!(peaks.as_flattened().iter().all(|&peak| peak - idle < 64.0));
 }

@@ -3,6 +3,7 @@
 mod analyze;
 mod continuity;
 mod faults;
+mod fetchers;
 mod input;
 mod library;
 mod limits;
@@ -26,6 +27,8 @@ use testkit::job::Process;
 const BY_SEVERITY: &str = "input.time.field = 'ts'\nwindow.size = '1s'\naggregate.group_by = ['severity']\n";
 
 const RULES: Rules = Rules { key: "severity", size: 1_000, every: 1_000, lateness: 0, idles: false };
+
+const FETCHERS: [&str; 2] = ["batches", "librdkafka"];
 
 const NEVER_IDLE: &str = "window.idle_after = 'off'\n";
 

@@ -6,7 +6,7 @@ use std::process::Command;
 use rcgen::{CertifiedKey, KeyPair, generate_simple_self_signed};
 use tempfile::TempDir;
 
-use crate::{BY_SEVERITY, RULES, produce, steady, topic};
+use crate::{BY_SEVERITY, FETCHERS, RULES, produce, steady, topic};
 use testkit::acl;
 use testkit::audit::audit;
 use testkit::broker::{self, free_ports, wait_for};
@@ -50,7 +50,7 @@ impl Secured {
              sasl.enabled.mechanisms=SCRAM-SHA-512,PLAIN,OAUTHBEARER
              listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={module}.scram.ScramLoginModule required;
              listener.name.sasl_ssl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required \
-                 user_root=\"{PASSWORD}\" user_guest=\"{PASSWORD}\";
+                 user_root=\"{PASSWORD}\" user_batches=\"{PASSWORD}\" user_librdkafka=\"{PASSWORD}\";
              listener.name.sasl_ssl.oauthbearer.sasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required \
                  unsecuredLoginStringClaim_sub=\"root\";
              authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
@@ -77,13 +77,19 @@ impl Secured {
     }
 
     /// With all the logging there is.
-    fn counts_right(&self, listener: usize, properties: &str) {
-        let job = self.job(&format!("{properties}, debug = 'conf,security,broker'"), "");
+    fn counts_right(&self, listener: usize, properties: &str, fetcher: &str) {
+        // librdkafka's own log takes a property, which only librdkafka knows.
+        let (is_librdkafka, debug) = (fetcher == "librdkafka", ", debug = 'conf,security,broker'");
+        let properties = format!("{properties}{}", if is_librdkafka { debug } else { "" });
+        let job = self.job(&properties, &format!("runtime.fetcher = '{fetcher}'"));
         let mut run = Process::start(self.command(&job, listener, &["run", "--drain"]).env("DSLASH_LOG", "trace"));
         run.succeed();
-        assert!(
-            run.log().contains("security.protocol") && !run.log().contains(PASSWORD) && !run.log().contains("PRIVATE")
+        let log = run.log();
+        assert_eq!(
+            ["security.protocol", "fetching with librdkafka"].map(|words| log.contains(words)),
+            [is_librdkafka; 2]
         );
+        assert!(!log.contains(PASSWORD) && !log.contains("PRIVATE"));
         assert_eq!(audit(RULES, &job::input(&self.topic), &job.output()).counted, 300);
     }
 }
@@ -95,13 +101,18 @@ fn a_secured_cluster() {
     #[cfg(feature = "oidc")]
     a_token_comes_from_a_provider(&secured);
     each_refused_connection_gives_one_message(&secured);
-    each_missing_acl_is_named_until_the_job_works(&secured);
+    FETCHERS.into_iter().for_each(|fetcher| each_missing_acl_is_named_until_the_job_works(&secured, fetcher));
 }
 
 fn each_kind_of_login_works(secured: &Secured) {
-    secured.counts_right(0, SCRAM);
-    secured.counts_right(0, &SCRAM.replace("SCRAM-SHA-512", "PLAIN").replace("${PASSWORD}", "${file:password}"));
-    secured.counts_right(1, MUTUAL);
+    let plain = SCRAM.replace("SCRAM-SHA-512", "PLAIN").replace("${PASSWORD}", "${file:password}");
+    let trusting =
+        SCRAM.replace("ssl.ca.location = '${KEYS}/broker.crt'", "enable.ssl.certificate.verification = false");
+    for fetcher in FETCHERS {
+        for (listener, properties) in [(0, SCRAM), (0, &plain), (0, &trusting), (1, MUTUAL)] {
+            secured.counts_right(listener, properties, fetcher);
+        }
+    }
     let mut analyze = job::dslash();
     analyze.args(["analyze", "--topic", &secured.topic, "--brokers", &format!("127.0.0.1:{}", secured.ports[0])]);
     let properties = SCRAM.replace("${KEYS}", secured.keys.path().to_str().unwrap()).replace([' ', '\''], "");
@@ -127,7 +138,7 @@ fn a_token_comes_from_a_provider(secured: &Secured) {
          token.endpoint.url = '{}/token' }}",
         provider.url
     );
-    secured.counts_right(0, &properties);
+    secured.counts_right(0, &properties, "librdkafka");
 }
 
 fn each_refused_connection_gives_one_message(secured: &Secured) {
@@ -152,13 +163,15 @@ fn each_refused_connection_gives_one_message(secured: &Secured) {
     }
 }
 
-fn each_missing_acl_is_named_until_the_job_works(secured: &Secured) {
-    let guest = SCRAM.replace("SCRAM-SHA-512", "PLAIN").replace("root", "guest");
-    let job = secured.job(&guest, "runtime.instance = 'a'\nwindow.idle_after = '1s'");
+fn each_missing_acl_is_named_until_the_job_works(secured: &Secured, fetcher: &str) {
+    let guest = SCRAM.replace("SCRAM-SHA-512", "PLAIN").replace("root", fetcher);
+    // Each fetcher has a user of its own, who starts with no rights.
+    let job = secured
+        .job(&guest, &format!("runtime.instance = 'a'\nruntime.fetcher = '{fetcher}'\nwindow.idle_after = '1s'"));
     let mut granted = BTreeSet::new();
     let mut grant_what_is_named = |log: &str| {
         let named = log.split("needs the ACL ").skip(1).filter_map(|rest| Some(rest.split_once(['\n', ';'])?.0));
-        named.filter(|&acl| granted.insert(acl.to_owned())).for_each(|acl| acl::grant("guest", acl));
+        named.filter(|&acl| granted.insert(acl.to_owned())).for_each(|acl| acl::grant(fetcher, acl));
     };
     produce(&secured.topic, [(0, b"a dead letter".to_vec())]);
     let run = Process::start(&mut secured.command(&job, 0, &["run"]));

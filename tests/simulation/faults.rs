@@ -49,6 +49,7 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
     story.keys = *[0, 0, 12].choose(random).unwrap();
     story.sim.physics().commit_failures = random.random_range(0.0..0.1);
     story.sim.overfill(*[0.0, 0.5].choose(random).unwrap());
+    story.sim.set_batch_width([1, 3, 16, 150][seed as usize / 6 % 4]);
     (kind, story)
 }
 

@@ -77,3 +77,23 @@ fn sources_wait_for_one_that_is_far_behind() {
     assert!((20_000..65_000).contains(&lead), "{lead} ms ahead");
     assert!(story.output().rows.iter().any(|row| millis(row, "window_end") > start + 90_000));
 }
+
+#[test]
+fn a_block_whose_output_outgrows_its_share_is_mapped_in_parts_and_each_record_once() {
+    // With 16 workers, a block may make 128 KiB: about 400 dead letters.
+    let mut story = Story::new(5, TUMBLING, 2, 16, "");
+    story.sim.physics().record = 1e-7;
+    story.sim.set_batch_width(5_000);
+    // These teach the stage that a record makes next to nothing, and so that blocks may be long.
+    story.run(10.0, 1.0);
+    for index in 0..20_000 {
+        story.sim.produce(index % 2, b"{\"cut".to_vec());
+        story.produce(index % 2, story.sim.now().wall);
+    }
+    story.run(0.0, 0.02).sim.crash(0);
+    let summary = story.finish();
+    assert_eq!((summary.counted, summary.rejected), (40_000, 20_000));
+    let batches = story.written(Destination::DeadLetters).map(|(wall, _)| wall).collect::<Vec<_>>();
+    // A batch has 512 KiB, and takes whole blocks.
+    assert!(batches.chunk_by(|a, b| a == b).all(|batch| batch.len() < 3_000));
+}

@@ -37,12 +37,12 @@ pub fn run(page: &mut Page) {
     let row = |(index, name): (usize, &str)| {
         let [rate, cpu, peak] = measure::cells(rounds.iter().map(|round| round[index]), RECORDS);
         let ratio = |to: usize| spread(rounds.iter().map(|round| round[to].seconds / round[index].seconds));
-        let ratios = || [format!("{}: {}", show(ratio(1), 2), page.check(ratio(1)[1] >= 0.8)), show(ratio(0), 2)];
+        let ratios = || [format!("{}: {}", show(ratio(1), 2), page.check(ratio(1)[1] >= 1.0)), show(ratio(0), 2)];
         let [to_loop, to_plain] = (index > 1).then(ratios).unwrap_or_default();
         [name.into(), rate, cpu, peak, to_loop, to_plain]
     };
     let [rate, cpu, peak] = COLUMNS;
-    let heads = ["median (least to most)", rate, cpu, peak, "of the loop (target 0.8)", "of it with no transactions"];
+    let heads = ["median (least to most)", rate, cpu, peak, "of the loop (target 1)", "of it with no transactions"];
     let table = table(heads, PROGRAMS.into_iter().enumerate().map(row));
     page.write("copying", &table);
     broker::delete_topic(&topic);

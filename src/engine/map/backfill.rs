@@ -9,7 +9,7 @@ use super::unsettled::{Ready, Unsettled};
 use crate::control::admission::Route;
 use crate::engine::debt::Debt;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
+use crate::model::block::{Lane, Offset, Piece, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::Millis;
 
@@ -25,7 +25,7 @@ pub struct Backfill<R> {
     pub unsettled: Unsettled<R>,
 }
 
-impl<R: Record> Backfill<R> {
+impl<R: Piece> Backfill<R> {
     /// `from` is the first offset that is owed.
     pub fn new(partition: TopicPartition, from: Offset) -> Self {
         Self { partition, feed: Feed::new(partition, from), unsettled: Unsettled::new() }

@@ -49,6 +49,7 @@ impl Batch {
     }
 
     pub(super) fn add<R>(&mut self, stratum: Option<(TopicPartition, Offset)>, finished: Finished<R>) {
+        self.bytes += finished.mapped.output_bytes();
         let Finished { mapped: Mapped { task, bundles, copies, dead_letters, .. }, notes } = finished;
         let partition = task.ticket.source;
         self.findings.extend(notes.late.into_iter().map(|(cause, records)| Finding::Late {
@@ -57,14 +58,11 @@ impl Batch {
             cause,
         }));
         self.findings.extend(notes.skipped.map(|skipped| Finding::ValuesSkipped { partition, skipped }));
-        self.bytes += copies.bytes();
         self.copies.extend(Some(copies).filter(|copies| !copies.hashes().is_empty()));
         self.bundles.resize_with(bundles.len(), Vec::new);
         for (reducer, bundle) in self.bundles.iter_mut().zip(bundles).filter(|(_, bundle)| bundle.count() > 0) {
-            self.bytes += bundle.bytes();
             reducer.push((stratum, bundle));
         }
-        self.bytes += dead_letters.iter().map(|letter| letter.value.capacity()).sum::<usize>();
         self.dead_letters.extend(dead_letters);
     }
 

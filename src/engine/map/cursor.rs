@@ -12,7 +12,7 @@ use crate::engine::checkpoint::{Gap, MapCheckpoint};
 use crate::engine::finding::Finding;
 use crate::engine::partials::{Progress, Span, Unread};
 use crate::job::plan::Plan;
-use crate::model::block::{Offset, Record, TopicId, TopicPartition};
+use crate::model::block::{Offset, Piece, TopicId, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now};
 use crate::model::timeline::Push;
@@ -41,7 +41,7 @@ pub struct Cursor<R> {
     entries: Vec<Entry>,
 }
 
-impl<R: Record> Cursor<R> {
+impl<R: Piece> Cursor<R> {
     pub fn new(partition: TopicPartition, start: Start, quiet: Quiet, backlog_end: Offset) -> Self {
         let Start { offset, checkpoint, debts, is_first } = start;
         Self {

@@ -5,10 +5,10 @@ use super::assignment::Assignment;
 use super::inputs::Inputs;
 use super::watermark::Standing;
 use crate::engine::finding::{Finding, Holder};
-use crate::model::block::Record;
+use crate::model::block::Piece;
 use crate::model::time::Now;
 
-impl<R: Record> MapStage<R> {
+impl<R: Piece> MapStage<R> {
     /// What keeps the stage from working, if anything does.
     pub(crate) fn waits_for(&self, now: Now) -> Option<&'static str> {
         let waits = [
@@ -36,7 +36,7 @@ impl<R: Record> MapStage<R> {
 }
 
 /// Every partition of the job: as this instance reads it, or else as its owner last committed it.
-pub(super) fn standings<R: Record>(assignment: &Assignment, inputs: &Inputs<R>) -> impl Iterator<Item = Standing> {
+pub(super) fn standings<R: Piece>(assignment: &Assignment, inputs: &Inputs<R>) -> impl Iterator<Item = Standing> {
     assignment.all().map(|partition| {
         let own = inputs.get(partition).map(|input| &input.cursor);
         let progress = own.map(|it| (it.settled_to(), it.watermark)).or_else(|| assignment.peers().progress(partition));

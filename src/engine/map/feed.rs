@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use crate::control::admission::{Order, Position, Step};
 use crate::engine::driver::Steer;
-use crate::model::block::{Offset, Record, Records, TopicPartition};
+use crate::model::block::{Offset, Piece, Records, TopicPartition};
 use crate::model::ledger::Fate;
 use crate::model::time::Seconds;
 
@@ -30,7 +30,7 @@ pub struct Feed<R> {
     sought_at: Option<Seconds>,
 }
 
-impl<R: Record> Feed<R> {
+impl<R: Piece> Feed<R> {
     pub fn new(partition: TopicPartition, next: Offset) -> Self {
         let (steps, runs) = Default::default();
         let then_up_to = Some(next);
@@ -124,9 +124,11 @@ impl<R: Record> Feed<R> {
         self.first_waiting().zip(self.read_limit()).is_some_and(|(first, limit)| first < limit)
     }
 
-    /// The next block, of at most `span` offsets from its first record.
+    /// The next block, of at most `span` offsets from its first record. It ends with a piece if it can, because each
+    /// worker that gets a part of one has to unpack it from its start.
     pub fn take_records(&mut self, span: Offset) -> Option<(Range<Offset>, Records<R>)> {
-        let limit = self.read_limit()?.min(self.first_waiting()? + span);
+        let farthest = self.first_waiting()? + span;
+        let limit = self.read_limit()?.min(self.runs[0].boundary(farthest).unwrap_or(farthest));
         let records = self.take_run_before(limit)?;
         let to = records.offsets()?.end;
         Some((self.advance(to), records))
@@ -182,10 +184,10 @@ impl<R: Record> Feed<R> {
             && let Some(mut run) = self.runs.pop_back()
             && let Some(offsets) = run.offsets()
         {
-            // One record stays however large it is, or it could never be read.
+            // One piece stays however large it is, or it could never be read. Cutting one would free nothing.
             let only = self.runs.is_empty();
-            let middle = if only { offsets.start + (offsets.end - offsets.start + 1) / 2 } else { offsets.start };
-            let kept = run.take_before(middle);
+            let half = run.boundary(offsets.start.midpoint(offsets.end + 1)).unwrap_or(run.as_slice()[0].offsets().end);
+            let kept = run.take_before(if only { half } else { offsets.start });
             self.bytes -= run.bytes();
             self.runs.extend(only.then_some(kept));
             let Some(dropped) = run.offsets() else { break };

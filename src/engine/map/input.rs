@@ -12,7 +12,7 @@ use super::watermark::{Alignment, IdleClock, Quiet};
 use crate::control::admission::{Order, Route};
 use crate::engine::driver::Steer;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
+use crate::model::block::{Lane, Offset, Piece, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now, Seconds};
 use crate::model::timeline::Push;
@@ -46,7 +46,7 @@ pub struct InputPartition<R> {
     stop: Offset,
 }
 
-impl<R: Record> InputPartition<R> {
+impl<R: Piece> InputPartition<R> {
     /// Takes up a partition whose log holds the offsets `log`.
     pub fn new(
         now: Now,
@@ -163,12 +163,12 @@ impl<R: Record> InputPartition<R> {
         Some(task)
     }
 
-    pub fn handle_finished(&mut self, finished: Finished<R>) {
+    pub fn handle_finished(&mut self, finished: Finished<R>, left: Option<MapTask<R>>) {
         let unsettled = match finished.mapped.task.ticket.lane {
             Lane::Live => &mut self.cursor.unsettled,
             Lane::Backfill => &mut self.backfill.as_mut().expect("a debt lasts until its blocks settle").unsettled,
         };
-        unsettled.handle_finished(finished);
+        unsettled.handle_finished(finished, left);
     }
 
     /// Passes the ranges that need no worker from the feed to the cursor.

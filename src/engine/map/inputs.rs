@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::input::InputPartition;
 use super::task::MapTask;
-use crate::model::block::{Lane, Offset, Record, Ticket, TopicPartition};
+use crate::model::block::{Lane, Offset, Piece, Ticket, TopicPartition};
 use crate::model::time::Millis;
 
 #[derive(Debug)]
@@ -14,7 +14,7 @@ pub struct Inputs<R> {
     lease: u64,
 }
 
-impl<R: Record> Inputs<R> {
+impl<R: Piece> Inputs<R> {
     pub fn new() -> Self {
         Self { partitions: BTreeMap::new(), lease: 0 }
     }

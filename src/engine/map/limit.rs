@@ -29,6 +29,7 @@ pub struct BatchLimit {
     by_speed: CommitSize,
     /// What an offset added to the last batch that read any.
     offset_bytes: usize,
+    block_bytes: usize,
 }
 
 impl BatchLimit {
@@ -38,19 +39,25 @@ impl BatchLimit {
         let allowed = plan.overload.deadline().filter(|_| copies && !drains).map(|it| COMMIT_SHARE * it.as_secs_f64());
         let bytes = if allowed.is_some() { SMALL.min(most) } else { most };
         let by_speed = CommitSize::new(plan.kafka.transaction_timeout());
-        Self { bytes, most, allowed, fixed: 0.0, by_speed, offset_bytes: 1 }
+        let block_bytes = memory.block_output(plan.runtime.workers);
+        Self { bytes, most, allowed, fixed: 0.0, by_speed, offset_bytes: 1, block_bytes }
     }
 
     pub fn bytes(&self) -> usize {
         self.bytes.min(self.by_speed.bytes())
     }
 
-    /// The most offsets in a block. A batch takes whole blocks, so they must shrink when it is very small.
-    pub fn block_offsets(&self) -> Offset {
+    /// The most that a worker makes of one block. A batch takes whole blocks, so they must shrink when it is very small.
+    pub fn block_bytes(&self) -> usize {
         match self.by_speed.bytes() {
-            commit_size::FIRST.. => Offset::MAX,
-            bytes => (bytes / 2 / self.offset_bytes).max(1) as Offset,
+            commit_size::FIRST.. => self.block_bytes,
+            bytes => self.block_bytes.min(bytes),
         }
+    }
+
+    /// The most offsets in a block: few enough that a worker seldom has to stop early.
+    pub fn block_offsets(&self) -> Offset {
+        (self.block_bytes() / 2 / self.offset_bytes).max(1) as Offset
     }
 
     /// A transaction has ended, whose batch had this many bytes from this many offsets.

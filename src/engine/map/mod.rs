@@ -42,7 +42,7 @@ use super::driver::{Committed, Ends, Outcome, Recovery, Steer};
 use super::event::Event;
 use crate::control::admission::Admission;
 use crate::job::plan::{Job, Options};
-use crate::model::block::{Lane, Offset, Record, Records, TopicPartition};
+use crate::model::block::{Lane, Offset, Piece, Records, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{NEVER, Now, Seconds};
 use crate::record::catalog::SchemaId;
@@ -98,7 +98,7 @@ pub struct MapStage<R> {
     actions: VecDeque<Action<R>>,
 }
 
-impl<R: Record> MapStage<R> {
+impl<R: Piece> MapStage<R> {
     /// With `drain`, the stage reads up to those ends, never sheds, and takes no partition for idle.
     pub fn new(job: Arc<Job>, drain: Option<Ends>, seed: u64) -> Self {
         Self::with(job, &Options::default(), TopicIds::default(), drain, seed)
@@ -132,7 +132,8 @@ impl<R: Record> MapStage<R> {
     pub(crate) fn dispatch(&self, task: MapTask<R>) -> Dispatch<R> {
         // The backfill lane has a watermark of its own, which only its records move.
         let input = self.inputs.get(task.ticket.source).filter(|_| task.ticket.lane == Lane::Live);
-        Dispatch { timeline: input.map(|input| input.cursor.watermark.timeline).unwrap_or_default(), task }
+        let timeline = input.map(|input| input.cursor.watermark.timeline).unwrap_or_default();
+        Dispatch { task, timeline, output_max: self.batches.limit().block_bytes() }
     }
 
     pub fn handle_assigned(&mut self, partitions: &[TopicPartition]) {
@@ -296,18 +297,19 @@ impl<R: Record> MapStage<R> {
     }
 
     /// A worker spent `took` on a block. The result waits until [`Self::handle_tick`] settles it, in offset order.
-    pub(crate) fn handle_finished(&mut self, Finished { mapped, notes }: Finished<R>, took: Seconds) {
-        let (class, work) = (self.class_of(&mapped.task.ticket), mapped.task.work());
-        self.scheduler.handle_finished(class, work);
+    pub(crate) fn handle_finished(&mut self, Finished { mut mapped, notes }: Finished<R>, took: Seconds) {
+        let class = self.class_of(&mapped.task.ticket);
+        self.scheduler.handle_finished(class, mapped.task.work());
         if !mapped.unknown.is_empty() {
             return self.actions.extend(self.lookup.set_aside(mapped.task, mapped.unknown).map(Action::LookUp));
         }
+        let (left, work) = (notes.stopped_at.map(|offset| mapped.task.split_off(offset)), mapped.task.work());
         self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled);
         if let Some(input) = self.inputs.holder_of(&mapped.task.ticket) {
             if let Some((alignment, times)) = self.alignment.as_mut().zip(mapped.times) {
                 alignment.handle_rows(times.newest, mapped.bundles.iter().map(Rows::bytes).sum());
             }
-            input.handle_finished(Finished { mapped, notes });
+            input.handle_finished(Finished { mapped, notes }, left);
         }
     }
 

@@ -4,7 +4,7 @@
 use crate::engine::finding::Skipped;
 use crate::engine::output::Message;
 use crate::engine::repartition::Copies;
-use crate::model::block::{Offset, Record, Records, Ticket, TopicPartition};
+use crate::model::block::{Offset, Piece, Records, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::Millis;
 use crate::model::timeline::{Dated, LateCause, Timeline};
@@ -46,6 +46,8 @@ pub struct Dispatch<R> {
     pub task: MapTask<R>,
     /// What has moved the task's watermark.
     pub timeline: Timeline,
+    /// The worker stops early once its output takes this much memory. A compressed block's size does not bound that.
+    pub output_max: usize,
 }
 
 /// All that a worker gives back. A release has fixed the fields of [`Mapped`] too.
@@ -63,11 +65,13 @@ pub struct Notes {
     /// How many records were late, for each kind of cause.
     pub late: Vec<(LateCause, u64)>,
     pub skipped: Option<Skipped>,
+    /// The first record that was not mapped, if the worker stopped early.
+    pub stopped_at: Option<Offset>,
 }
 
 impl<R> From<MapTask<R>> for Dispatch<R> {
     fn from(task: MapTask<R>) -> Self {
-        Self { task, timeline: Timeline::default() }
+        Self { task, timeline: Timeline::default(), output_max: usize::MAX }
     }
 }
 
@@ -82,14 +86,26 @@ impl<R> Mapped<R> {
         let Ticket { source: partition, offsets, .. } = &self.task.ticket;
         Entry { source: *partition, offsets: offsets.clone(), fate, tally: self.tally, oldest: self.oldest_timestamp }
     }
+
+    /// The memory of what the worker has made.
+    pub(super) fn output_bytes(&self) -> usize {
+        let rows: usize = self.bundles.iter().map(Rows::bytes).sum();
+        rows + self.copies.bytes() + self.dead_letters.iter().map(|letter| letter.value.capacity()).sum::<usize>()
+    }
 }
 
-impl<R: Record> MapTask<R> {
+impl<R: Piece> MapTask<R> {
     /// The offsets that the task stands for when its cost is learnt. They are capped, or a wide gap left by compaction
     /// would make records look free.
     pub(super) fn work(&self) -> u64 {
         let offsets = &self.ticket.offsets;
-        offsets.end.abs_diff(offsets.start).min(4 * self.records.as_slice().len() as u64)
+        offsets.end.abs_diff(offsets.start).min(4 * self.records.count())
+    }
+
+    /// Keeps the offsets before `offset`, and returns a task for the rest.
+    pub(super) fn split_off(&mut self, offset: Offset) -> Self {
+        let head = self.records.take_before(offset);
+        Self { ticket: self.ticket.split_off(offset), records: std::mem::replace(&mut self.records, head), ..*self }
     }
 }
 

@@ -6,10 +6,10 @@ use super::scheduler::{Class, Load, Ready, Repayment};
 use super::{Action, MapStage, MapTask};
 use crate::control::admission::Position;
 use crate::engine::event::{Event, PartitionOffsets};
-use crate::model::block::{Lane, Record, Ticket, TopicPartition};
+use crate::model::block::{Lane, Piece, Ticket, TopicPartition};
 use crate::model::time::{Millis, NEVER, Now, Seconds};
 
-impl<R: Record> MapStage<R> {
+impl<R: Piece> MapStage<R> {
     /// Acts on all that has been handled since the last tick.
     pub fn handle_tick(&mut self, now: Now) {
         if self.pace.take_decision(now.steady) {

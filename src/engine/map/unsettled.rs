@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 
-use super::task::{Finished, MapTask};
-use crate::model::block::{Offset, Record};
+use super::task::{Finished, MapTask, Mapped};
+use crate::model::block::{Offset, Piece};
 use crate::model::ledger::Entry;
 use crate::model::time::Millis;
 use crate::model::window::Windows;
@@ -15,13 +15,15 @@ enum Block<R> {
     Running(Offset),
     Mapped(Box<Finished<R>>),
     Bare(Entry),
+    /// What a worker left of a block when it stopped early. It waits for the part before it to settle.
+    Left(MapTask<R>),
 }
 
 /// The block at the head, once no worker has it.
 pub enum Ready<R> {
     Mapped(Box<Finished<R>>),
     Bare(Entry),
-    /// It stays at the head, and must be mapped again.
+    /// It stays at the head, and a worker must get it again.
     Again(MapTask<R>),
 }
 
@@ -29,11 +31,11 @@ pub enum Ready<R> {
 #[derive(Debug)]
 pub struct Unsettled<R> {
     blocks: VecDeque<Block<R>>,
-    /// The memory of their records.
+    /// The memory of their records, and of what workers have made of them.
     bytes: usize,
 }
 
-impl<R: Record> Unsettled<R> {
+impl<R: Piece> Unsettled<R> {
     pub fn new() -> Self {
         Self { blocks: VecDeque::new(), bytes: 0 }
     }
@@ -51,10 +53,14 @@ impl<R: Record> Unsettled<R> {
         self.blocks.push_back(Block::Bare(entry));
     }
 
-    pub fn handle_finished(&mut self, finished: Finished<R>) {
+    /// `left` is the rest of the block, if the worker stopped early.
+    pub fn handle_finished(&mut self, finished: Finished<R>, left: Option<MapTask<R>>) {
         let start = finished.mapped.task.ticket.offsets.start;
-        let block = self.blocks.iter_mut().find(|block| matches!(block, Block::Running(from) if *from == start));
-        *block.expect("a ticket of the current lease is for a running block") = Block::Mapped(Box::new(finished));
+        let index = self.blocks.iter().position(|block| matches!(block, Block::Running(from) if *from == start));
+        let index = index.expect("a ticket of the current lease is for a running block");
+        self.bytes += finished.mapped.output_bytes();
+        self.blocks[index] = Block::Mapped(Box::new(finished));
+        left.into_iter().for_each(|task| self.blocks.insert(index + 1, Block::Left(task)));
     }
 
     /// Takes the block at the head, if it is ready. `watermark` is where the blocks before it have left the partition.
@@ -62,19 +68,24 @@ impl<R: Record> Unsettled<R> {
         Some(match self.blocks.pop_front_if(|block| !matches!(block, Block::Running(_)))? {
             Block::Running(_) => unreachable!("only a block that is not running was taken"),
             Block::Bare(entry) => Ready::Bare(entry),
-            // The worker could not know how far the blocks before this one would move the watermark. They have closed a
-            // pane that it used, so some records are late after all, and each needs its dead letter.
-            Block::Mapped(done) if done.mapped.times.is_some_and(|times| windows.is_late(times.oldest, watermark)) => {
-                self.blocks.push_front(Block::Running(done.mapped.task.ticket.offsets.start));
-                Ready::Again(MapTask { promise: watermark, ..done.mapped.task })
-            }
+            Block::Left(task) => self.run_again(task, watermark),
             Block::Mapped(done) => {
-                let mapped = &done.mapped;
-                let records = mapped.task.records.as_slice().len() as u64;
-                assert_eq!(mapped.tally.total(), records, "a record of {:?} has no fate", mapped.task.ticket);
-                self.bytes -= mapped.task.records.bytes();
+                let Mapped { task, tally, times, .. } = &done.mapped;
+                self.bytes -= done.mapped.output_bytes();
+                // The worker could not know how far the blocks before this one would move the watermark. They have closed a
+                // pane that it used, so some records are late after all, and each needs its dead letter.
+                if times.is_some_and(|times| windows.is_late(times.oldest, watermark)) {
+                    return Some(self.run_again(done.mapped.task, watermark));
+                }
+                assert!(task.records.counts().contains(&tally.total()), "a record of {:?} has no fate", task.ticket);
+                self.bytes -= task.records.bytes();
                 Ready::Mapped(done)
             }
         })
+    }
+
+    fn run_again(&mut self, task: MapTask<R>, watermark: Millis) -> Ready<R> {
+        self.blocks.push_front(Block::Running(task.ticket.offsets.start));
+        Ready::Again(MapTask { promise: task.promise.max(watermark), ..task })
     }
 }

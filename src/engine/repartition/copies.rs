@@ -110,6 +110,20 @@ impl Copies {
         self.hashes.shrink_to_fit();
     }
 
+    /// Moves the records to memory of just their size, and keeps its own.
+    pub(crate) fn take(&mut self) -> Self {
+        let taken = Self { bytes: self.bytes.clone(), records: self.records.clone(), hashes: self.hashes.clone() };
+        self.bytes.clear();
+        self.records.clear();
+        self.hashes.clear();
+        taken
+    }
+
+    /// The memory that [`Self::take`] would need.
+    pub(crate) fn least_bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.records[..]) + size_of_val(&self.hashes[..])
+    }
+
     pub fn hashes(&self) -> &[Option<Hash>] {
         &self.hashes
     }

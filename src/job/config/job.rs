@@ -42,6 +42,7 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
     let options = Options {
         max_wait: root.section("window")?.read("max_wait", positive)?,
         topic_config: topic_config(&root.section("output")?.section("topic_config")?, copies)?,
+        forces_librdkafka: runtime::forces_librdkafka(&root.section("runtime")?)?,
     };
     Ok(Spec { plan: Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output }, options })
 }

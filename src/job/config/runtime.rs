@@ -26,6 +26,7 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         "merge_partitions",
         "snapshot_after",
         "transaction_rows",
+        "fetcher",
     ];
     section.allow(&keys)?;
     let placement = section.read("placement", |setting| setting.choice(&Policy::NAMES))?;
@@ -53,6 +54,11 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         snapshot_after: section.read("snapshot_after", |setting| size(setting, "1KiB"))?.unwrap_or(8 << 20),
         transaction_rows: rows.map_or(100_000, |rows| rows as usize),
     })
+}
+
+pub fn forces_librdkafka(section: &Section<'_>) -> Read<bool> {
+    let choices = [("batches", false), ("librdkafka", true)];
+    Ok(section.read("fetcher", |setting| setting.choice(&choices))?.unwrap_or(false))
 }
 
 fn size(setting: &Setting<'_>, least: &str) -> Read<usize> {

@@ -5,12 +5,17 @@
 pub struct Memory(pub usize);
 
 impl Memory {
-    /// One fetch response as sent. Decompressed and split into records, it can be 200 times that.
+    /// One fetch response as sent, on a short round trip. Split into messages by librdkafka, it can be 200 times that.
     pub fn fetch(self) -> usize {
         (self.0 / 512).clamp(64 << 10, 8 << 20)
     }
 
-    /// What a client holds ready before it stops fetching.
+    /// The responses that a fetcher of whole batches waits for, on a long round trip. It queues half as much again.
+    pub(crate) fn window(self) -> usize {
+        self.0 / 16
+    }
+
+    /// What librdkafka holds ready before it stops fetching.
     pub fn prefetch(self) -> usize {
         self.0 / 32
     }
@@ -35,9 +40,14 @@ impl Memory {
         self.0 / 4
     }
 
-    /// Records that the workers hold. More than a few blocks for each would only wait, and leave the cache.
+    /// Blocks that the workers hold, and their results. More than a few blocks for each would only wait, and leave the cache.
     pub fn mapping(self, workers: usize) -> usize {
         (self.0 / 16).min(workers * (2 << 20))
+    }
+
+    /// What a worker makes of one block.
+    pub(crate) fn block_output(self, workers: usize) -> usize {
+        (self.mapping(workers) / workers).max(128 << 10)
     }
 
     /// The results and dead letters of one batch.

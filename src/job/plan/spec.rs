@@ -21,13 +21,18 @@ pub struct Options {
     pub max_wait: Option<Millis>,
     /// Settings for the topics that the job creates.
     pub topic_config: Vec<(String, String)>,
+    /// Whether `runtime.fetcher` leaves all fetching to librdkafka.
+    pub forces_librdkafka: bool,
 }
 
 impl Options {
     /// The first key that is set, if any is.
     pub fn first_key(&self) -> Option<&'static str> {
-        let keys =
-            [("window.max_wait", self.max_wait.is_some()), ("output.topic_config", !self.topic_config.is_empty())];
+        let keys = [
+            ("window.max_wait", self.max_wait.is_some()),
+            ("output.topic_config", !self.topic_config.is_empty()),
+            ("runtime.fetcher", self.forces_librdkafka),
+        ];
         keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
     }
 }

@@ -6,48 +6,22 @@
 use std::fmt;
 use std::io::{self, Read, Write};
 
-use openssl::pkey::PKey;
-use openssl::ssl::{HandshakeError, SslConnector, SslMethod, SslStream, SslVersion};
-use openssl::x509::store::X509StoreBuilder;
-use openssl::x509::verify::X509VerifyFlags;
-use openssl::x509::{X509, X509VerifyResult};
+use openssl::ssl::{HandshakeError, SslConnector, SslStream};
+use openssl::x509::X509VerifyResult;
 use ureq::unversioned::transport::{
     Buffers, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout, Transport, TransportAdapter,
 };
 
 use crate::job::plan::Registry;
+use crate::kafka::tls::{self, Identity};
 
 #[derive(Debug)]
 pub struct Tls(SslConnector);
 
-fn certificates(pem: &[u8]) -> io::Result<Vec<X509>> {
-    let found = X509::stack_from_pem(pem)?;
-    if found.is_empty() { Err(io::Error::other("a file has no certificate")) } else { Ok(found) }
-}
-
 impl Tls {
     pub fn new(registry: &Registry) -> io::Result<Self> {
-        let mut tls = SslConnector::builder(SslMethod::tls_client())?;
-        tls.set_min_proto_version(Some(SslVersion::TLS1_2))?;
-        tls.verify_param_mut().set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
-        if let Some(pem) = &registry.authorities {
-            let mut trusted = X509StoreBuilder::new()?;
-            certificates(pem)?.into_iter().try_for_each(|authority| trusted.add_cert(authority))?;
-            tls.set_cert_store(trusted.build());
-        } else if let Some(bundle) = openssl_probe::probe().cert_file {
-            // An OpenSSL that is built in does not know where this system keeps its authorities.
-            tls.load_verify_locations(Some(&bundle), None)?;
-        }
-        if let Some((chain, key)) = &registry.identity {
-            let mut chain = certificates(chain)?.into_iter();
-            chain.next().iter().try_for_each(|own| tls.set_certificate(own))?;
-            chain.try_for_each(|issuer| tls.add_extra_chain_cert(issuer))?;
-            // With no passphrase given, OpenSSL would ask for one on the terminal.
-            let key = PKey::private_key_from_pem_passphrase(key, b"");
-            let key = key.map_err(|_| io::Error::other("`key_file` has no private key in PEM, or it is encrypted"))?;
-            tls.set_private_key(&key).map_err(|_| io::Error::other("`key_file` is not the key of `cert_file`"))?;
-        }
-        Ok(Self(tls.build()))
+        let identity = registry.identity.as_ref().map(|(chain, key)| Identity { chain, key, passphrase: b"" });
+        Ok(Self(tls::connector(registry.authorities.as_deref(), identity)?.build()))
     }
 }
 

@@ -41,7 +41,7 @@ struct LogFetcher<'a> {
 }
 
 impl Fetcher for LogFetcher<'_> {
-    type Record = Line;
+    type Piece = Line;
 
     fn steer(&mut self, steer: Steer) -> failure::Result<()> {
         match steer {

@@ -33,7 +33,12 @@ impl Log {
 
     /// The timestamp of the last record before `offset`.
     pub fn time_before(&self, offset: Offset) -> Option<Millis> {
-        self.records[..self.records.partition_point(|record| record.offset < offset)].last().map(|last| last.timestamp)
+        self.between(0..offset).last().map(|last| last.timestamp)
+    }
+
+    pub fn between(&self, offsets: Range<Offset>) -> &[Line] {
+        let before = |offset| self.records.partition_point(|record| record.offset < offset);
+        &self.records[before(offsets.start)..before(offsets.end)]
     }
 }
 
@@ -215,19 +220,24 @@ impl Client {
         self.0.get(&partition).map(|&(position, _)| position)
     }
 
-    /// Up to `limit` records of each partition.
-    pub fn fetch(&mut self, now: Seconds, topics: &Topics, limit: usize) -> Vec<Delivery<Line>> {
+    /// Up to `limit` records of each partition. `pack` makes pieces of those that a log has in a range.
+    pub fn fetch<R>(
+        &mut self,
+        now: Seconds,
+        topics: &Topics,
+        limit: usize,
+        pack: impl Fn(&Log, Range<Offset>) -> Records<R>,
+    ) -> Vec<Delivery<R>> {
         let ready = self.0.iter_mut().filter(|(_, (_, answered_at))| *answered_at <= now);
         let fetch = |(&partition, (position, _)): (&TopicPartition, &mut (Offset, Seconds))| {
             let log = topics.log(partition);
             if !(log.offsets.start..=log.offsets.end).contains(position) {
                 return Delivery::Truncated;
             }
-            let first = log.records.partition_point(|record| record.offset < *position);
-            let records: Records<Line> = log.records[first..].iter().take(limit).cloned().collect();
-            *position = records.offsets().map_or(log.offsets.end, |offsets| offsets.end);
-            if records.offsets().is_some() {
-                Delivery::Records(partition, records)
+            let last = log.between(*position..Offset::MAX).iter().take(limit).next_back();
+            let from = std::mem::replace(position, last.map_or(log.offsets.end, |last| last.offset + 1));
+            if last.is_some() {
+                Delivery::Records(partition, pack(log, from..*position))
             } else {
                 Delivery::CaughtUp(partition, *position)
             }

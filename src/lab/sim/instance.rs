@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rand::RngExt;
 
 use super::World;
-use super::cluster::{Client, Stage};
+use super::batches::batches;
+use super::cluster::{Client, Log, Stage};
 use crate::control::placement::Placement;
 use crate::engine::continuity::{self, Break, TopicIds, Traces};
 use crate::engine::driver::{Outcome, Recovery, Transaction};
@@ -15,16 +16,17 @@ use crate::engine::finding::Holder;
 use crate::engine::map::{self, Dispatch, Finished, MapStage, Mapper, Reduced};
 use crate::engine::merge::{self, MergeStage};
 use crate::job::plan::{Job, Options};
-use crate::model::block::{Lane, Line, TopicPartition};
+use crate::model::block::{Lane, Records, TopicPartition};
 use crate::model::time::{Now, Seconds};
 use crate::record::Format;
+use crate::record::batch::RecordBatch;
 use crate::record::catalog::{Registered, SchemaId};
 
 struct Worker {
     mapper: Mapper,
     free_at: Seconds,
     /// The result that it hands over at `free_at`, and how long that took.
-    result: Option<(Finished<Line>, Seconds)>,
+    result: Option<(Finished<RecordBatch>, Seconds)>,
 }
 
 struct Sent {
@@ -46,12 +48,12 @@ pub struct Instance {
     id: u64,
     job: Arc<Job>,
     topic_ids: TopicIds,
-    map: MapStage<Line>,
+    map: MapStage<RecordBatch>,
     merge: MergeStage,
     input: Link,
     backfill: Client,
     partials: Link,
-    placement: Placement<Dispatch<Line>>,
+    placement: Placement<Dispatch<RecordBatch>>,
     workers: Vec<Worker>,
     reduced: Vec<Reduced>,
     /// The schemas that the registry has yet to answer for.
@@ -216,8 +218,9 @@ impl Instance {
             if !(self.map.is_hungry(lane) || is_overfull) || !world.answers() {
                 continue;
             }
-            let limit = world.random.random_range(1..400);
-            for delivery in self.client(lane).fetch(now.steady, &world.cluster.input, limit) {
+            let limit = world.random.random_range(1..400).max(world.batch_width as usize);
+            let pack = |log: &Log, offsets| batches(log, offsets, world.batch_width);
+            for delivery in self.client(lane).fetch(now.steady, &world.cluster.input, limit, pack) {
                 match delivery {
                     Delivery::Records(partition, records) => self.map.handle_records(now, lane, partition, records),
                     Delivery::CaughtUp(partition, end) => self.map.handle_caught_up(lane, partition, end),
@@ -242,10 +245,11 @@ impl Instance {
                     self.map.handle_finished(finished, took);
                 }
                 let Some((dispatch, _)) = self.placement.take(now, index) else { break };
-                let took = world.vary(world.physics.record) * dispatch.task.records.as_slice().len() as f64;
+                let finished = worker.mapper.run(dispatch).expect("the model's batches are sound");
+                let took = world.vary(world.physics.record) * finished.mapped.tally.total() as f64;
                 // A task may begin within the last step, or rounding to steps would waste capacity.
                 worker.free_at = worker.free_at.max(now - 1e-3) + took;
-                worker.result = Some((worker.mapper.run(dispatch), took));
+                worker.result = Some((finished, took));
             }
         }
     }
@@ -311,7 +315,8 @@ impl Instance {
             world.reports.note(&self.merge.preview());
         }
         let limit = world.random.random_range(1..4);
-        for delivery in self.partials.client.fetch(now.steady, &world.cluster.partials, limit) {
+        let pack = |log: &Log, offsets| Records::from_iter(log.between(offsets).iter().cloned());
+        for delivery in self.partials.client.fetch(now.steady, &world.cluster.partials, limit, pack) {
             match delivery {
                 Delivery::Records(partition, messages) => {
                     let mut messages = messages.as_slice().iter();

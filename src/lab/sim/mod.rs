@@ -1,5 +1,6 @@
 //! The real stages under virtual time, on a model of Kafka. A seed decides every delay and every fault.
 
+mod batches;
 mod cluster;
 mod flaw;
 mod instance;
@@ -14,7 +15,7 @@ use crate::engine::event::Event;
 use crate::engine::output::Message;
 use crate::job::config::{self, ConfigError, Isolated, Purpose};
 use crate::job::plan::{Job, Options, Plan, Spec};
-use crate::model::block::Line;
+use crate::model::block::{Line, Offset};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Now, Seconds};
 use crate::observe::Findings;
@@ -81,6 +82,8 @@ struct World {
     quota: Option<Quota>,
     /// The chance, at each step, that a fetcher hands over records that its stage has not asked for.
     overfull: f64,
+    /// The offsets in each record batch of the input.
+    batch_width: Offset,
     findings: Findings,
 }
 
@@ -112,6 +115,7 @@ impl Sim {
             saboteur,
             quota,
             overfull,
+            batch_width: 1,
             findings,
         };
         Self { job, options: Options::default(), world, instances: Vec::new(), started: 0 }
@@ -171,6 +175,11 @@ impl Sim {
     /// From now on, the fetchers are overfull for this share of the time.
     pub fn overfill(&mut self, share: f64) {
         self.world.overfull = share;
+    }
+
+    /// From now on, the input comes in record batches of this many offsets.
+    pub fn set_batch_width(&mut self, offsets: u16) {
+        self.world.batch_width = offsets.max(1).into();
     }
 
     /// Deletes an input topic, and creates it again.

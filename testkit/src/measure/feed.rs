@@ -37,9 +37,10 @@ impl Feed {
 
     fn producer(&self, settings: &[(&str, &str)]) -> BaseProducer {
         let mut config = broker::config();
-        config.set("compression.type", "lz4").set("enable.idempotence", "true");
+        config.set("enable.idempotence", "true");
         config.set("delivery.report.only.error", "true").set("socket.nagle.disable", "true");
-        config.extend(settings.iter().map(|&(name, value)| (name.into(), value.into())));
+        let settings = self.stream.workload.batching().iter().chain(settings);
+        config.extend(settings.map(|&(name, value)| (name.into(), value.into())));
         config.create().unwrap()
     }
 

@@ -38,16 +38,6 @@ impl Live {
         time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
     }
 
-    /// The CPU time of librdkafka's own threads.
-    pub fn client_seconds(&self) -> Seconds {
-        let nanos = |thread: std::io::Result<std::fs::DirEntry>| {
-            let read = |file| std::fs::read_to_string(thread.as_ref().ok()?.path().join(file)).ok();
-            read("comm").filter(|name| name.starts_with("rdk:"))?;
-            read("schedstat")?.split(' ').next()?.parse::<f64>().ok()
-        };
-        std::fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap().filter_map(nanos).sum::<f64>() / 1e9
-    }
-
     /// Listens until the rows have all records of a recount.
     pub fn await_rows(&mut self, recount: &Recount) {
         let mut checked_at = Instant::now();

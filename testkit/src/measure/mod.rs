@@ -6,6 +6,7 @@ pub mod feed;
 pub mod live;
 pub mod page;
 pub mod tally;
+pub mod walk;
 pub mod workload;
 
 use std::process::{Command, Stdio};

@@ -44,11 +44,24 @@ pub enum Workload {
     Keys,
     /// The paper's records as bare Avro.
     Avro,
+    /// The paper's records as a default Java producer sends them: in batches of 16 KiB, not compressed.
+    Small,
+    /// The paper's records, compressed with zstd.
+    Zstd,
 }
 
 impl Workload {
     pub fn group_by(self) -> &'static [&'static str] {
         if self == Self::Keys { &["host"] } else { &["severity", "code"] }
+    }
+
+    /// How its producer differs from librdkafka's defaults.
+    pub fn batching(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Small => &[("batch.size", "16384")],
+            Self::Zstd => &[("compression.type", "zstd")],
+            _ => &[("compression.type", "lz4")],
+        }
     }
 
     /// A regex for the field `message`.
@@ -92,7 +105,7 @@ pub fn costly_test() -> String {
 
 /// A workload's records, the same each time.
 pub struct Stream {
-    workload: Workload,
+    pub workload: Workload,
     logs: Logs,
     random: Xoshiro256PlusPlus,
     value: Vec<u8>,
@@ -116,7 +129,7 @@ impl Stream {
         let by_code = Key { severity: Some(log.severity), code: Some(log.code), host: None };
         out.clear();
         let (value, group) = match self.workload {
-            Workload::Paper => (log.json, Some(by_code)),
+            Workload::Paper | Workload::Small | Workload::Zstd => (log.json, Some(by_code)),
             Workload::Keys => (log.json, Some(Key { host: Some(log.host), ..Key::default() })),
             Workload::Wide => {
                 let passes = write_wide(&log, time, &mut self.random, out);

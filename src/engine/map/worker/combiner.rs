@@ -109,12 +109,12 @@ impl Operator for Combiner<'_> {
     #[inline(always)]
     fn push(
         &mut self,
-        (index, record): (usize, &impl Record),
+        record: &impl Record,
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
     ) -> Result<Kept, Rejection> {
         // A filtered record moves the watermark too, or windows would stay open while nothing passes the filter.
-        let pane = self.clock.pane_of(self.source, index, timestamp, slots);
+        let pane = self.clock.pane_of(self.source, record, timestamp, slots);
         if !self.source.accepts(slots) {
             return Ok(Kept::Filtered);
         }
@@ -126,8 +126,12 @@ impl Operator for Combiner<'_> {
         Ok(Kept::Counted)
     }
 
-    fn finish(self, block: &[impl Record]) -> Output {
-        let notes = Notes { skipped: self.skipped, ..self.clock.notes(block) };
+    fn bytes(&self) -> usize {
+        self.groups.table.least_bytes()
+    }
+
+    fn finish(self) -> Output {
+        let notes = Notes { skipped: self.skipped, ..self.clock.notes() };
         Output { bundles: self.groups.deal(), times: self.clock.times(), notes, ..Output::default() }
     }
 }

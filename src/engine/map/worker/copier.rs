@@ -1,7 +1,6 @@
 //! The operator of a job that repartitions: it filters a block, and copies and hashes what is left.
 
 use super::{Kept, Operator, Output};
-use crate::engine::map::task::MapTask;
 use crate::engine::repartition::{self, Copies};
 use crate::job::pipeline::{CopyQuery, Source};
 use crate::job::plan::Job;
@@ -15,12 +14,13 @@ pub struct Copier<'a> {
     source: &'a Source,
     query: &'a CopyQuery,
     wall: Millis,
-    copies: Copies,
+    /// The worker's own, which is empty between blocks and keeps its memory.
+    copies: &'a mut Copies,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new<R: Record>(job: &'a Job, source: &'a Source, query: &'a CopyQuery, task: &MapTask<R>) -> Self {
-        Self { job, source, query, wall: task.wall, copies: Copies::with_room_for(task.records.as_slice()) }
+    pub fn new(job: &'a Job, source: &'a Source, query: &'a CopyQuery, copies: &'a mut Copies, wall: Millis) -> Self {
+        Self { job, source, query, wall, copies }
     }
 }
 
@@ -34,7 +34,7 @@ impl Operator for Copier<'_> {
     #[inline(always)]
     fn push(
         &mut self,
-        (_, record): (usize, &impl Record),
+        record: &impl Record,
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
     ) -> Result<Kept, Rejection> {
@@ -47,8 +47,11 @@ impl Operator for Copier<'_> {
         self.copies.push(record, timestamp, hash, self.job.target.record_bytes).map(|()| Kept::Counted)
     }
 
-    fn finish(mut self, _: &[impl Record]) -> Output {
-        self.copies.shrink();
-        Output { copies: self.copies, ..Output::default() }
+    fn bytes(&self) -> usize {
+        self.copies.least_bytes()
+    }
+
+    fn finish(self) -> Output {
+        Output { copies: self.copies.take(), ..Output::default() }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::engine::map::task::{MapTask, Notes, Times};
 use crate::job::pipeline::Source;
-use crate::model::block::Record;
+use crate::model::block::{Offset, Record};
 use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::{Millis, NEVER, Rfc3339};
 use crate::model::timeline::{Dated, LateCause, Push, Timeline};
@@ -28,29 +28,28 @@ pub struct EventClock {
     late_by_push: u64,
 }
 
-/// The greatest event time so far, and the index of its record if that is in this block. Asking each record for its
-/// offset would be a cache miss.
+/// The greatest event time so far, and the offset of its record if that is in this block.
 #[derive(Clone, Copy)]
 struct Newest {
     time: Millis,
-    index: Option<usize>,
+    offset: Option<Offset>,
 }
 
 impl EventClock {
     pub fn new<R>(windows: Windows, task: &MapTask<R>, timeline: Timeline) -> Self {
-        let newest = Newest { time: timeline.newest.map_or(NEVER, |newest| newest.time), index: None };
+        let newest = Newest { time: timeline.newest.map_or(NEVER, |newest| newest.time), offset: None };
         let &MapTask { promise: watermark, before, wall, .. } = task;
         let (late_by_record, late_by_push) = ((0, newest), 0);
         Self { windows, watermark, before, wall, times: None, pane: 0, timeline, newest, late_by_record, late_by_push }
     }
 
-    pub fn notes(&self, block: &[impl Record]) -> Notes {
-        let in_block = |Newest { time, index }| Some(Dated { offset: block[index?].offset(), time });
+    pub fn notes(&self) -> Notes {
+        let in_block = |Newest { time, offset }| Some(Dated { offset: offset?, time });
         let (by_record, closer) = self.late_by_record;
         let by_record = in_block(closer).or(self.timeline.newest).map(|record| (LateCause::Record(record), by_record));
         let by_push = self.timeline.pushed_by.map(|push| (LateCause::Pushed(push), self.late_by_push));
         let late = by_record.into_iter().chain(by_push).filter(|&(_, records)| records > 0).collect();
-        Notes { newest: in_block(self.newest), late, skipped: None }
+        Notes { newest: in_block(self.newest), late, ..Notes::default() }
     }
 
     /// Of the records that had a pane.
@@ -63,7 +62,7 @@ impl EventClock {
     pub fn pane_of(
         &mut self,
         source: &Source,
-        index: usize,
+        record: &impl Record,
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
     ) -> Result<Millis, BadTime> {
@@ -85,7 +84,7 @@ impl EventClock {
             return Err(BadTime::PastDebt(time));
         }
         if time > self.newest.time {
-            self.newest = Newest { time, index: Some(index) };
+            self.newest = Newest { time, offset: Some(record.offset()) };
         }
         if self.pane + self.windows.every <= self.watermark {
             return Err(BadTime::Late(time));

@@ -1,7 +1,7 @@
-//! The fetcher for Kafka, through librdkafka.
+//! The fetcher of single messages, through librdkafka.
 //!
 //! All partitions share one queue, so prefetch is bounded however many there are. The fetcher joins no group;
-//! [`super::Group`] does, on connections of its own, where no request waits behind a parked fetch.
+//! [`crate::kafka::Group`] does, on connections of its own, where no request waits behind a parked fetch.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,14 +9,15 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use rdkafka::types::RDKafkaErrorCode;
 
-use super::Result;
-use super::access::{Acl, Operation, Resource};
-use super::client::{CALL_TIMEOUT, Complaints, RECORD_OVERHEAD, Settings, serve, transient};
-use super::native::{Message, Queue};
-use super::offsets::list;
 use super::unseen::Unseen;
 use crate::engine::driver::Steer;
-use crate::engine::fetcher::{Delivery, Fetcher};
+use crate::engine::fetcher::{Delivery, Fetcher, Obstacle};
+use crate::engine::finding::Finding;
+use crate::kafka::Result;
+use crate::kafka::access::{Acl, Operation, Resource};
+use crate::kafka::client::{CALL_TIMEOUT, Complaints, RECORD_OVERHEAD, Settings, serve, transient};
+use crate::kafka::native::{Message, Queue};
+use crate::kafka::offsets::list;
 use crate::model::block::{Offset, Record, Records, TopicPartition};
 
 /// About the memory of one poll's records: little enough to be still in the cache when a worker reads them.
@@ -24,7 +25,7 @@ const POLL_BYTES: usize = 768 << 10;
 
 impl ConsumerContext for Complaints {}
 
-pub struct KafkaFetcher {
+pub struct MessageFetcher {
     consumer: &'static BaseConsumer<Complaints>,
     queue: Queue,
     topics: Vec<String>,
@@ -37,7 +38,7 @@ pub struct KafkaFetcher {
     unseen: Unseen,
 }
 
-impl KafkaFetcher {
+impl MessageFetcher {
     /// `wake` is called, from another thread, when there is something to poll. The client lasts as long as the process.
     pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
         let unseen = Unseen::new(settings.uncounted_max);
@@ -96,8 +97,8 @@ impl KafkaFetcher {
     }
 }
 
-impl Fetcher for KafkaFetcher {
-    type Record = Message;
+impl Fetcher for MessageFetcher {
+    type Piece = Message;
 
     fn steer(&mut self, steer: Steer) -> Result<()> {
         let result = match steer {
@@ -165,8 +166,8 @@ impl Fetcher for KafkaFetcher {
         self.unseen.is_overfull(self.queue.length())
     }
 
-    fn is_forbidden(&self) -> bool {
-        !self.forbidden.is_empty()
+    fn obstacle(&self) -> Option<Obstacle> {
+        (!self.forbidden.is_empty()).then_some(Obstacle::Acl)
     }
 
     fn high_watermark(&self, partition: TopicPartition) -> Option<Offset> {
@@ -174,7 +175,8 @@ impl Fetcher for KafkaFetcher {
     }
 
     /// Serves the client's logs and errors, which would pile up otherwise.
-    fn serve(&self) {
+    fn serve(&self) -> Option<Finding> {
         serve(self.consumer);
+        None
     }
 }
