@@ -46,6 +46,9 @@ pub trait Fetcher {
     /// After an error the partition's position is unknown, and the stage must take it up again.
     fn steer(&mut self, steer: Steer) -> failure::Result<()>;
 
+    /// A hint that comes before a seek: if there is an `end`, the stage will most likely skip what follows that.
+    fn expect(&mut self, _partition: TopicPartition, _end: Option<Offset>) {}
+
     /// Delivers some of what is ready, without waiting. Returns how many pieces and events that was.
     fn poll(&mut self, deliver: impl FnMut(Delivery<Self::Piece>)) -> usize;
 

@@ -4,6 +4,7 @@ use std::mem::ManuallyDrop;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::{Receiver, Sender};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol};
 use rdkafka::error::KafkaError;
@@ -86,6 +87,13 @@ pub struct Group {
     settings: Settings,
     /// Reads the commits of other instances. A job with one instance never makes it.
     onlooker: OnceLock<&'static BaseConsumer<Complaints>>,
+    news: (Sender<()>, Receiver<()>),
+}
+
+fn connect(settings: &Settings, topics: &[String], news: &Sender<()>) -> Result<Arc<BaseConsumer<Context>>> {
+    let (mut consumer, news): (BaseConsumer<_>, _) = (settings.create(Context::new(topics.into()))?, news.clone());
+    consumer.set_nonempty_callback(move || _ = news.try_send(()));
+    Ok(Arc::new(consumer))
 }
 
 impl Group {
@@ -100,15 +108,21 @@ impl Group {
             .prefer("session.timeout.ms", 10_000)
             // A member learns of a rebalance from a heartbeat, and moving a partition takes two or three.
             .prefer("heartbeat.interval.ms", 250);
-        let consumer = ManuallyDrop::new(Mutex::new(Arc::new(settings.create(Context::new(topics.clone()))?)));
+        let news = crossbeam_channel::bounded(1);
         Ok(Self {
-            consumer,
+            consumer: ManuallyDrop::new(Mutex::new(connect(&settings, &topics, &news.0)?)),
             fenced_at: Mutex::default(),
             topics,
             name: name.into(),
             settings,
             onlooker: OnceLock::new(),
+            news,
         })
+    }
+
+    /// Gets a message when [`Self::poll`] has something new. It can miss what comes during a poll.
+    pub(crate) fn news(&self) -> &Receiver<()> {
+        &self.news.1
     }
 
     pub(super) fn topics(&self) -> &[String] {
@@ -191,7 +205,7 @@ impl Group {
             return Err(Error::Fatal(format!("another instance has joined group `{name}` under this one's id; {fix}")));
         }
         tracing::warn!("group `{}` has given this instance's id to another member; joining again", self.name);
-        let new = Arc::new(self.settings.create(Context::new(self.topics.clone()))?);
+        let new = connect(&self.settings, &self.topics, &self.news.0)?;
         let old = std::mem::replace(&mut *self.consumer.lock().unwrap_or_else(PoisonError::into_inner), new);
         let mut changes = old.context().membership_log().take_changes();
         changes.push(Change::Revoked(old.context().membership_log().owned()));

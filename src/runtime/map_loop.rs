@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::{Receiver, Sender, select};
 
 use super::Error;
 use super::committer::Committer;
@@ -14,7 +14,7 @@ use super::pool::{Done, Pool};
 use super::recovery::Recoverer;
 use super::setup::Deployment;
 use super::threads::Supervisor;
-use crate::engine::driver::{Ends, Outcome};
+use crate::engine::driver::{Ends, Outcome, Steer};
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::finding::Finding;
@@ -26,8 +26,11 @@ use crate::model::time::{Now, Seconds};
 use crate::observe::{Part, Shared, clock};
 use crate::record::catalog::SchemaId;
 
-/// How often a stage looks at its group, and so the longest that it sleeps.
-pub const GROUP_POLL: Seconds = 0.05;
+/// How often a stage that is busy looks at its group.
+const GROUP_POLL: Seconds = 0.05;
+
+/// The longest that a stage sleeps. Records, its group's news and a request to stop each wake it sooner.
+pub const SLEEP_MAX: Duration = Duration::from_millis(250);
 
 /// How often a stage says what it is waiting for.
 pub const FINDINGS_EVERY: Seconds = 0.5;
@@ -155,9 +158,12 @@ impl<F: Fetcher> Driver<'_, F> {
             if self.fetch(Lane::Live) + self.fetch(Lane::Backfill) > 0 {
                 continue;
             }
-            let deadline = self.stage.next_deadline().unwrap_or(f64::MAX).min(self.polled_at + GROUP_POLL);
-            if let Ok(input) = inbox.recv_timeout(clock::until(deadline)) {
-                self.handle(input)?;
+            let sleep = self.stage.next_deadline().map_or(SLEEP_MAX, |due_at| clock::until(due_at).min(SLEEP_MAX));
+            select! {
+                recv(inbox) -> input => input.into_iter().try_for_each(|input| self.handle(input))?,
+                recv(self.group.news()) -> _ => self.polled_at = f64::NEG_INFINITY,
+                recv(self.shared.stopped()) -> _ => {}
+                default(sleep) => {}
             }
         }
         // A drain can see its rows written before this thread has heard of the commit that led to them.
@@ -232,6 +238,7 @@ impl<F: Fetcher> Driver<'_, F> {
                 Some(recovery) => self.stage.handle_recovered(clock::now(), &recovery)?,
                 None => self.shared.sleep(Duration::from_millis(100)),
             }
+            self.report(clock::now());
         }
         Ok(())
     }
@@ -254,6 +261,9 @@ impl<F: Fetcher> Driver<'_, F> {
         while let Some(action) = self.stage.poll_action() {
             match action {
                 Action::Steer(lane, steer) => {
+                    if let (Lane::Live, Steer::Fetch(partition, _)) = (lane, steer) {
+                        self.fetchers[lane as usize].expect(partition, self.stage.run_end(partition));
+                    }
                     if self.shared.tolerate(Part::Map, self.fetchers[lane as usize].steer(steer))?.is_none() {
                         self.stage.handle_position_lost();
                     }

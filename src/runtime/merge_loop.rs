@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Sender, select};
 
 use super::Error;
 use super::committer::Committer;
 use super::link::Link;
-use super::map_loop::{FINDINGS_EVERY, GROUP_POLL, LEAVE_TIMEOUT};
+use super::map_loop::{FINDINGS_EVERY, LEAVE_TIMEOUT, SLEEP_MAX};
 use super::setup::Deployment;
 use super::threads::Supervisor;
 use crate::engine::continuity::TopicIds;
@@ -94,7 +94,12 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
     supervisor.run(|| {
         while !shared.is_stopping() && !driver.stage.is_finished() {
             if !driver.turn()? {
-                _ = woken.recv_timeout(Duration::from_secs_f64(GROUP_POLL));
+                select! {
+                    recv(woken) -> _ => {}
+                    recv(group.news()) -> _ => {}
+                    recv(shared.stopped()) -> _ => {}
+                    default(SLEEP_MAX) => {}
+                }
             }
         }
         Ok(())

@@ -162,7 +162,8 @@ fn a_damaged_copy_is_named_and_a_job_in_another_rack_reads_its_own(cluster: &Clu
 
     let near = Job::new(&topic, "repartition = {}\nkafka.properties.client.rack = 'rack-1'");
     assert!(!drain(&near).contains(FALLBACK) && contents(&near.name).len() == 50);
-    let run = Job::new(&topic, "repartition = {}").start();
+    let job = Job::new(&topic, "repartition = {}");
+    let run = job.start();
     run.logs(&["WARN", &format!("`{topic}` partition 0: the record batch at offset 0 does not match its checksum")]);
     assert_eq!((run.get("/readyz").0, run.counted()), (503, 0.0));
     broker::delete_topic(&topic);

@@ -56,7 +56,8 @@ fn a_consumer_quota_is_waited_for_and_named() {
     let (topic, mut random) = (topic(2), Xoshiro256PlusPlus::seed_from_u64(4));
     produce(&topic, (0..4_000).map(|index| (index % 2, noise(&mut random, 1_000))));
     broker::configure("client", &topic, &format!("consumer_byte_rate={QUOTA}"));
-    let run = Job::new(&topic, &format!("kafka.properties.client.id = '{topic}'\nrepartition = {{}}")).start();
+    let job = Job::new(&topic, &format!("kafka.properties.client.id = '{topic}'\nrepartition = {{}}"));
+    let run = job.start();
     run.logs(&["WARN", "Is there a consumer quota?"]);
     wait_for("the records", || (run.counted() == 4_000.0).then_some(()));
     assert!(run.metric("dslash_fetches_throttled_total") >= 1.0);

@@ -175,6 +175,14 @@ impl<R: Piece> Feed<R> {
         })
     }
 
+    /// The end of the read that is being fetched, if [`Self::steer`] is likely to seek or pause there.
+    pub fn run_end(&self) -> Option<Offset> {
+        let mut reads = self.reads().filter(|read| read.end > self.fetched_to);
+        let end = reads.next()?.end;
+        let wanted = reads.next().map(|read| read.start).or(self.then_up_to.map(|_| self.planned_to()));
+        wanted.is_none_or(|wanted| wanted - end >= SEEK_WORTH).then_some(end)
+    }
+
     /// Gives delayed records back to Kafka until those left fit `share`, and stops fetching more.
     pub fn trim(&mut self, share: usize) -> Option<Steer> {
         if self.bytes <= share {

@@ -136,6 +136,11 @@ impl<R: Piece> MapStage<R> {
         Dispatch { task, timeline, output_max: self.batches.limit().block_bytes() }
     }
 
+    /// What [`Fetcher::expect`](crate::engine::fetcher::Fetcher::expect) is told before a seek of the live lane.
+    pub(crate) fn run_end(&self, partition: TopicPartition) -> Option<Offset> {
+        self.inputs.get(partition)?.feed.run_end()
+    }
+
     pub fn handle_assigned(&mut self, partitions: &[TopicPartition]) {
         self.assignment.handle_assigned(partitions);
     }

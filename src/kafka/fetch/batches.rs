@@ -56,6 +56,10 @@ impl Fetcher for BatchFetcher {
         Ok(())
     }
 
+    fn expect(&mut self, partition: TopicPartition, end: Option<Offset>) {
+        self.0.lock().expect(partition, end);
+    }
+
     fn poll(&mut self, deliver: impl FnMut(Delivery<RecordBatch>)) -> usize {
         self.0.update(State::take).into_iter().map(deliver).count()
     }

@@ -116,6 +116,10 @@ impl Fetcher for KafkaFetcher {
         either!(&mut self.client, it => it.steer(steer))
     }
 
+    fn expect(&mut self, partition: TopicPartition, end: Option<Offset>) {
+        either!(&mut self.client, it => it.expect(partition, end))
+    }
+
     fn poll(&mut self, mut deliver: impl FnMut(Delivery<KafkaPiece>)) -> usize {
         let polled = either!(&mut self.client, it => it.poll(|delivery| deliver(delivery.map(KafkaPiece::from))));
         if polled == 0

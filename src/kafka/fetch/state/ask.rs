@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::State;
+use crate::kafka::fetch::position::Position;
 use crate::kafka::protocol::fetch::{Ask, Request};
 use crate::kafka::protocol::{Address, NodeId};
 use crate::model::block::TopicPartition;
@@ -45,12 +46,12 @@ impl State {
 
     pub fn next_fetch(&mut self, now: Seconds, node: NodeId) -> Next<Fetch> {
         let mut own: Vec<_> = self.positions.iter().filter(|(it, _)| self.source(**it) == Some(node)).collect();
-        let ready_at = own.iter().map(|(_, position)| position.not_before).fold(f64::INFINITY, f64::min);
+        let ready_at = own.iter().map(|(_, position)| position.ready_at()).fold(f64::INFINITY, f64::min);
         match ready_at.max(self.brokers[&node].not_before) {
             _ if self.is_closed => return Next::End,
             _ if !self.has_room(now) => return Next::Wait(f64::INFINITY),
             ready_at if now < ready_at => return Next::Wait(ready_at),
-            _ => own.retain(|(_, position)| position.not_before <= now),
+            _ => own.retain(|(_, position)| position.ready_at() <= now),
         }
         own.sort_by_key(|(_, position)| position.served_in);
 
@@ -60,6 +61,7 @@ impl State {
         let asks = own.iter().filter_map(|&(&partition, position)| {
             // A round size changes seldom, and a session sends only what has changed.
             let fitting = share.max(BATCHES_MIN * position.batch_bytes).max(BYTES_MIN).next_power_of_two();
+            let fitting = position.run_bytes().map_or(fitting, |bytes| bytes.min(fitting));
             Some(Ask {
                 partition,
                 offset: position.offset?,
@@ -70,8 +72,8 @@ impl State {
         });
 
         // A seek waits behind a parked fetch. But one comes only to a partition that is paused, or that has had records.
-        let is_idle =
-            behind == 0 && self.brokers[&node].was_empty && self.positions.values().all(|it| it.offset.is_some());
+        let is_read_on = |position: &Position| position.offset.is_some() && position.rests_until <= now;
+        let is_idle = behind == 0 && self.brokers[&node].was_empty && self.positions.values().all(is_read_on);
         let usual = (self.limits.wait, self.limits.min_bytes);
         let (wait, min_bytes) = self.limits.idle_wait.filter(|_| is_idle).map_or(usual, |wait| (wait, 1));
         let wants_leader = own.iter().any(|(_, position)| position.bans_followers(now));

@@ -10,7 +10,6 @@ use crate::kafka::protocol::metadata::Metadata;
 use crate::kafka::protocol::{Address, Batches, Code, Failure, NodeId};
 use crate::model::block::TopicPartition;
 use crate::model::time::Seconds;
-use crate::record::batch::RecordBatch;
 use crate::record::survey::printable;
 
 impl State {
@@ -120,7 +119,7 @@ impl State {
         let position = self.position(partition);
         if let Some(last) = last {
             (position.offset, position.last_epoch, position.served_in) = (Some(offset), last.leader_epoch, fetch.turn);
-            position.batch_bytes = data.iter().map(RecordBatch::length).max().unwrap_or(position.batch_bytes);
+            position.handle_batches(now, &data);
             position.is_caught_up = false;
         } else if is_behind && !has_batches {
             // Nothing whole came, and no other partition took the room. Asking again at once could spin.

@@ -113,6 +113,10 @@ impl State {
         }
     }
 
+    pub fn expect(&mut self, partition: TopicPartition, end: Option<Offset>) {
+        self.positions.get_mut(&partition).into_iter().for_each(|position| position.expect(end));
+    }
+
     pub fn has_deliveries(&self) -> bool {
         !self.queue.is_empty()
     }

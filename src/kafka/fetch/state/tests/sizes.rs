@@ -72,6 +72,19 @@ fn the_window_grows_until_the_round_trip_is_no_cap_and_stays_small_where_it_is_n
 }
 
 #[test]
+fn a_short_run_is_fetched_with_little_else_and_more_comes_only_if_the_stage_stays() {
+    let mut rig = Rig::new(&[0], &[]);
+    let usual = rig.exchange(0, [(0, backlog(0, 1))]).request.asks[0].max_bytes;
+    for from in [100, 200] {
+        rig.state.expect(at(0), Some(from + 3));
+        rig.state.steer(Steer::Fetch(at(0), from));
+        let asked = rig.exchange(0, [(0, backlog(from, 5 * (32 << 10)))]).request.asks[0].max_bytes;
+        assert!(asked / (32 << 10) == 5 && rig.fetch_due(0).is_none(), "{asked}");
+    }
+    assert_eq!(rig.pass(0.02).fetch(0).request.asks[0].max_bytes, usual);
+}
+
+#[test]
 fn sizes_that_the_job_sets_are_kept() {
     let own = [("fetch.max.bytes", "70000"), ("fetch.message.max.bytes", "9000"), ("queued.min.messages", "10")];
     let mut rig = Rig::new(&[0], &own);
