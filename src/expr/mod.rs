@@ -29,6 +29,15 @@ impl Expr {
         }
     }
 
+    /// As [`Self::value`], but a bare field stays in its slot. A copy would read across the stores that have just filled that, and stall.
+    #[inline(always)]
+    pub fn lend<'s, 'a>(&self, slots: &'s [Value<'a>], computed: &'s mut Option<Value<'a>>) -> &'s Value<'a> {
+        match *self {
+            Expr::Slot(slot) => &slots[slot],
+            _ => computed.insert(self.compute(slots)),
+        }
+    }
+
     fn compute<'a>(&self, slots: &[Value<'a>]) -> Value<'a> {
         match *self {
             Expr::Slot(slot) => slots[slot],

@@ -169,7 +169,8 @@ impl Group {
 
     fn poll_until(&self, deadline: Instant, done: impl Fn() -> bool) {
         while !done() && Instant::now() < deadline {
-            self.consumer().poll(Duration::from_millis(5));
+            serve(&self.consumer());
+            _ = self.news().recv_timeout(Duration::from_millis(if done() { 0 } else { 2 }));
         }
     }
 

@@ -7,7 +7,7 @@ use rdkafka::types::RDKafkaErrorCode;
 
 use super::admin::failed;
 use super::client::CALL_TIMEOUT;
-use super::{Error, Group, Operation, Resource, Result, native};
+use super::{Admin, Error, Group, Operation, Resource, Result, native};
 use crate::engine::continuity::{Break, TopicIds};
 use crate::model::block::TopicId;
 
@@ -46,6 +46,13 @@ impl Group {
     /// The id of each of these topics, or `None` for one that does not exist.
     pub(crate) fn topic_ids(&self, topics: &[String]) -> Result<Vec<Option<TopicId>>> {
         ask_ids(self.consumer().client(), topics)()
+    }
+}
+
+impl Admin {
+    /// As [`Group::topic_ids`].
+    pub(crate) fn topic_ids(&self, topics: &[String]) -> Result<Vec<Option<TopicId>>> {
+        ask_ids(self.client(), topics)()
     }
 }
 

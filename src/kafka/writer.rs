@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::types::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 
@@ -133,7 +133,7 @@ impl Writer {
     }
 
     fn written<'a>(&'a self, transaction: &'a Transaction) -> BTreeSet<&'a str> {
-        let messages = transaction.messages.iter().map(|message| self.record(message).topic);
+        let messages = transaction.messages.iter().map(|message| self.place(message.to).0);
         messages.chain(transaction.copies.first().map(|_| self.topics.rows.as_str())).collect()
     }
 
@@ -167,8 +167,13 @@ impl Writer {
     ) -> KafkaResult<()> {
         let wait = || wait(producer, deadline);
         producer.begin_transaction()?;
-        for message in &transaction.messages {
-            queue(|| producer.send(self.record(message)).map_err(|(error, _)| error), wait)?;
+        for messages in transaction.messages.chunk_by(|a, b| a.to == b.to) {
+            let (topic, partition) = self.place(messages[0].to);
+            let outlet = Outlet::new(producer.client(), topic)?;
+            for Message { key, value, .. } in messages {
+                let value = Some(&value[..]).filter(|value| !value.is_empty());
+                queue(|| outlet.send(partition, None, [Some(key), value], []), wait)?;
+            }
         }
         for copies in &transaction.copies {
             self.send_copies(producer, copies, wait)?;
@@ -201,19 +206,22 @@ impl Writer {
         let mut digits = itoa::Buffer::new();
         copies.by_partition().try_for_each(|placed| {
             let home = placed.home.map(|home| (HOME_HEADER.as_bytes(), Some(digits.format(home).as_bytes())));
-            queue(|| outlet.send(placed.partition as i32, &placed.copy, home), &wait)
+            let (partition, copy) = (Some(placed.partition as i32), placed.copy);
+            queue(
+                || outlet.send(partition, Some(copy.timestamp), [copy.key, copy.value], copy.headers().chain(home)),
+                &wait,
+            )
         })
     }
 
-    fn record<'a>(&'a self, message: &'a Message) -> BaseRecord<'a, [u8], [u8]> {
-        let record = match message.to {
-            Destination::Rows => BaseRecord::to(&self.topics.rows),
-            Destination::Ledger => BaseRecord::to(&self.topics.ledger),
-            Destination::DeadLetters => BaseRecord::to(&self.topics.dead_letters),
-            Destination::Debts => BaseRecord::to(&self.topics.debts).partition(0),
-            Destination::Partials(index) => BaseRecord::to(&self.topics.partials).partition(index),
-        };
-        let record = record.key(&message.key[..]);
-        if message.value.is_empty() { record } else { record.payload(&message.value[..]) }
+    /// The topic, and the partition unless the key chooses it.
+    fn place(&self, to: Destination) -> (&str, Option<i32>) {
+        match to {
+            Destination::Rows => (&self.topics.rows, None),
+            Destination::Ledger => (&self.topics.ledger, None),
+            Destination::DeadLetters => (&self.topics.dead_letters, None),
+            Destination::Debts => (&self.topics.debts, Some(0)),
+            Destination::Partials(index) => (&self.topics.partials, Some(index)),
+        }
     }
 }

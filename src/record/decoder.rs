@@ -29,9 +29,15 @@ impl Decoder {
 
     /// A value without the byte order mark and white space that editors and shippers put around text. It is empty
     /// for a tombstone and for a blank record.
-    #[inline]
+    #[inline(always)]
     pub fn body<'a>(&self, record: &'a impl Record) -> &'a [u8] {
-        let value = record.value().unwrap_or_default();
+        match (&self.syntax, record.value().unwrap_or_default()) {
+            (Syntax::Json, value @ [b'{', .., b'}']) | (Syntax::Avro(_) | Syntax::Protobuf(_), value) => value,
+            (_, value) => self.trim(record, value),
+        }
+    }
+
+    fn trim<'a>(&self, record: &'a impl Record, value: &'a [u8]) -> &'a [u8] {
         let text = value.strip_prefix("\u{feff}".as_bytes()).unwrap_or(value);
         match &self.syntax {
             Syntax::Json | Syntax::AccessLog | Syntax::Framed(Format::Json) => without_padding(text),

@@ -4,6 +4,8 @@ use super::DEPTH_MAX;
 use crate::model::ledger::{Reason, Rejection};
 
 /// Why reading stopped.
+// With a one-byte tag, each integer that shares a `Result` with it is split and joined again.
+#[repr(u64)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     Cut,
@@ -97,10 +99,15 @@ pub fn unzigzag(bits: u64) -> i64 {
     (bits >> 1) as i64 ^ -((bits & 1) as i64)
 }
 
+#[inline]
 pub fn put_long(value: i64, out: &mut Vec<u8>) {
-    prost_reflect::prost::encoding::encode_varint((value << 1 ^ value >> 63) as u64, out);
+    match value {
+        0..64 => out.push((value << 1) as u8),
+        _ => prost_reflect::prost::encoding::encode_varint((value << 1 ^ value >> 63) as u64, out),
+    }
 }
 
+#[inline]
 pub fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     put_long(bytes.len() as i64, out);
     out.extend_from_slice(bytes);

@@ -14,6 +14,7 @@ use super::pool::{Done, Pool};
 use super::recovery::Recoverer;
 use super::setup::Deployment;
 use super::threads::Supervisor;
+use super::writers::Stage;
 use crate::engine::driver::{Ends, Outcome, Steer};
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
@@ -72,7 +73,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     let shared = &*supervisor.shared;
     let Deployment { job, options, topic_ids, input: group, .. } = deployment;
     let plan = &job.plan;
-    let writer = deployment.writer(&plan.name, plan.input.topics.clone());
+    let writer = deployment.writer(Stage::Map);
     let Some(mut committer) = Committer::start(writer, topic_ids.clone(), Arc::clone(group), Part::Map, shared)? else {
         return Ok(());
     };

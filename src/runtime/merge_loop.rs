@@ -13,6 +13,7 @@ use super::link::Link;
 use super::map_loop::{FINDINGS_EVERY, LEAVE_TIMEOUT, SLEEP_MAX};
 use super::setup::Deployment;
 use super::threads::Supervisor;
+use super::writers::Stage;
 use crate::engine::continuity::TopicIds;
 use crate::engine::driver::{Outcome, Steer};
 use crate::engine::fetcher::{Delivery, Fetcher};
@@ -53,7 +54,7 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
     let plan = &deployment.job.plan;
     let (name, topic) = (plan.merge_group(), plan.partials_topic());
     let group = deployment.merge.as_ref().expect("a job that aggregates has a merge group");
-    let (writer, id) = (deployment.writer(&name, vec![topic.clone()]), deployment.topic_ids.of(&topic));
+    let (writer, id) = (deployment.writer(Stage::Merge), deployment.topic_ids.of(&topic));
     let topic_ids = TopicIds([(topic.clone(), id)].into());
     let Some(committer) = Committer::start(writer, topic_ids, Arc::clone(group), Part::Merge, shared)? else {
         return Ok(());

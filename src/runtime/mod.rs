@@ -33,6 +33,7 @@ pub(crate) mod target_topic;
 pub(crate) mod threads;
 mod topics;
 mod watch;
+mod writers;
 
 use std::sync::Arc;
 

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use crossbeam_channel::{Receiver, Sender, select};
+
 use super::Error;
 use super::watch::TopicWatch;
 use crate::engine::continuity::TopicIds;
@@ -35,11 +37,13 @@ pub struct Schedule {
     /// The seconds between polls, as the bits of an `f64`.
     ends: AtomicU64,
     peers: AtomicU64,
+    /// Wakes the poller when its next poll has become due sooner.
+    hurry: (Sender<()>, Receiver<()>),
 }
 
 impl Schedule {
     pub fn new(interval: Seconds) -> Self {
-        Self { ends: interval.to_bits().into(), peers: f64::MAX.to_bits().into() }
+        Self { ends: interval.to_bits().into(), peers: f64::MAX.to_bits().into(), hurry: crossbeam_channel::bounded(1) }
     }
 
     /// `None` for never.
@@ -48,7 +52,20 @@ impl Schedule {
     }
 
     pub fn set_interval(&self, interval: Seconds) {
-        self.ends.store(interval.to_bits(), Ordering::Relaxed);
+        if interval < f64::from_bits(self.ends.swap(interval.to_bits(), Ordering::Relaxed)) {
+            _ = self.hurry.0.try_send(());
+        }
+    }
+
+    /// Sleeps until the poll after the one at `asked_at` is due, or the run stops.
+    fn wait(&self, asked_at: Seconds, shared: &Shared) {
+        loop {
+            select! {
+                recv(self.hurry.1) -> _ => {}
+                recv(shared.stopped()) -> _ => return,
+                default(clock::until(asked_at + seconds(&self.ends))) => return,
+            }
+        }
     }
 }
 
@@ -95,7 +112,7 @@ pub fn run(
         };
         if shared.tolerate(Part::Input, look())?.is_some() {
             shared.status.clear(Part::Input);
-            shared.sleep(clock::until(asked_at + seconds(&schedule.ends)));
+            schedule.wait(asked_at, shared);
         } else {
             shared.sleep(Duration::from_millis(200));
         }

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::instance::Instance;
+use super::threads::{both, each};
+use super::writers::{Stage, Writers};
 use super::{Error, target_topic, topics};
 use crate::engine::continuity::TopicIds;
 use crate::engine::driver::Ends;
 use crate::engine::output::{LEDGER_SCHEMA, ROW_SCHEMA};
-use crate::job::plan::{Job, MESSAGE_BYTES, Options, Plan, SchemaIds, Spec};
+use crate::job::plan::{Job, MESSAGE_BYTES, Options, Plan, SchemaIds, Spec, Target};
 use crate::kafka::registry;
-use crate::kafka::{self, Admin, Group, Settings, Topics, Writer};
+use crate::kafka::{self, Admin, Group, Settings, Writer};
 use crate::observe::{Part, Shared};
 
 pub struct Deployment {
@@ -22,47 +24,50 @@ pub struct Deployment {
     pub input: Arc<Group>,
     /// `None` in a job that repartitions.
     pub merge: Option<Arc<Group>>,
-    instance: Instance,
+    writers: Writers,
     /// The least `max.message.bytes` among the topics written to, and at most the client's own default.
     batch_bytes: usize,
+    _instance: Instance,
+}
+
+/// What a job's state rests on.
+struct Footing {
+    topic_ids: TopicIds,
+    drain: Option<Ends>,
+    merge_partitions: i32,
+    target: Option<Target>,
 }
 
 /// The partition count of each input topic.
 pub fn input_partitions(plan: &Plan, admin: &Admin) -> kafka::Result<Vec<i32>> {
-    let missing = |topic| kafka::Error::Transient(format!("input topic `{topic}` does not exist"));
-    plan.input.topics.iter().map(|topic| admin.partitions(topic)?.ok_or_else(|| missing(topic))).collect()
+    plan.input.topics.iter().map(|topic| admin.partitions(topic)?.ok_or_else(|| topics::missing_input(topic))).collect()
 }
 
 /// Waits for the cluster and the input. `None` if the run stops first.
+///
+/// A start takes dozens of round trips, so those that do not depend on each other are made at once.
 pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result<Option<Deployment>, Error> {
     let (instance, mut settings) = (Instance::claim(&spec.plan), Settings::new(&spec.plan.kafka));
     settings.forces_librdkafka = spec.options.forces_librdkafka;
     let (input, merge) = groups(&spec.plan, &settings, &instance.name)?;
+    let writers = Writers::start(&spec.plan, &settings, &instance.name);
     let prepare = || {
         let (plan, partitions) = (&spec.plan, input_partitions(&spec.plan, admin)?);
-        topics::wanted(&spec, admin, partitions.iter().sum())?.iter().try_for_each(|it| admin.provide(it).map(drop))?;
-        // The ids come before all else that is learnt of the topics, so that they vouch for it.
-        let topic_ids = topics::ids(plan, admin)?;
-        let drain = drain.then(|| input.ends(&partitions)).transpose()?;
-        let target = plan.repartition().map(|_| target_topic::inspect(plan, admin)).transpose()?;
-        match topics::inspect(plan, admin)? {
-            0 if target.is_none() => {
-                Err(kafka::Error::Transient(format!("`{}` does not exist", plan.partials_topic())))
-            }
-            merge_partitions => Ok((drain, merge_partitions, target, topic_ids)),
-        }
+        topics::provide(&spec, admin, partitions.iter().sum())?;
+        let limit = |topic: &&String| admin.message_limit(topic).map_or(MESSAGE_BYTES, |it| it.min(MESSAGE_BYTES));
+        let (advice, footing) = both(
+            || both(|| each(&topics::outputs(plan), &limit), || weak_replication(plan, admin)),
+            || footing(plan, admin, || drain.then(|| input.ends(&partitions)).transpose()),
+        );
+        Ok((advice, footing?))
     };
-    let Some((drain, merge_partitions, target, topic_ids)) = shared.insist(Part::Input, prepare)? else {
-        return Ok(None);
-    };
-    let Spec { plan, options } = spec;
+    let Some(((limits, warning), footing)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
+    let (Footing { topic_ids, drain, merge_partitions, target }, Spec { plan, options }) = (footing, spec);
     let Some(schema_ids) = shared.insist(Part::Registry, || register_schemas(&plan))? else { return Ok(None) };
     shared.status.clear(Part::Registry);
-    warn_of_replication(&plan, admin);
-    let limit = |topic| admin.message_limit(topic).map_or(MESSAGE_BYTES, |limit| limit.min(MESSAGE_BYTES));
-    let dead_letter_bytes = limit(&plan.output.dead_letters);
-    let batch_bytes = dead_letter_bytes.min(limit(&plan.output.topic)).min(limit(&plan.output.ledger));
-    let batch_bytes = target.map_or(batch_bytes, |target| batch_bytes.min(target.record_bytes));
+    warning.into_iter().for_each(|warning| tracing::warn!("{warning}"));
+    let [rows, ledger, dead_letter_bytes] = limits[..] else { unreachable!("a job has three outputs") };
+    let batch_bytes = rows.min(ledger).min(dead_letter_bytes).min(target.map_or(usize::MAX, |it| it.record_bytes));
     let epoch = epoch(&plan, &topic_ids);
     let job = Job::new(plan, epoch, merge_partitions, dead_letter_bytes);
     let job = Arc::new(Job { target: target.unwrap_or(job.target), schema_ids, ..job });
@@ -74,7 +79,23 @@ pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result
         "starting job `{}`",
         job.plan.name
     );
-    Ok(Some(Deployment { job, options, topic_ids, drain, settings, input, merge, instance, batch_bytes }))
+    let _instance = instance;
+    Ok(Some(Deployment { job, options, topic_ids, drain, settings, input, merge, writers, batch_bytes, _instance }))
+}
+
+fn footing(
+    plan: &Plan,
+    admin: &Admin,
+    ends: impl Fn() -> kafka::Result<Option<Ends>> + Sync,
+) -> kafka::Result<Footing> {
+    // The ids come before all else that is learnt of the topics, so that they vouch for it.
+    let topic_ids = topics::ids(plan, admin)?;
+    let target = || plan.repartition().map(|_| target_topic::inspect(plan, admin)).transpose();
+    let (drain, (target, merge_partitions)) = both(ends, || both(target, || topics::inspect(plan, admin)));
+    match (drain?, target?, merge_partitions?) {
+        (_, None, 0) => Err(kafka::Error::Transient(format!("`{}` does not exist", plan.partials_topic()))),
+        (drain, target, merge_partitions) => Ok(Footing { topic_ids, drain, merge_partitions, target }),
+    }
 }
 
 /// All instances see the same id, and starting afresh makes a new one.
@@ -89,15 +110,15 @@ pub fn groups(plan: &Plan, settings: &Settings, instance: &str) -> kafka::Result
     Ok((group(&plan.name, plan.input.topics.clone())?, merge.transpose()?))
 }
 
-fn warn_of_replication(plan: &Plan, admin: &Admin) {
+/// A warning, if the job's own topics have fewer copies than its input.
+fn weak_replication(plan: &Plan, admin: &Admin) -> Option<String> {
     let (topic, input) =
         (plan.epoch_topic(), plan.input.topics.iter().filter_map(|topic| admin.replication(topic)).max());
-    if let Some((own, input)) = admin.replication(&topic).zip(input).filter(|(own, input)| own < input) {
-        tracing::warn!(
-            "`{topic}` has a replication factor of {own} where the input has {input}, so the job survives less than its \
-             input does; raise it, and the cluster's `default.replication.factor`"
-        );
-    }
+    let (own, input) = admin.replication(&topic).zip(input).filter(|(own, input)| own < input)?;
+    Some(format!(
+        "`{topic}` has a replication factor of {own} where the input has {input}, so the job survives less than its \
+         input does; raise it, and the cluster's `default.replication.factor`"
+    ))
 }
 
 fn register_schemas(plan: &Plan) -> kafka::Result<SchemaIds> {
@@ -109,15 +130,7 @@ fn register_schemas(plan: &Plan) -> kafka::Result<SchemaIds> {
 }
 
 impl Deployment {
-    /// The writer of the stage that reads `partitions` as `group`.
-    pub fn writer(&self, group: &str, read: Vec<String>) -> Writer {
-        let plan = &self.job.plan;
-        let (rows, ledger) = (plan.output.topic.clone(), plan.output.ledger.clone());
-        let (dead_letters, partials) = (plan.output.dead_letters.clone(), plan.partials_topic());
-        let topics = Topics { rows, ledger, dead_letters, partials, debts: plan.debts_topic(), sources: read };
-        // No name has a colon, so no two groups and instances make the same id.
-        let id = format!("{group}:{}", self.instance.name);
-        let settings = self.settings.clone().producing(plan.runtime.memory, self.batch_bytes);
-        Writer::new(if plan.repartition().is_some() { settings.copying() } else { settings }, &id, topics)
+    pub fn writer(&self, stage: Stage) -> Writer {
+        self.writers.take(&self.job.plan, stage, self.batch_bytes)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! In the binary a panic never gets this far, because a hook ends the process. A library must not do that.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 
@@ -18,6 +18,22 @@ pub fn catching<T>(body: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> 
         let name = thread.name().unwrap_or("unnamed");
         Err(failure::Error::Fatal(format!("thread `{name}` panicked, which is a bug in dslash: {message}")).into())
     })
+}
+
+/// Makes two calls at once, so that their round trips overlap. With no thread to be had, it makes them in turn.
+pub fn both<A: Send, B>(first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (spawned, second) = (std::thread::Builder::new().spawn_scoped(scope, &first), second());
+        (spawned.map_or_else(|_| first(), |thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))), second)
+    })
+}
+
+/// As [`both`], with a call for each of a few items.
+pub fn each<T: Sync, R: Send>(items: &[T], call: &(impl Fn(&T) -> R + Sync)) -> Vec<R> {
+    let [earlier @ .., last] = items else { return Vec::new() };
+    let (mut results, result) = both(|| each(earlier, call), || call(last));
+    results.push(result);
+    results
 }
 
 /// A thread that returns a result, even if it panics.

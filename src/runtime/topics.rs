@@ -1,6 +1,8 @@
 //! The topics that a job writes: what it asks for when it creates them, and what it refuses in those that exist.
 
-use super::target_topic;
+use std::collections::BTreeSet;
+
+use super::{target_topic, threads};
 use crate::engine::continuity::TopicIds;
 use crate::job::plan::{Plan, Spec};
 use crate::kafka::{self, Admin, NewTopic};
@@ -47,6 +49,17 @@ fn internal(plan: &Plan) -> impl Iterator<Item = (String, &'static Internal)> {
 /// The topics that users read. Two of them may be one.
 pub fn outputs(plan: &Plan) -> [&String; 3] {
     [&plan.output.topic, &plan.output.ledger, &plan.output.dead_letters]
+}
+
+pub fn missing_input(topic: &str) -> kafka::Error {
+    kafka::Error::Transient(format!("input topic `{topic}` does not exist"))
+}
+
+/// Creates those that are missing.
+pub fn provide(spec: &Spec, admin: &Admin, input_partitions: i32) -> kafka::Result<()> {
+    let (mut topics, mut names) = (wanted(spec, admin, input_partitions)?, BTreeSet::new());
+    topics.retain(|topic| names.insert(topic.name.clone()));
+    threads::each(&topics, &|topic| admin.provide(topic).map(drop)).into_iter().collect()
 }
 
 /// Every topic that the job writes, as it would create it.
@@ -119,11 +132,11 @@ fn inspect_merge_partitions(plan: &Plan, found: i32) -> kafka::Result<i32> {
 
 /// The ids of the input topics, and of the internal ones that exist.
 pub fn ids(plan: &Plan, admin: &Admin) -> kafka::Result<TopicIds> {
-    let mut ids = TopicIds::default();
-    for topic in plan.input.topics.iter().cloned().chain(internal(plan).map(|(name, _)| name)) {
-        if plan.input.topics.contains(&topic) || admin.partitions(&topic)?.is_some() {
-            ids.0.insert(topic.clone(), admin.topic_id(&topic)?);
-        }
+    let topics = Vec::from_iter(plan.input.topics.iter().cloned().chain(internal(plan).map(|(name, _)| name)));
+    let found = admin.topic_ids(&topics)?;
+    let ids = TopicIds(topics.into_iter().zip(found).filter_map(|(topic, id)| Some((topic, id?))).collect());
+    if let Some(topic) = plan.input.topics.iter().find(|topic| !ids.0.contains_key(*topic)) {
+        return Err(missing_input(topic));
     }
     if ids.0.values().any(|&id| id == 0) {
         tracing::warn!(

@@ -39,6 +39,7 @@ impl State {
     }
 
     /// As [`Self::merge`], but a first state is not copied.
+    #[inline]
     pub fn absorb(&mut self, other: State) {
         if self.seen == 0 {
             *self = other;
@@ -60,7 +61,12 @@ impl State {
     /// The cells as partials store them. [`Values::decode`] reads them back.
     pub fn encode_cells(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        self.cells.iter().for_each(|cell| cell.encode(&mut bytes));
+        self.put_cells(&mut bytes);
         bytes
+    }
+
+    #[inline]
+    pub(crate) fn put_cells(&self, out: &mut Vec<u8>) {
+        self.cells.iter().for_each(|cell| cell.encode(out));
     }
 }

@@ -31,6 +31,11 @@ struct Row {
 }
 
 impl Rows {
+    pub(crate) fn with_room(rows: usize, key_bytes: usize) -> Self {
+        Self { keys: Vec::with_capacity(key_bytes), rows: Vec::with_capacity(rows), heap_bytes: 0 }
+    }
+
+    #[inline]
     pub fn push(&mut self, pane: Millis, key: &[u8], state: State) {
         let start = self.keys.len();
         self.keys.extend_from_slice(key);

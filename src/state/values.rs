@@ -112,7 +112,11 @@ impl Values {
     }
 
     /// `None` if the cells are not those of this job's measures.
+    #[inline]
     pub fn decode(&self, seen: u64, cells: &[u8]) -> Option<State> {
+        if self.measures.is_empty() {
+            return cells.is_empty().then(|| State { seen, ..State::default() });
+        }
         let mut cursor = Cursor { rest: cells };
         let cells = self.measures.iter().map(|it| Cell::decode(it.kind, &mut cursor).ok()).collect::<Option<_>>()?;
         cursor.rest.is_empty().then_some(State { seen, cells })

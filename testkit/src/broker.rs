@@ -51,6 +51,10 @@ pub(super) fn switch_to(brokers: String) {
     OWN_BROKERS.set(Some(brokers.leak()));
 }
 
+pub(super) fn switch_back() {
+    OWN_BROKERS.set(None);
+}
+
 /// One of Kafka's own Java tools.
 pub fn tool(class: &str) -> Command {
     let mut command = Command::new("bash");

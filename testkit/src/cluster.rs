@@ -111,5 +111,6 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         (0..self.nodes.len()).for_each(|id| self.kill(id));
+        broker::switch_back();
     }
 }

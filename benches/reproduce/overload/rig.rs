@@ -53,6 +53,10 @@ impl Rig {
         Self { name: self.name.clone(), cost, capacity: self.capacity }
     }
 
+    pub fn named(&self, name: &str) -> Self {
+        Self { name: name.into(), ..self.clone() }
+    }
+
     pub fn measured_again(&self) -> Self {
         Self { capacity: self.drain(8.0 * self.capacity), ..self.clone() }
     }

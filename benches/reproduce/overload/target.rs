@@ -8,6 +8,7 @@ use dslash::study::{percent, table};
 use super::rig::{self, Rig};
 use crate::page::{Page, ms, ratio};
 use testkit::broker;
+use testkit::distant::Distant;
 use testkit::measure::workload::costly_test;
 
 const BURST: f64 = 20.0;
@@ -47,13 +48,13 @@ fn burst(rig: &Rig, load: f64, control: &str) -> Burst {
 }
 
 pub fn bursts(page: &mut Page) {
-    let mut row = |rig: &Rig, load: f64, control: &str, rounds: usize| {
+    let mut row = |rig: &Rig, load: f64, control: &str, rounds: usize, least: f64| {
         let round = |_| burst(&if rounds > 1 { rig.measured_again() } else { rig.clone() }, load, control);
         let mut bursts: Vec<Burst> = (0..rounds).map(round).collect();
         bursts.sort_by(|a, b| a.on_time.total_cmp(&b.on_time));
         let Burst { capacity, figures, on_time, memory: [early, late] } = bursts[rounds / 2];
         let spread = format!(" ({} to {})", ratio(bursts[0].on_time), ratio(bursts[rounds - 1].on_time));
-        let is_met = bursts.iter().all(|it| holds(&it.figures, 1.0)) && on_time >= 0.7 && late <= GROWTH_MAX * early;
+        let is_met = bursts.iter().all(|it| holds(&it.figures, 1.0)) && on_time >= least && late <= GROWTH_MAX * early;
         [
             format!("{load}×, `{control}`"),
             rig.name.clone(),
@@ -66,14 +67,16 @@ pub fn bursts(page: &mut Page) {
             if control == "off" { "-".into() } else { page.check(is_met) },
         ]
     };
+    let distant = Distant::start();
     let usual = rig::usual();
     let rows = [
-        row(&usual, 2.0, "deadline", 1),
-        row(&usual, 10.0, "deadline", 1),
-        row(&Rig::burning("2ms"), 100.0, "deadline", 1),
+        row(&usual, 2.0, "deadline", 1, 0.7),
+        row(&usual, 10.0, "deadline", 1, 0.7),
+        distant.from_afar(|| row(&usual.named("200us, 20 ms away"), 10.0, "deadline", 1, 0.0)),
+        row(&Rig::burning("2ms"), 100.0, "deadline", 3, 0.75),
         // `extra_cost` burns a fixed CPU time, but what real work costs on a shared host changes by the second.
-        row(&Rig::filtering(), 2.0, "deadline", 5),
-        row(&usual, 2.0, "off", 1),
+        row(&Rig::filtering(), 2.0, "deadline", 5, 0.7),
+        row(&usual, 2.0, "off", 1, 0.0),
     ];
     let heads = ["load", "cost", "capacity", "p99", "result delay", "on time", "shed", "MiB early, late", "targets"];
     page.write("bursts", &table(heads, rows));

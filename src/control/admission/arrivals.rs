@@ -49,6 +49,11 @@ impl ArrivalTimes {
         }
     }
 
+    /// The log is known, with no poll, not to have grown `until` some time after the last.
+    pub fn vouch(&mut self, until: impl Fn(Seconds) -> Seconds) {
+        self.sampled_at = self.sampled_at.max(until(self.sampled_at));
+    }
+
     /// Joins the older half in pairs, so that endless lag takes bounded memory. Ages only ever round up.
     fn coarsen(&mut self) {
         let older: Vec<Arrival> = self.blocks.drain(..SAMPLES_MAX / 2).collect();

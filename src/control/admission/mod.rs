@@ -120,6 +120,11 @@ impl Admission {
         }
     }
 
+    /// As [`ArrivalTimes::vouch`], for every log.
+    pub(crate) fn handle_silence(&mut self, until: impl Fn(Seconds) -> Seconds) {
+        self.logs.values_mut().for_each(|log| log.arrivals.vouch(&until));
+    }
+
     pub fn handle_committed(&mut self, partition: TopicPartition, offset: Offset) {
         if let Some(log) = self.logs.get_mut(&partition) {
             log.arrivals.forget_before(offset);

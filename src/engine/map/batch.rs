@@ -9,8 +9,8 @@ use crate::engine::debt::Debt;
 use crate::engine::driver::{Committed, Transaction};
 use crate::engine::finding::Finding;
 use crate::engine::output::{self, Message};
-use crate::engine::partials::packer::{self, Packer, RANGE_BYTES};
-use crate::engine::partials::{self, Partials, Progress, Span, Stratum, Unread};
+use crate::engine::partials::packer::{Packer, RANGE_BYTES, Runs};
+use crate::engine::partials::{Partials, Progress, Span, Stratum, Unread};
 use crate::engine::repartition::{Copies, Routed, Spreader};
 use crate::job::plan::Job;
 use crate::model::block::{Offset, TopicPartition};
@@ -99,18 +99,15 @@ impl Batch {
 
     /// Adds the partials: each row goes to the merge partition that its key hashes to.
     fn pack(&self, job: &Job, messages: &mut Vec<Message>) {
-        let mut by_partition: Vec<BTreeMap<_, Vec<partials::Row>>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
+        let mut by_partition: Vec<BTreeMap<_, Runs>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
         for (stratum, rows) in self.reduced.iter().flatten() {
             let find = |id| {
                 self.strata.binary_search_by_key(&id, |stratum| (stratum.span.topic_partition(), stratum.span.from))
             };
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
-                let row = packer::row(key, state);
-                by_partition[(key::hash(key) % job.shards as u64) as usize]
-                    .entry((pane, stratum))
-                    .or_default()
-                    .push(row);
+                let panes = &mut by_partition[(key::hash(key) % job.shards as u64) as usize];
+                panes.entry((pane, stratum)).or_default().push(key, state);
             }
         }
         // Every merge partition hears of every pane, so that all of them write a ledger row for the same windows.
@@ -123,16 +120,7 @@ impl Batch {
         for (merge_partition, mut panes) in (0..).zip(by_partition) {
             starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
             let mut packer = Packer::new(merge_partition, &blank, messages);
-            for ((start, stratum), rows) in panes {
-                let empty = partials::Pane { start, stratum, rows: Vec::new() };
-                packer.room(0).panes.push(empty.clone());
-                for row in rows {
-                    let panes = &mut packer.room(row.bytes()).panes;
-                    let mut pane = panes.pop().unwrap_or_else(|| empty.clone());
-                    pane.rows.push(row);
-                    panes.push(pane);
-                }
-            }
+            panes.into_iter().for_each(|((start, stratum), runs)| packer.pane(start, stratum, runs));
             self.unread.iter().for_each(|&unread| packer.room(RANGE_BYTES).unread.push(unread));
             // Watermarks go in the last message. In an earlier one they could close a window before all its rows had
             // come.

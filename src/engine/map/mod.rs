@@ -242,14 +242,18 @@ impl<R: Piece> MapStage<R> {
     /// A request sent at `asked_at` found the readable log of `partition` to end at `end`. `uncommitted` says that
     /// more lies behind a producer's open transaction.
     pub fn handle_end(&mut self, asked_at: Seconds, partition: TopicPartition, end: Offset, uncommitted: bool) {
-        self.admission.handle_end(asked_at, partition, end);
         if self.assignment.handle_end(partition, end) {
-            self.pace.handle_growth(asked_at);
+            self.handle_growth(asked_at);
         }
+        self.admission.handle_end(asked_at, partition, end);
         if let Some(input) = self.inputs.get_mut(partition) {
             let front = self.idle_clock.as_ref().map_or(NEVER, IdleClock::front);
             input.cursor.quiet.handle_end(asked_at, end, uncommitted, front);
         }
+    }
+
+    fn handle_growth(&mut self, now: Seconds) {
+        self.pace.handle_growth(now).into_iter().for_each(|until| self.admission.handle_silence(until));
     }
 
     /// How often to call [`Self::handle_peers`], if at all. Where nothing else needs it, [`Self::holder`] does.
@@ -287,7 +291,11 @@ impl<R: Piece> MapStage<R> {
     /// Queues fetched records. They wait in their partition's feed until [`Self::handle_tick`] hands them out.
     pub fn handle_records(&mut self, now: Now, lane: Lane, partition: TopicPartition, records: Records<R>) {
         let Some(input) = self.inputs.get_mut(partition) else { return };
+        let has_grown = records.offsets().is_some_and(|offsets| offsets.end > self.admission.end(partition));
         let seek_time = input.feed_of(lane).and_then(|feed| feed.enqueue(now.steady, records));
+        if has_grown {
+            self.handle_growth(now.steady);
+        }
         // Backfill is left waiting whenever live input needs the time, so its seeks measure nothing.
         if lane == Lane::Live {
             seek_time.into_iter().for_each(|took| self.admission.costs.handle_sought(took));

@@ -2,6 +2,9 @@
 //!
 //! Shedding needs precise arrival times and short batches. A job that keeps up would pay for both and gain nothing, so
 //! it takes them only while work is piling up, and for a moment after.
+//!
+//! While no log grows, the ends are polled too seldom to date an arrival. But a fetch is parked at each end then, which
+//! the first new record answers. So that record is taken to be no older than [`Pace::handle_growth`] says.
 
 use crate::control::admission::Overload;
 use crate::model::time::Seconds;
@@ -16,6 +19,9 @@ const LINGER: Seconds = 2.0;
 
 /// With no pressure, the ends are polled this many times less often, but at least every [`Overload::INTERVAL_MAX`].
 const CALM_SAMPLES: f64 = 5.0;
+
+/// How often the ends are polled while no log grows.
+const SILENT_SAMPLE: Seconds = 0.2;
 
 #[derive(Debug)]
 pub struct Pace {
@@ -36,7 +42,7 @@ impl Pace {
         } else {
             let calm_sample = (CALM_SAMPLES * sample).min(Overload::INTERVAL_MAX.as_secs_f64());
             let calm_commit = overload.calm_commit_interval.as_secs_f64();
-            ([sample, calm_sample, 2.0 * calm_sample], [commit, calm_commit, calm_commit])
+            ([sample, calm_sample, SILENT_SAMPLE], [commit, calm_commit, calm_commit])
         };
         let never = f64::NEG_INFINITY;
         Self { samples, commits, pressed_at: never, grew_at: never, decided_at: never, reported_at: never }
@@ -65,8 +71,12 @@ impl Pace {
         self.pressed_at = now;
     }
 
-    pub fn handle_growth(&mut self, now: Seconds) {
+    /// If this ends a silence, returns the time until which the logs had not grown, given that of their last poll.
+    /// A process that was frozen missed a poll too, so nothing is assumed beyond when that was due.
+    pub fn handle_growth(&mut self, now: Seconds) -> Option<impl Fn(Seconds) -> Seconds + use<>> {
+        let (interval, doubt) = (self.sample_interval(now), 2.0 * self.samples[1]);
         self.grew_at = now;
+        (interval > doubt).then_some(move |polled_at: Seconds| now.min(polled_at + interval) - doubt)
     }
 
     pub fn sample_interval(&self, now: Seconds) -> Seconds {
@@ -111,6 +121,14 @@ mod tests {
         pace.handle_growth(11.0);
         let paces = [11.0, 12.5, 13.5].map(|now| (pace.sample_interval(now), pace.commit_interval(now)));
         assert_eq!(paces, [(0.02, 0.05), (0.1, 0.1), (0.2, 0.1)]);
+    }
+
+    #[test]
+    fn the_first_growth_after_a_silence_is_fresh_unless_a_poll_was_missed() {
+        let mut pace = pace("latency_target = '250ms'");
+        let quiet_until = pace.handle_growth(10.0).unwrap();
+        assert_eq!([9.85, 3.0].map(|polled_at| (quiet_until(polled_at) * 1e3).round()), [9_950.0, 3_150.0]);
+        assert!(pace.handle_growth(11.0).is_none());
     }
 
     #[test]

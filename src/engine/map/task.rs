@@ -9,7 +9,16 @@ use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::Millis;
 use crate::model::timeline::{Dated, LateCause, Timeline};
 use crate::record::catalog::SchemaId;
-use crate::state::{Rows, Table};
+use crate::state::{Rows, Table, key};
+
+/// Fewer rows than this are always combined.
+const SAMPLED_FROM: usize = 8_192;
+
+/// One key in this many is counted, to tell how often the keys of more rows repeat.
+const SAMPLE_EVERY: u64 = 16;
+
+/// Combining a row costs about a quarter of sending and merging it. So it pays only where it leaves less than this share.
+const WORTH_COMBINING: f64 = 0.75;
 
 #[derive(Debug)]
 pub struct MapTask<R> {
@@ -129,12 +138,15 @@ pub struct ReduceTask {
 #[derive(Debug)]
 pub struct Reduced {
     pub batch: u64,
-    /// One for each stratum, and one for all else.
+    /// One for each stratum, and one for all else, unless their keys hardly repeat.
     pub bundles: Vec<Bundle>,
 }
 
 impl ReduceTask {
     pub fn run(mut self) -> Reduced {
+        if !self.is_worth_combining() {
+            return Reduced { batch: self.batch, bundles: self.bundles };
+        }
         self.bundles.sort_by_key(|&(stratum, _)| stratum);
         let combine = |bundles: &mut [Bundle]| {
             let mut table = Table::default();
@@ -142,5 +154,44 @@ impl ReduceTask {
             (bundles[0].0, table.into_rows())
         };
         Reduced { batch: self.batch, bundles: self.bundles.chunk_by_mut(|a, b| a.0 == b.0).map(combine).collect() }
+    }
+
+    fn is_worth_combining(&self) -> bool {
+        let bundles = || self.bundles.iter().map(|(_, rows)| rows);
+        if bundles().map(Rows::count).sum::<usize>() < SAMPLED_FROM {
+            return true;
+        }
+        // The low half of the hash has chosen this reducer.
+        let is_sampled = |key| (key::hash(key) >> 32).is_multiple_of(SAMPLE_EVERY);
+        let (mut distinct, sample) = (Table::default(), bundles().flat_map(Rows::iter).filter(|row| is_sampled(row.1)));
+        let sampled = sample.map(|(pane, key, _)| distinct.row(pane, key)).count();
+        // A few keys can make many rows, and none of them be in the sample.
+        sampled < SAMPLED_FROM / 2 / SAMPLE_EVERY as usize
+            || (distinct.rows().count() as f64) < WORTH_COMBINING * sampled as f64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::Values;
+
+    /// The rows that are left of 20,000 with this many keys.
+    fn reduced(keys: usize) -> usize {
+        let bundle = |first: usize| {
+            let mut rows = Rows::default();
+            for key in (first..first + 1_000).map(|row| (row % keys).to_string()) {
+                rows.push(0, key.as_bytes(), Values::default().decode(1, &[]).unwrap());
+            }
+            (None, rows)
+        };
+        let bundles = ReduceTask { batch: 0, bundles: (0..20_000).step_by(1_000).map(bundle).collect() }.run().bundles;
+        assert_eq!(bundles.iter().flat_map(|(_, rows)| rows.iter()).map(|row| row.2.seen).sum::<u64>(), 20_000);
+        bundles.iter().map(|(_, rows)| rows.count()).sum()
+    }
+
+    #[test]
+    fn rows_are_combined_unless_their_keys_hardly_repeat() {
+        assert_eq!([1, 3, 1_000, 12_000, 18_000].map(reduced), [1, 3, 1_000, 12_000, 20_000]);
     }
 }

@@ -23,7 +23,8 @@ use crate::engine::checkpoint::{self, MergeCheckpoint};
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
 use crate::engine::output::Destination;
-use crate::engine::partials::{DecodeError, Partials};
+use crate::engine::partials::DecodeError;
+use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
@@ -196,13 +197,13 @@ impl MergeStage {
     ) -> Result<(), Fault> {
         let Some(merging) = self.partitions.get_mut(&partition) else { return Ok(()) };
         let topic = || self.job.plan.partials_topic();
-        let partials = Partials::decode(bytes).map_err(|error| match error {
+        let partials = FlatPartials::decode(bytes).map_err(|error| match error {
             DecodeError::Version(version) => {
                 Fault::UnknownVersion { what: format!("the partials in `{}`", topic()), version: version.into() }
             }
             _ => Fault::BadParcel { topic: topic(), shard: partition.partition, offset, cause: error.to_string() },
         })?;
-        self.job.check_fingerprint(&partials.fingerprint)?;
+        self.job.check_fingerprint(&partials.rest.fingerprint)?;
         match merging.fold(offset, &partials, bytes.len())? {
             Folded::Report(events) => self.actions.extend(events.into_iter().map(Action::Report)),
             Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(partition, merging.committed()))),

@@ -9,7 +9,8 @@ use super::state::MergeState;
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, Message};
-use crate::engine::partials::{Partials, Progress};
+use crate::engine::partials::Progress;
+use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
 use crate::model::block::Offset;
 use crate::model::fault::Fault;
@@ -90,9 +91,9 @@ impl MergePartition {
     }
 
     /// Takes in the message at `offset`, which had this many bytes.
-    pub fn fold(&mut self, offset: Offset, message: &Partials, bytes: usize) -> Result<Folded, Fault> {
+    pub fn fold(&mut self, offset: Offset, message: &FlatPartials, bytes: usize) -> Result<Folded, Fault> {
         let mut events = Vec::new();
-        match (self.phase, &message.snapshot) {
+        match (self.phase, &message.rest.snapshot) {
             (Phase::Restoring, Some(part)) if Some(part.of) == self.checkpoint.snapshot => {
                 self.state.restore(&self.checkpoint, offset, message, part)?;
                 self.replay.handle_snapshot(bytes);

@@ -1,6 +1,7 @@
 //! Which groups of a window get a row, and with what numbers.
 
 use std::cmp::Ordering;
+use std::hint::black_box;
 
 use super::strata::Sampled;
 use crate::engine::output::{Excerpt, ExcerptRow, Message, Row, RowWriter, Verdict};
@@ -9,6 +10,10 @@ use crate::job::plan::Top;
 use crate::state::estimate::Design;
 use crate::state::panes::{Group, Page};
 use crate::state::{Figure, State, Weights, key};
+
+/// In the order of their keys, groups lie far apart in memory. So this many are touched before the first of them is
+/// written, and their cache misses overlap.
+const TOUCHED: usize = 32;
 
 /// One page of a window of one merge partition.
 pub struct Window<'a> {
@@ -88,12 +93,20 @@ impl<'a> Window<'a> {
             self.add_figures(key, state, &mut figures);
             out.push(writer.row(&Row { key, seen: state.seen, figures: &figures, rank, retracted }));
         };
-        let mut written = Vec::new();
-        for ((key, state), rank) in self.with_rows() {
+        let (mut written, mut ahead) = (Vec::new(), self.with_rows());
+        for (index, ((key, state), rank)) in self.with_rows().enumerate() {
+            if index % TOUCHED == 0 {
+                ahead
+                    .by_ref()
+                    .take(TOUCHED)
+                    .for_each(|((key, state), _)| _ = black_box((key.last().copied(), state.seen)));
+            }
             write(key, state, rank, false);
             written.push(*key);
         }
-        written.sort_unstable();
+        if self.top.is_some() {
+            written.sort_unstable();
+        }
         for key in emitted.filter(|key| written.binary_search(key).is_err()) {
             write(key, self.state(key).unwrap_or(&State::default()), None, true);
         }
@@ -102,18 +115,22 @@ impl<'a> Window<'a> {
 
     /// `None` if no group gets a row.
     pub fn excerpt(&self, verdict: &Verdict, continues: bool) -> Option<Excerpt> {
-        let mut written: Vec<_> = self.with_rows().collect();
-        let of = written.len();
-        if of > Excerpt::ROWS_MAX {
-            written
-                .select_nth_unstable_by_key(Excerpt::ROWS_MAX, |(it, rank)| (Excerpt::order(*rank, it.1.seen), it.0));
+        // Among equals the first is chosen, which has the least key.
+        let (mut chosen, mut of) = (Vec::<(_, _, _)>::new(), 0);
+        for (group, rank) in self.with_rows() {
+            let order = Excerpt::order(rank, group.1.seen);
+            if chosen.get(Excerpt::ROWS_MAX - 1).is_none_or(|(last, ..)| order < *last) {
+                chosen.insert(chosen.partition_point(|(other, ..)| *other <= order), (order, group, rank));
+                chosen.truncate(Excerpt::ROWS_MAX);
+            }
+            of += 1;
         }
-        let row = |((key, state), rank): (&Group<'_>, _)| {
+        let row = |(_, (key, state), rank): (_, &Group<'_>, _)| {
             let mut figures = Vec::new();
             self.add_figures(key, state, &mut figures);
             ExcerptRow { key: key.to_vec(), seen: state.seen, figures, rank }
         };
-        let rows = written.into_iter().take(Excerpt::ROWS_MAX).map(row).collect();
+        let rows = chosen.into_iter().map(row).collect();
         (of > 0).then(|| Excerpt { verdict: verdict.clone(), continues, of, rows })
     }
 }

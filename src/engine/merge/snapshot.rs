@@ -16,7 +16,8 @@
 use super::state::{self, MergeState};
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::output::Message;
-use crate::engine::partials::packer::{self, Packer, RANGE_BYTES};
+use crate::engine::partials::flat::FlatPartials;
+use crate::engine::partials::packer::{self, Packer, RANGE_BYTES, Runs};
 use crate::engine::partials::{Pane, Partials, Row, Sample, Snapshot};
 use crate::model::block::Offset;
 use crate::model::fault::Fault;
@@ -39,11 +40,10 @@ impl MergeState {
         let blank = Partials { fingerprint: self.job.fingerprint.clone(), snapshot, ..Partials::default() };
         let mut packer = Packer::new(self.partition, &blank, messages);
         for (start, groups) in self.panes.iter().filter(|&(start, _)| self.needs_pane(checkpoint, start)) {
+            let mut runs = Runs::default();
+            groups.for_each(|(key, state)| runs.push(key, state));
             // Even a pane with no rows is sent, because it decides which windows get a ledger row of their own.
-            packer.room(0).panes.push(Pane { start, stratum: None, rows: Vec::new() });
-            for row in groups.map(|(key, state)| packer::row(key, state)) {
-                add(&mut packer.room(row.bytes()).panes, start, row);
-            }
+            packer.pane(start, None, runs);
         }
         for (stratum, repaid, rows) in self.strata.iter() {
             let empty = Sample { stratum, repaid, panes: Vec::new() };
@@ -67,14 +67,14 @@ impl MergeState {
         &mut self,
         checkpoint: &MergeCheckpoint,
         offset: Offset,
-        message: &Partials,
+        FlatPartials { panes, rest: message }: &FlatPartials,
         part: &Snapshot,
     ) -> Result<(), Fault> {
         // All that is restored is recorded as coming from the offset just before the snapshot's. While any of it is
         // still needed, the first needed offset is then below the snapshot's, and so checkpoints keep naming the
         // snapshot.
         let origin = part.of - 1;
-        for pane in &message.panes {
+        for pane in panes {
             if self.needs_pane(checkpoint, pane.start) {
                 self.first_offsets.entry(pane.start).or_insert(origin);
                 self.merge_pane(offset, pane, None)?;
@@ -83,7 +83,7 @@ impl MergeState {
         for Sample { stratum, repaid, panes } in &part.samples {
             self.strata.restore(*stratum, *repaid);
             for (start, row) in panes.iter().flat_map(|pane| pane.rows.iter().map(|row| (pane.start, row))) {
-                let state = state::decode(&self.query, row).ok_or_else(|| self.foreign_row(offset))?;
+                let state = state::decode(&self.query, row.into()).ok_or_else(|| self.foreign_row(offset))?;
                 self.strata.add(stratum.span, start, row.key.as_bytes(), state.as_sample());
             }
         }

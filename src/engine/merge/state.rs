@@ -12,7 +12,8 @@ use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::driver;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, Verdict};
-use crate::engine::partials::{self, Partials, Progress, Row, Stratum};
+use crate::engine::partials::flat::{FlatPane, FlatPartials, FlatRow};
+use crate::engine::partials::{Progress, Stratum};
 use crate::job::pipeline::{AggregateQuery, Pipeline};
 use crate::job::plan::Job;
 use crate::model::block::{Offset, TopicPartition};
@@ -62,11 +63,11 @@ impl MergeState {
         &mut self,
         checkpoint: &MergeCheckpoint,
         offset: Offset,
-        partials: &Partials,
+        FlatPartials { panes, rest: partials }: &FlatPartials,
     ) -> Result<Vec<Event>, Fault> {
         partials.strata.iter().for_each(|&stratum| self.strata.update(stratum));
         let mut missed = Vec::new();
-        for pane in &partials.panes {
+        for pane in panes {
             missed.extend(self.missed_window(checkpoint, offset, pane));
             if self.needs_pane(checkpoint, pane.start) {
                 self.first_offsets.entry(pane.start).or_insert(offset);
@@ -85,25 +86,25 @@ impl MergeState {
     }
 
     /// Rows for a window that has its final ones are expected in a replay. In a new message, they are lost records.
-    fn missed_window(&self, checkpoint: &MergeCheckpoint, offset: Offset, pane: &partials::Pane) -> Option<Event> {
+    fn missed_window(&self, checkpoint: &MergeCheckpoint, offset: Offset, pane: &FlatPane) -> Option<Event> {
         let end = self.query.windows.first_end(pane.start);
         let is_half_written = checkpoint.closing.is_some_and(|it| it.is_final) && pane.start == checkpoint.frontier;
         let is_written = checkpoint.is_final(pane.start, end) || is_half_written;
-        (is_written && offset >= checkpoint.read_to && !pane.rows.is_empty())
+        (is_written && offset >= checkpoint.read_to && pane.rows.bytes() > 0)
             .then(|| Event::MissedWindow { end, records: pane.rows.iter().map(|row| row.seen.unsigned_abs()).sum() })
     }
 
     /// Merges the rows of one pane of the message at `offset`. If they are a stratum's sample, that gets a copy.
-    pub fn merge_pane(&mut self, offset: Offset, new: &partials::Pane, stratum: Option<&Stratum>) -> Result<(), Fault> {
+    pub fn merge_pane(&mut self, offset: Offset, new: &FlatPane, stratum: Option<&Stratum>) -> Result<(), Fault> {
         let pane = self.panes.open(new.start);
-        for rows in new.rows.chunks(Pane::PREFETCHED) {
-            pane.prefetch(rows.iter().map(|row| row.key.as_bytes()));
-            for row in rows {
+        for rows in Vec::from_iter(new.rows.iter()).chunks(Pane::PREFETCHED) {
+            pane.prefetch(rows.iter().map(|row| row.key));
+            for &row in rows {
                 let Some(state) = decode(&self.query, row) else { return Err(self.foreign_row(offset)) };
                 if let Some(stratum) = stratum {
-                    self.strata.add(stratum.span, new.start, pane.group_of(row.key.as_bytes()), state.as_sample());
+                    self.strata.add(stratum.span, new.start, pane.group_of(row.key), state.as_sample());
                 }
-                pane.merge(row.key.as_bytes(), state);
+                pane.merge(row.key, state);
             }
         }
         Ok(())
@@ -176,6 +177,7 @@ impl MergeState {
 }
 
 /// `None` if the row's cells are not those of the query's values.
-pub fn decode(query: &AggregateQuery, row: &Row) -> Option<State> {
-    query.values.decode(row.seen.unsigned_abs(), &row.cells)
+#[inline]
+pub fn decode(query: &AggregateQuery, row: FlatRow<'_>) -> Option<State> {
+    query.values.decode(row.seen.unsigned_abs(), row.cells)
 }

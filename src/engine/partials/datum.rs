@@ -1,6 +1,7 @@
 //! Partials in Avro's binary encoding, written out by hand. With many keys every record becomes a row, and going
 //! through the Avro library and serde takes longer for each row than the workers take for the record.
 
+use super::flat::{FlatPane, FlatPartials, FlatRow};
 use super::{Emitted, Pane, Partials, Progress, Row, Sample, Snapshot, Span, Stratum, Unread, UnreadRange};
 use crate::engine::debt::Owing;
 use crate::job::plan::Fingerprint;
@@ -27,10 +28,10 @@ macro_rules! records {
 }
 
 records! {
-    Partials { fingerprint, partitions, strata, panes, unread, repaid, progress, shown, echo, snapshot }
     Stratum { span, read, planned_to, planned_read, oldest, newest }
     Span { topic, partition, from, to }
     Pane { start, stratum, rows }
+    FlatPane { start, stratum, rows }
     Unread { offsets, after, before, span, owed }
     Progress { topic, partition, from, to, promise, owing }
     Owing { from, offsets, promise }
@@ -40,15 +41,32 @@ records! {
     UnreadRange { unread, unsampled }
 }
 
+/// Implements [`Datum`] for a whole message, from the fields before its panes and those after.
+macro_rules! message {
+    ($($before:ident),+; $($after:ident),+) => {
+        impl Datum for FlatPartials {
+            fn put(&self, out: &mut Vec<u8>) {
+                $(self.rest.$before.put(out);)+
+                self.panes.put(out);
+                $(self.rest.$after.put(out);)+
+            }
+
+            fn take(cursor: &mut Cursor<'_>) -> Scan<Self> {
+                $(let $before = Datum::take(cursor)?;)+
+                let panes = Datum::take(cursor)?;
+                Ok(Self { panes, rest: Partials { $($before,)+ panes: Vec::new(), $($after: Datum::take(cursor)?),+ } })
+            }
+        }
+    };
+}
+
+message!(fingerprint, partitions, strata; unread, repaid, progress, shown, echo, snapshot);
+
 impl Datum for Row {
-    #[inline]
     fn put(&self, out: &mut Vec<u8>) {
-        self.key.put(out);
-        self.seen.put(out);
-        put_bytes(&self.cells, out);
+        FlatRow::from(self).put(out);
     }
 
-    #[inline]
     fn take(cursor: &mut Cursor<'_>) -> Scan<Self> {
         Ok(Self { key: Datum::take(cursor)?, seen: cursor.long()?, cells: cursor.bytes()?.into() })
     }

@@ -4,6 +4,7 @@
 //! schema, which is a stored format, so a few are not the words that the code uses.
 
 mod datum;
+pub mod flat;
 mod older;
 pub mod packer;
 
@@ -15,8 +16,7 @@ use crate::engine::debt::Owing;
 use crate::job::plan::Fingerprint;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::Millis;
-use crate::record::wire::Cursor;
-use datum::Datum;
+use flat::FlatPartials;
 
 pub const VERSION: u8 = 4;
 
@@ -187,23 +187,10 @@ pub enum DecodeError {
 
 impl Partials {
     pub fn encode(&self) -> Vec<u8> {
-        let mut bytes = vec![VERSION];
-        self.put(&mut bytes);
-        bytes
+        FlatPartials::from(self.clone()).encode()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        match bytes.split_first() {
-            Some((&VERSION, rest)) => {
-                let mut cursor = Cursor { rest };
-                let partials = Self::take(&mut cursor);
-                partials.map_err(|flaw| {
-                    DecodeError::Malformed(flaw.rejection("Avro", bytes.len() - cursor.rest.len()).detail)
-                })
-            }
-            Some((&version @ 1..VERSION, avro)) => Ok(older::decode(version, avro)?),
-            Some((&version, _)) => Err(DecodeError::Version(version)),
-            None => Err(DecodeError::Empty),
-        }
+        FlatPartials::decode(bytes).map(Self::from)
     }
 }

@@ -1,11 +1,16 @@
 //! Splits one merge partition's partials into messages that Kafka takes.
 
 use crate::engine::output::{Destination, Message};
+use crate::engine::partials::flat::{FlatPane, FlatPartials, FlatRow, FlatRows};
 use crate::engine::partials::{Partials, Row};
+use crate::model::time::Millis;
 use crate::state::State;
 
 /// A message is split at this size, well under Kafka's default limit. A larger item has one to itself.
 const MESSAGE_BYTES_ENOUGH: usize = 512 << 10;
+
+/// A pane's rows go into messages in runs of up to this size. A larger row is a run by itself.
+const RUN_BYTES: usize = 64 << 10;
 
 /// The most that an item takes in a message, its key and cells aside.
 const ITEM_BYTES: usize = 24;
@@ -22,19 +27,40 @@ pub fn text(key: &[u8]) -> String {
     str::from_utf8(key).expect("a key is JSON").into()
 }
 
+/// The rows of one pane, on their way to a [`Packer`].
+#[derive(Debug, Default)]
+pub struct Runs {
+    full: Vec<FlatRows>,
+    open: FlatRows,
+    /// Where a row's cells are encoded.
+    cells: Vec<u8>,
+}
+
+impl Runs {
+    #[inline]
+    pub fn push(&mut self, key: &[u8], state: &State) {
+        self.cells.clear();
+        state.put_cells(&mut self.cells);
+        if self.open.bytes() > 0 && self.open.bytes() + ITEM_BYTES + key.len() + self.cells.len() > RUN_BYTES {
+            self.full.push(std::mem::take(&mut self.open));
+        }
+        self.open.push(FlatRow { key, seen: state.seen as i64, cells: &self.cells });
+    }
+}
+
 #[derive(Debug)]
 pub struct Packer<'a> {
     merge_partition: i32,
     /// What every message repeats.
     blank: &'a Partials,
-    open: Partials,
+    open: FlatPartials,
     bytes: usize,
     messages: &'a mut Vec<Message>,
 }
 
 impl<'a> Packer<'a> {
     pub fn new(merge_partition: i32, blank: &'a Partials, messages: &'a mut Vec<Message>) -> Self {
-        Self { merge_partition, blank, open: blank.clone(), bytes: 0, messages }
+        Self { merge_partition, blank, open: blank.clone().into(), bytes: 0, messages }
     }
 
     /// The message to add an item of this size to. If the open one is full, it is sent and a new one begun.
@@ -43,12 +69,20 @@ impl<'a> Packer<'a> {
             self.send();
         }
         self.bytes += ITEM_BYTES + bytes;
-        &mut self.open
+        &mut self.open.rest
+    }
+
+    /// Adds a pane, even if it has no rows.
+    pub fn pane(&mut self, start: Millis, stratum: Option<i32>, runs: Runs) {
+        for rows in runs.full.into_iter().chain([runs.open]) {
+            self.room(rows.bytes());
+            self.open.panes.push(FlatPane { start, stratum, rows });
+        }
     }
 
     /// Ends the open message.
     pub fn send(&mut self) {
-        let value = std::mem::replace(&mut self.open, self.blank.clone()).encode();
+        let value = std::mem::replace(&mut self.open, self.blank.clone().into()).encode();
         self.messages.push(Message { to: Destination::Partials(self.merge_partition), key: Vec::new(), value });
         self.bytes = 0;
     }

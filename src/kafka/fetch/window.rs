@@ -9,8 +9,12 @@ use crate::model::time::Seconds;
 /// With half a window queued when the next is asked for, a response may take twice as long as usual and leave no gap.
 const ROUND_TRIPS: f64 = 4.0;
 
-/// The weight that the past keeps at each measurement.
+/// The weight that the past keeps at a longer measurement. A shorter one is taken at once: on a busy machine, most of a
+/// short round trip is the wait for a core, which no window cures.
 const MEMORY: f64 = 0.8;
+
+/// The bytes a second that a stage is first expected to take. From nothing, the window would need ten round trips to open.
+const FIRST_APPETITE: f64 = 100e6;
 
 #[derive(Debug)]
 pub struct Window {
@@ -36,8 +40,11 @@ impl Window {
     }
 
     /// The first byte of a response that the broker had no cause to park came after this long.
-    pub fn handle_round_trip(&mut self, took: Seconds) {
-        self.round_trip = Some(self.round_trip.map_or(took, |mean| MEMORY * mean + (1.0 - MEMORY) * took));
+    pub fn handle_round_trip(&mut self, now: Seconds, took: Seconds) {
+        if self.round_trip.is_none() {
+            (self.taken, self.taken_at) = ((ROUND_TRIPS * took * FIRST_APPETITE).min(self.most as f64), now);
+        }
+        self.round_trip = Some(self.round_trip.map_or(took, |old| took.min(MEMORY * old + (1.0 - MEMORY) * took)));
     }
 
     pub fn handle_taken(&mut self, now: Seconds, bytes: usize) {

@@ -11,8 +11,8 @@ use rdkafka::client::Client;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::{RDKafkaErrorCode, RDKafkaRespErr};
 
-use crate::engine::repartition::Copy;
 use crate::model::block::Header;
+use crate::model::time::Millis;
 
 /// A topic of a producer whose messages carry no opaque value.
 pub struct Outlet<'a> {
@@ -34,15 +34,21 @@ impl<'a> Outlet<'a> {
         Ok(Self { client, topic, _client: PhantomData })
     }
 
-    /// Queues a copy, with `added` after its own headers.
+    /// Queues a record. Without a partition its key chooses one, and without a timestamp it is dated now.
     #[inline]
-    pub fn send(&self, partition: i32, copy: &Copy<'_>, added: Option<Header<'_>>) -> KafkaResult<()> {
-        let ((key, key_length), (value, value_length)) = (raw(copy.key), raw(copy.value));
+    pub fn send<'h>(
+        &self,
+        partition: Option<i32>,
+        timestamp: Option<Millis>,
+        [key, value]: [Option<&[u8]>; 2],
+        all_headers: impl IntoIterator<Item = Header<'h>>,
+    ) -> KafkaResult<()> {
+        let ((key, key_length), (value, value_length)) = (raw(key), raw(value));
         // SAFETY: both handles are live, and each field is followed by the types that rdkafka.h gives for it. All bytes
         // are copied before the calls return. The headers pass to the message if it is queued, and are ours otherwise.
         let error = unsafe {
             let mut headers: *mut sys::rd_kafka_headers_t = ptr::null_mut();
-            for (name, value) in copy.headers().chain(added) {
+            for (name, value) in all_headers {
                 if headers.is_null() {
                     headers = sys::rd_kafka_headers_new(1);
                 }
@@ -53,11 +59,11 @@ impl<'a> Outlet<'a> {
             let error = sys::rd_kafka_producev(
                 self.client.as_ptr(),
                 Field::RD_KAFKA_VTYPE_RKT, self.topic.as_ptr(),
-                Field::RD_KAFKA_VTYPE_PARTITION, partition,
+                Field::RD_KAFKA_VTYPE_PARTITION, partition.unwrap_or(-1),
                 Field::RD_KAFKA_VTYPE_MSGFLAGS, sys::RD_KAFKA_MSG_F_COPY as c_int,
                 Field::RD_KAFKA_VTYPE_KEY, key, key_length,
                 Field::RD_KAFKA_VTYPE_VALUE, value, value_length,
-                Field::RD_KAFKA_VTYPE_TIMESTAMP, copy.timestamp,
+                Field::RD_KAFKA_VTYPE_TIMESTAMP, timestamp.unwrap_or(0),
                 Field::RD_KAFKA_VTYPE_HEADERS, headers,
                 Field::RD_KAFKA_VTYPE_END,
             );

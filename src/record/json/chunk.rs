@@ -11,25 +11,26 @@ pub type Chunk = [u8; WIDTH];
 pub struct Padded<'a> {
     pub bytes: &'a [u8],
     /// The last chunk, then zeros.
-    tail: [u8; 2 * WIDTH],
+    tail: [Chunk; 2],
 }
 
 impl<'a> Padded<'a> {
     #[inline(always)]
     pub fn new(bytes: &'a [u8]) -> Self {
-        let mut tail = [0; 2 * WIDTH];
-        match bytes.last_chunk::<WIDTH>() {
-            Some(last) => tail[..WIDTH].copy_from_slice(last),
-            None => tail[WIDTH - bytes.len()..WIDTH].copy_from_slice(bytes),
-        }
-        Self { bytes, tail }
+        let short = || {
+            let mut last = [0; WIDTH];
+            last[WIDTH - bytes.len()..].copy_from_slice(bytes);
+            last
+        };
+        Self { bytes, tail: [bytes.last_chunk().copied().unwrap_or_else(short), [0; WIDTH]] }
     }
 
     /// `at` is not past the end.
     #[inline(always)]
     pub fn chunk(&self, at: usize) -> &Chunk {
         let rest = &self.bytes[at..];
-        rest.first_chunk().unwrap_or_else(|| self.tail[WIDTH - rest.len()..].first_chunk().expect("the tail is long"))
+        let padded = || self.tail.as_flattened()[WIDTH - rest.len()..].first_chunk().expect("the tail is long");
+        rest.first_chunk().unwrap_or_else(padded)
     }
 }
 

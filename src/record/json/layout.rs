@@ -44,7 +44,7 @@ impl Layout {
     }
 
     /// Checks that `bytes` is one JSON object, and fills the slots of the fields found in it.
-    #[inline]
+    #[inline(always)]
     pub fn decode<'a>(&mut self, bytes: &'a [u8], slots: &mut [Value<'a>]) -> Result<(), Rejection> {
         dispatch!(self.level, simd => self.root.record(simd, bytes, slots))
     }

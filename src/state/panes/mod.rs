@@ -136,16 +136,18 @@ impl PaneStore {
     /// The page of a window that starts at the key hash `from`, and has about `size` groups.
     pub fn page(&self, window: Range<Millis>, from: u64, size: usize) -> Page<'_> {
         let keys = self.rows(window.clone()).flat_map(Rows::iter).map(|(_, key, _)| key);
-        Page::new(keys, self.count(window), self.groups_max, from, size)
+        Page::new(keys, (self.count(window.clone()), self.rows(window).count()), self.groups_max, from, size)
     }
 
     /// The groups on a page of a window, each merged over the window's panes, in the order of their keys.
     pub fn scan(&self, window: Range<Millis>, page: &Page<'_>) -> Vec<Group<'_>> {
-        let rows = self.rows(window).flat_map(Rows::iter);
+        let rows = self.rows(window.clone()).flat_map(Rows::iter);
         let mut groups: Vec<Group<'_>> =
             rows.filter_map(|(_, key, state)| Some((page.group_of(key)?, Cow::Borrowed(state)))).collect();
         key::sort(&mut groups, |group| group.0);
-        groups.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.to_mut().merge(&next.1)).is_some());
+        if page.has_overflow() || self.rows(window).count() > 1 {
+            groups.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.to_mut().merge(&next.1)).is_some());
+        }
         groups
     }
 }

@@ -26,6 +26,16 @@ fn in_order<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     items
 }
 
+/// The least `count` of some hashes, and perhaps more, sorted and each once. None comes more than `repeats` times.
+fn least(hashes: impl Iterator<Item = u64>, count: usize, repeats: usize) -> Vec<u64> {
+    let (mut hashes, enough) = (Vec::from_iter(hashes), count.saturating_mul(repeats));
+    if hashes.len() > enough {
+        hashes.select_nth_unstable(enough);
+        hashes.truncate(enough);
+    }
+    in_order(hashes.into_iter())
+}
+
 /// The range from `from` that holds the first `size` of the sorted hashes `left`. The last page runs to the end.
 fn span(left: impl IntoIterator<Item = u64>, from: u64, size: usize) -> RangeInclusive<u64> {
     let mut last = left.into_iter().skip(size - 1);
@@ -34,14 +44,20 @@ fn span(left: impl IntoIterator<Item = u64>, from: u64, size: usize) -> RangeInc
 
 impl<'a> Page<'a> {
     /// The page that starts at the hash `from`, with about `size` groups of a window that keeps `limit`.
-    /// `rows` is the number of `keys`, which may repeat.
-    pub fn new(keys: impl Iterator<Item = &'a [u8]>, rows: usize, limit: usize, from: u64, size: usize) -> Self {
+    /// `rows` is the number of `keys`, of which each may come once for each of the window's `panes`.
+    pub fn new(
+        keys: impl Iterator<Item = &'a [u8]>,
+        (rows, panes): (usize, usize),
+        limit: usize,
+        from: u64,
+        size: usize,
+    ) -> Self {
         let keys = keys.filter(|&key| key != key::OVERFLOW);
         if rows < limit {
             let hashes = if rows <= size {
                 from..=u64::MAX
             } else {
-                span(in_order(keys.map(key::hash).filter(|&hash| hash >= from)), from, size)
+                span(least(keys.map(key::hash).filter(|&hash| hash >= from), size + 1, panes), from, size)
             };
             return Self { hashes, is_full: false, last_in: None, groups: rows };
         }
@@ -58,6 +74,11 @@ impl<'a> Page<'a> {
 
     pub fn is_whole(&self) -> bool {
         self.hashes == (0..=u64::MAX)
+    }
+
+    /// Whether several keys may be counted in one group.
+    pub(super) fn has_overflow(&self) -> bool {
+        self.is_full
     }
 
     pub fn holds(&self, group: &[u8]) -> bool {

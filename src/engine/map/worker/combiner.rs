@@ -38,13 +38,11 @@ impl Groups {
     /// Counts a record into its group. Returns how many of its values were skipped.
     #[inline(always)]
     fn add(&mut self, query: &AggregateQuery, pane: Millis, slots: &[Value<'_>]) -> Result<u64, Rejection> {
-        let fields = || query.key.iter().map(|part| part.value(slots));
-        let packed = Packed::new(pane, fields());
+        let packed = Packed::new(pane, &query.key, slots);
         let row = match packed.as_ref().and_then(|packed| self.cache.get(packed)) {
             Some(row) => row,
             None => {
-                key::encode(fields(), &mut self.key)?;
-                let row = self.table.row(pane, &self.key);
+                let row = self.look_up(query, pane, slots)?;
                 packed.into_iter().for_each(|packed| self.cache.set(packed, row));
                 row
             }
@@ -52,12 +50,23 @@ impl Groups {
         Ok(query.values.accumulate(self.table.state_at(row), slots, &mut self.key))
     }
 
+    #[inline(never)]
+    fn look_up(&mut self, query: &AggregateQuery, pane: Millis, slots: &[Value<'_>]) -> Result<usize, Rejection> {
+        key::encode(query.key.iter().map(|part| part.value(slots)), &mut self.key)?;
+        Ok(self.table.row(pane, &self.key))
+    }
+
     /// Empties the table into one bundle for each reducer.
     fn deal(&mut self) -> Vec<Rows> {
-        let mut bundles: Vec<Rows> = (0..self.reducers).map(|_| Rows::default()).collect();
         // Rows are routed, not records: each row is one merge for its reducer, however many records it stands for.
         let hashes: Vec<_> = self.table.rows().iter().map(|(_, key, _)| Some(key::hash(key) as Hash)).collect();
-        let mut reducers = self.grouper.route(&hashes).into_iter();
+        let (reducers, mut sizes) = (self.grouper.route(&hashes), vec![(0, 0); self.reducers]);
+        for ((_, key, _), &reducer) in self.table.rows().iter().zip(&reducers) {
+            let (rows, key_bytes) = &mut sizes[reducer as usize];
+            (*rows, *key_bytes) = (*rows + 1, *key_bytes + key.len());
+        }
+        let mut bundles = Vec::from_iter(sizes.into_iter().map(|(rows, key_bytes)| Rows::with_room(rows, key_bytes)));
+        let mut reducers = reducers.into_iter();
         self.table.drain(|pane, key, state| {
             bundles[reducers.next().expect("each row has a reducer") as usize].push(pane, key, state)
         });

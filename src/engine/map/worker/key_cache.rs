@@ -3,6 +3,7 @@
 //! Most jobs group by a few short fields, such as a status and a method. This is a cache in front of a block's table: a
 //! miss costs one store, and two spellings of one key only take two places.
 
+use crate::expr::Expr;
 use crate::model::time::Millis;
 use crate::record::Value;
 
@@ -21,12 +22,12 @@ pub struct Packed {
 impl Packed {
     /// `None` if there are too many fields, or one is too long.
     #[inline(always)]
-    pub fn new<'a>(pane: Millis, mut fields: impl ExactSizeIterator<Item = Value<'a>>) -> Option<Self> {
-        let mut packed = Self { pane, ..Self::default() };
+    pub fn new(pane: Millis, key: &[Expr], slots: &[Value<'_>]) -> Option<Self> {
+        let (mut packed, mut fields) = (Self { pane, ..Self::default() }, key.iter());
         for part in &mut packed.parts {
             let Some(field) = fields.next() else { break };
             let kind;
-            (kind, *part) = match field {
+            (kind, *part) = match *field.lend(slots, &mut None) {
                 Value::Text(text) => (text.len() as u64, words(text)?),
                 Value::Integer(integer) => (32, [integer as u64, 0]),
                 Value::Bool(truth) => (33, [truth.into(), 0]),
@@ -40,10 +41,12 @@ impl Packed {
 
     #[inline(always)]
     fn place(&self) -> usize {
-        let mix =
-            |hash: u64, part: &[u64; 2]| (hash ^ part[0] ^ part[1].rotate_left(29)).wrapping_mul(ODD).rotate_left(23);
         const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
-        (self.parts.iter().fold(self.pane as u64, mix).wrapping_mul(ODD) >> (64 - PLACES.ilog2())) as usize
+        // No part waits for another's product.
+        let mix =
+            |(part, turn): (&[u64; 2], u32)| (part[0] ^ part[1].rotate_left(29)).wrapping_mul(ODD).rotate_left(turn);
+        let mixed = self.parts.iter().zip([23, 37, 11, 47]).map(mix).fold(self.pane as u64, |all, part| all ^ part);
+        (mixed.wrapping_mul(ODD) >> (64 - PLACES.ilog2())) as usize
     }
 
     /// With no branch, and no call to memcmp.
@@ -106,7 +109,7 @@ mod tests {
     use super::*;
 
     fn packed(pane: Millis, fields: &[Value<'_>]) -> Option<Packed> {
-        Packed::new(pane, fields.iter().copied())
+        Packed::new(pane, &Vec::from_iter((0..fields.len()).map(Expr::Slot)), fields)
     }
 
     #[test]

@@ -78,9 +78,14 @@ impl<O: Operator> Sink for Scan<'_, O> {
         let origin = (self.topic, self.partition.partition);
         let fate = match O::body(decoder, record) {
             None => Ok(Kept::Empty),
-            Some(body) => {
-                self.reader.read(decoder, origin, record, body, |slots| self.operator.push(record, timestamp, slots))
-            }
+            Some(body) => self.reader.read(
+                decoder,
+                origin,
+                record,
+                body,
+                #[inline(always)]
+                |slots| self.operator.push(record, timestamp, slots),
+            ),
         };
         match fate {
             Ok(Kept::Counted) => self.tally.counted += 1,

@@ -71,7 +71,7 @@ impl State {
             }
         }
         if has_batches && !self.active(|state, it| state.source(it) == Some(fetch.node) && state.lags(it)).is_empty() {
-            self.window.handle_round_trip(round_trip);
+            self.window.handle_round_trip(now, round_trip);
         }
     }
 

@@ -32,11 +32,11 @@ fn all_brokers_are_asked_at_once_and_again_before_the_stage_takes_anything_until
     assert!(rig.state.take_stir().is_some() && rig.fetch_due(0).is_some());
 }
 
-/// The share of a stage's appetite that it gets over 2 s, and the most that was queued or asked for meanwhile.
+/// The share of a stage's appetite that it gets over 20 s, and the most that was queued or asked for in the last.
 fn drain(brokers: NodeId, round_trip: Seconds, bytes_per_second: f64) -> (f64, usize) {
     let mut rig = Rig::new(&Vec::from_iter(0..brokers), &[]);
     let (mut sent, mut busy_until, mut taken, mut most) = (Vec::<(Seconds, Fetch)>::new(), 0.0, 0, 0);
-    while rig.now < 2.0 {
+    while rig.now < 20.0 {
         let now = rig.pass(0.000_5).now;
         for (_, fetch) in Vec::from_iter(sent.extract_if(.., |(due_at, _)| *due_at <= now)) {
             let ask = fetch.request.asks[0];
@@ -48,13 +48,15 @@ fn drain(brokers: NodeId, round_trip: Seconds, bytes_per_second: f64) -> (f64, u
             sent.extend(is_free.then(|| rig.fetch_due(node)).flatten().map(|fetch| (now + round_trip, fetch)));
         }
         let queued = rig.state.queue.bytes;
-        most = most.max(queued + sent.iter().map(|(_, fetch)| fetch.request.max_bytes).sum::<usize>());
+        let held = queued + sent.iter().map(|(_, fetch)| fetch.request.max_bytes).sum::<usize>();
+        assert!(held <= 25 << 20);
+        most = if now < 19.0 { 0 } else { most.max(held) };
         if busy_until <= now && !rig.state.take(now).is_empty() {
             taken += queued - rig.state.queue.bytes;
             busy_until = busy_until.max(now - 0.000_5) + (queued - rig.state.queue.bytes) as f64 / bytes_per_second;
         }
     }
-    (taken as f64 / 2.0 / bytes_per_second, most)
+    (taken as f64 / 20.0 / bytes_per_second, most)
 }
 
 #[test]
