@@ -72,11 +72,12 @@ fn a_batch_that_decompresses_to_more_than_the_budget_is_read_within_it_or_refuse
     send(&config.create().unwrap(), &topic, (0..9_000).map(|_| (0, value.clone())));
 
     let idle = Job::new(&crate::topic(1), BY_SEVERITY).start().ready().resident_mib();
-    for work in [BY_SEVERITY, "repartition = {}\n"] {
+    // Copies are held in full, so that job may use all that the manual allows: the budget, and 64 MiB more.
+    for (work, most) in [(BY_SEVERITY, idle + 32.0), ("repartition = {}\n", 32.0 + 64.0)] {
         let job = Job::new(&topic, &format!("{work}runtime.memory = '32MiB'"));
         let run = job.start();
         wait_for("the records", || (run.counted() == 9_000.0).then_some(()));
-        assert!(run.peak_mib() - idle < 32.0, "{} MiB, of which an idle job takes {idle}", run.peak_mib());
+        assert!(run.peak_mib() < most, "{} MiB, of which an idle job takes {idle}", run.peak_mib());
     }
     let limits = "kafka.properties = { receive.message.max.bytes = 2000000, fetch.max.bytes = 1000000 }";
     let job = Job::new(&topic, &format!("{BY_SEVERITY}{limits}"));

@@ -43,6 +43,18 @@ fn what_fits_is_delayed_and_not_shed() {
 }
 
 #[test]
+fn after_a_silence_a_trickle_is_not_shed_and_a_burst_is_in_time_though_polls_had_become_rare() {
+    let mut story = Story::new(6, TUMBLING, 4, 2, "[overload]\nlatency_target = '250ms'\nbackfill = false");
+    // Each silence ends at another point between two polls.
+    let silences = (0..10).map(|step| 3.0 + 0.023 * f64::from(step));
+    silences.clone().for_each(|silence| _ = story.run(0.0, silence).run(0.5, 0.5));
+    assert_eq!(story.finish().shed, 0);
+    let mut story = Story::new(6, TUMBLING, 4, 2, "[overload]\nlatency_target = '250ms'\nbackfill = false");
+    silences.for_each(|silence| _ = story.run(0.0, silence).run(10.0, 0.5).run(0.1, 0.3));
+    assert!(story.figures().p99 <= 250 && story.finish().shed > 0, "{:?}", story.figures());
+}
+
+#[test]
 fn a_producer_whose_clock_is_a_day_behind_causes_no_shedding() {
     let mut story = Story::new(7, TUMBLING, 4, 2, TARGET);
     story.skew = -86_400_000;
