@@ -64,3 +64,16 @@ impl Sink for Count {
         ControlFlow::Continue(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fuzzers_seeds_get_as_far_as_their_records() {
+        let seed = |name: &str| std::fs::read(format!("{}/.fuzz/seeds/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let codecs = ["none", "gzip", "snappy", "xerial", "lz4", "zstd"];
+        assert_eq!(codecs.map(|codec| batches(&seed(&format!("batches/{codec}")))), [6; 6]);
+        assert_eq!([12, 16].map(|version| responses(&seed(&format!("responses/fetch-{version}")))), [3; 2]);
+    }
+}

@@ -20,7 +20,7 @@ const PATIENCE: Seconds = 15.0;
 pub struct Alignment {
     windows: Windows,
     budget: usize,
-    /// By pane, the bytes of the rows that were made for later windows than the slowest partition's.
+    /// By pane, the memory of the rows that were made for later windows than the slowest partition's.
     ahead: BTreeMap<Millis, usize>,
     bytes: usize,
     /// The slowest watermark, and since when it has been that.
@@ -45,6 +45,8 @@ impl Alignment {
     }
 
     pub fn handle_rows(&mut self, newest: Millis, bytes: usize) {
+        // A pane's index, and its room to grow, take half as much again.
+        let bytes = bytes + bytes / 2;
         *self.ahead.entry(self.windows.pane(newest)).or_default() += bytes;
         self.bytes += bytes;
     }
