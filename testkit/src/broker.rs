@@ -116,7 +116,10 @@ pub fn create_topic(name: &str, count: i32, settings: &[(&str, &str)]) {
 pub fn create_replicated(name: &str, count: i32, replicas: TopicReplication<'_>, settings: &[(&str, &str)]) {
     let topic = NewTopic::new(name, count, replicas);
     let topic = settings.iter().fold(topic, |topic, (key, value)| topic.set(key, value));
-    block_on(admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    // With ZooKeeper, a deleted topic keeps its name for a while after it has left the metadata.
+    let create = || block_on(admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0);
+    let is_taken = |result: &Result<_, _>| matches!(result, Err((_, RDKafkaErrorCode::TopicAlreadyExists)));
+    wait_for("the topic's name to be free", || Some(create()).filter(|result| !is_taken(result))).unwrap();
     wait_for("the topic", || (partitions(name) == count).then_some(()));
 }
 
