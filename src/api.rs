@@ -9,7 +9,7 @@ use crate::engine::driver::Transaction;
 use crate::engine::output::Destination;
 use crate::engine::repartition::Routed;
 use crate::job::config::{self, Purpose};
-use crate::job::plan::{Plan, Spec};
+use crate::job::plan::Spec;
 use crate::observe::Shared;
 use crate::record::Syntax;
 use crate::runtime::host::{ThisHost, read_text};
@@ -78,7 +78,7 @@ impl Job {
     /// They are one partition, and are read in order. Nothing is shed, every window closes at the end, and the output
     /// is JSON whatever `output.format` says. No broker is needed.
     pub fn run_in_memory(&self, records: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Output, Error> {
-        run_in_memory(self.spec(Purpose::Local)?.plan, records.into_iter().map(Into::into).collect())
+        run_in_memory(self.spec(Purpose::Local)?, records.into_iter().map(Into::into).collect())
     }
 
     /// Starts the job on Kafka, as `dslash run` does, but with no HTTP server. Its rows go to `output.topic`.
@@ -102,9 +102,9 @@ impl Job {
     }
 }
 
-fn run_in_memory(plan: Plan, records: Vec<Vec<u8>>) -> Result<Output, Error> {
+fn run_in_memory(spec: Spec, records: Vec<Vec<u8>>) -> Result<Output, Error> {
     // `dslash try` would take the schema from a container file, which records in memory are not.
-    if matches!(plan.input.decoder.syntax, Syntax::Framed(_)) && plan.input.registry.is_none() {
+    if matches!(spec.plan.input.decoder.syntax, Syntax::Framed(_)) && spec.plan.input.registry.is_none() {
         return Err(Error::Job("to read Avro records, the job needs `input.schema` or `input.registry`".into()));
     }
     let (mut output, mut warnings) = (Output::default(), Vec::new());
@@ -113,7 +113,7 @@ fn run_in_memory(plan: Plan, records: Vec<Vec<u8>>) -> Result<Output, Error> {
         Ok(())
     };
     let warn = |warning: &String| warnings.push(warning.clone());
-    threads::catching(|| local::run_stream(plan, records.into_iter(), write, warn)).map_err(failed)?;
+    threads::catching(|| local::run_stream(spec, records.into_iter(), write, warn)).map_err(failed)?;
     Ok(Output { warnings, ..output })
 }
 
@@ -121,14 +121,14 @@ fn run_in_memory(plan: Plan, records: Vec<Vec<u8>>) -> Result<Output, Error> {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Output {
-    /// One for each window and key. In a job that repartitions, the values that were copied.
+    /// One for each window and key, or for each record in a query with no aggregate. In a job that repartitions, the values that were copied.
     pub rows: Vec<Row>,
     /// What became of each range of records, and of each window.
     pub ledger: Vec<Row>,
     /// One for each record that was malformed, had no time, or was late or future.
     pub dead_letters: Vec<Row>,
     /// One for each field that the job names, and that the first records do not have; for each cause of late records;
-    /// and for values that an aggregate skipped.
+    /// and for values that were skipped.
     pub warnings: Vec<String>,
 }
 
@@ -227,7 +227,7 @@ mod tests {
         let mut plan = Job::parse("window.size = '1s'\naggregate = {}").unwrap().spec(Purpose::Local).unwrap().plan;
         // The decoder has no such slot.
         plan.input.filter = Some(Filter::Test(99, Test::NotNull));
-        let error = run_in_memory(plan, vec![b"{}".into(); 100_000]).unwrap_err();
+        let error = run_in_memory(plan.into(), vec![b"{}".into(); 100_000]).unwrap_err();
         assert!(
             matches!(&error, Error::Run(text) if text.contains("`worker-") && text.contains("index is 99")),
             "{error}"

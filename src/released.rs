@@ -389,7 +389,7 @@ impl admission::Admission {
 
 impl aggregate::Values {
     pub fn add(&self, state: &mut aggregate::State, slots: &[format::Value<'_>], scratch: &mut Vec<u8>) {
-        self.accumulate(state, slots, scratch);
+        self.accumulate_fields(state, slots, scratch);
     }
 }
 
@@ -402,7 +402,7 @@ impl estimate::Design {
 impl filter::Filter {
     /// Compiles the filter on each call.
     pub fn accepts(&self, slots: &[format::Value<'_>]) -> bool {
-        crate::expr::Expr::from(self).holds(slots)
+        self.holds(slots)
     }
 }
 
@@ -436,7 +436,7 @@ impl stage::map::Mapper {
 
 impl<R: block::Record> stage::map::MapStage<R> {
     pub fn handle_mapped(&mut self, mapped: stage::map::Mapped<R>, took: Seconds) {
-        self.handle_finished(mapped.into(), took);
+        self.handle_without_notes(mapped, took);
     }
 }
 

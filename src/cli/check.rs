@@ -2,14 +2,18 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::job_file;
 use crate::job::config::Purpose;
-use crate::job::plan::Plan;
+use crate::job::pipeline::{Query, Role, Shape};
+use crate::job::plan::{Plan, Spec};
 use crate::kafka::{self, Acl, Admin, Operation, Resource, registry};
 use crate::model::failure;
+use crate::model::window::Windows;
 use crate::observe::clock;
 use crate::record::survey::{Survey, printable};
+use crate::record::{Field, spell};
 use crate::runtime::{self, preflight};
 
 /// About how many recent records of each topic are looked at.
@@ -18,13 +22,17 @@ const SAMPLE_RECORDS: i64 = 2_000;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   dslash check job.toml
-  dslash check job.toml --connect")]
+  dslash check job.toml --connect
+  dslash check job.toml --schemas")]
 pub struct Args {
     /// The job file
     job: PathBuf,
     /// Also reach the brokers and the registry, and look for all that `run` would refuse; nothing is created
     #[arg(long)]
     connect: bool,
+    /// Print only the Avro schema that each output topic would get, as one JSON object a line
+    #[arg(long, conflicts_with = "connect")]
+    schemas: bool,
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
@@ -33,7 +41,16 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let registries = [&plan.input.registry, &plan.output.registry];
     let [input_registry, output_registry] = registries.map(|it| it.as_ref().map(registry::Client::new).transpose());
     let clients = [input_registry?, output_registry?];
+    if args.schemas {
+        for (topic, schema) in runtime::schemas(&spec) {
+            writeln!(out, "{}", serde_json::json!({ "topic": topic, "schema": schema.parse::<serde_json::Value>()? }))?;
+        }
+        return Ok(());
+    }
     writeln!(out, "{}: job `{}` is valid", args.job.display(), plan.name)?;
+    for query in spec.pipeline.queries.iter().filter(|query| query.name.is_some()) {
+        describe(&spec, query).iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
+    }
     if !args.connect {
         return Ok(());
     }
@@ -43,10 +60,10 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
             writeln!(out, "the {which}'s schema registry answers")?;
         }
     }
-    clients[1].iter().try_for_each(|client| preflight::schemas(plan, client))?;
+    clients[1].iter().try_for_each(|client| preflight::schemas(&spec, client))?;
     let admin = Admin::new(&plan.kafka)?;
     let inputs = runtime::input_partitions(plan, &admin)?;
-    check_acls(plan, &admin)?;
+    check_acls(&spec, &admin)?;
     let mut survey = Survey::new(&plan.input.decoder);
     for (topic, &partitions) in plan.input.topics.iter().zip(&inputs) {
         writeln!(out, "reads `{topic}`: {partitions} partitions")?;
@@ -70,11 +87,50 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// What a query reads, where it writes, and its columns.
+fn describe(spec: &Spec, query: &Query) -> Vec<String> {
+    let field = |field: &Field| match field {
+        Field::Path(path) if path.is_empty() => "*".into(),
+        Field::Path(path) => spell(path),
+        _ => field.to_string(),
+    };
+    let fields = if query.reads.is_empty() {
+        "no field".into()
+    } else {
+        Vec::from_iter(query.reads.iter().map(field)).join(", ")
+    };
+    let length = |millis: i64| humantime::format_duration(Duration::from_millis(millis.unsigned_abs()));
+    let shape = if query.shape == Shape::Flat { "flat" } else { "nested" };
+    let rows = match query.aggregate.as_ref().map(|aggregate| spec.pipeline.windowings[aggregate.windowing]) {
+        None => "a row for each record".into(),
+        Some(Windows { size, every, .. }) if size == every => {
+            format!("a {shape} row for each group and window of {}", length(size))
+        }
+        Some(Windows { size, every, .. }) => {
+            format!("a {shape} row for each group and window of {}, every {}", length(size), length(every))
+        }
+    };
+    let width = query.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);
+    let columns = query.columns.iter().enumerate().map(|(at, column)| {
+        let (label, role) =
+            (if at == 0 { "columns" } else { "" }, if column.role == Role::Key { ", in the key" } else { "" });
+        format!("  {label:7}  {:width$}  {}{role}", column.name, column.type_of)
+    });
+    let head = [
+        format!("query `{}`", query.label()),
+        format!("  reads    {fields} of `{}`", spec.plan.input.topics.join("`, `")),
+        format!("  writes   {rows} to `{}`", query.topic),
+    ];
+    head.into_iter().chain(columns).collect()
+}
+
 /// Those on the topics that exist. The rest cannot be tried without joining the job's groups or fencing an instance.
-fn check_acls(plan: &Plan, admin: &Admin) -> anyhow::Result<()> {
+fn check_acls(spec: &Spec, admin: &Admin) -> anyhow::Result<()> {
+    let plan = &spec.plan;
     let (partials, debts, output) = (plan.partials_topic(), plan.debts_topic(), &plan.output);
     let read = plan.input.topics.iter().chain([&partials, &debts]).map(|topic| (Operation::Read, topic));
-    let written = [&output.topic, &output.ledger, &output.dead_letters, &partials, &debts];
+    let written =
+        spec.pipeline.row_topics(plan).into_iter().chain([&output.ledger, &output.dead_letters, &partials, &debts]);
     let needed = read.chain(written.map(|topic| (Operation::Write, topic))).chain([(Operation::Delete, &partials)]);
     let missing = needed.filter(|&(operation, topic)| admin.forbids(operation, topic));
     let missing: Vec<_> =

@@ -39,3 +39,7 @@ fn property(text: &str) -> Result<(String, String), String> {
     kafka::check_property(name, &value)?;
     Ok((name.into(), value))
 }
+
+pub fn topic(name: &str) -> Result<String, &'static str> {
+    config::is_kafka_name(name).then(|| name.into()).ok_or("use letters, digits, `.`, `_` and `-`")
+}

@@ -8,6 +8,8 @@ mod health;
 mod job_file;
 mod load;
 mod logging;
+mod query;
+mod records;
 mod reset;
 mod run;
 mod service;
@@ -23,6 +25,7 @@ use clap_complete::Shell;
 
 const EXAMPLES: &str = "Examples:
   dslash demo                          Watch a burst being shed, estimated and repaid
+  dslash query 'FROM input' app.jsonl  Ask a file or a topic a question in SQL
   dslash try job.toml records.jsonl    Try a job on a file
   dslash check job.toml --connect      Test it against the cluster
   dslash run job.toml                  Run it
@@ -55,7 +58,9 @@ enum Command {
     Run(run::Args),
     /// Run a job on a file or stdin, with no broker
     Try(try_::Args),
-    /// Validate a job file
+    /// Answer one SQL query from a file, stdin or a topic; read-only
+    Query(query::Args),
+    /// Validate a job file, and show what its queries read and write
     Check(check::Args),
     /// Delete a job's groups and internal topics, so that it starts afresh
     Reset(reset::Args),
@@ -103,6 +108,7 @@ pub fn main() -> ExitCode {
         Command::Demo(args) => demo::main(&args),
         Command::Run(args) => run::main(&args),
         Command::Try(args) => try_::main(&args),
+        Command::Query(args) => query::main(&args),
         Command::Check(args) => check::main(&args),
         Command::Reset(args) => reset::main(&args),
         Command::Load(args) => load::main(&args),

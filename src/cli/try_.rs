@@ -1,21 +1,16 @@
 //! `dslash try`
 
-use std::fs::{File, Metadata};
-use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
-
-use super::{Usage, job_file};
+use super::{Usage, job_file, records};
 use crate::control::grouping;
 use crate::engine::driver::Transaction;
 use crate::engine::output::Destination;
 use crate::engine::repartition::Routed;
 use crate::job::config::Purpose;
-use crate::job::plan::Plan;
 use crate::observe;
-use crate::record::{Format, Syntax};
-use crate::runtime::file::RecordFile;
 use crate::runtime::{self, Error};
 
 #[derive(Debug, clap::Args)]
@@ -57,8 +52,9 @@ impl Sink {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let mut plan = job_file::load(&args.job, Purpose::Local)?.plan;
-    let (input, progress) = open(args, &mut plan)?;
+    let mut spec = job_file::load(&args.job, Purpose::Local)?;
+    let (input, progress) = records::open(args.file.as_deref(), args.base64, &spec.plan.input, true)?;
+    input.syntax().into_iter().for_each(|syntax| spec.plan.input.decoder.syntax = syntax);
     let mut sinks =
         vec![Sink { of: Destination::Rows, name: "stdout".into(), out: BufWriter::new(Box::new(io::stdout())) }];
     for (of, path) in [(Destination::Ledger, &args.ledger), (Destination::DeadLetters, &args.dead_letters)] {
@@ -75,7 +71,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         let file = File::create(path).map_err(|error| Usage::new(format_args!("cannot write {name}: {error}")))?;
         sinks.push(Sink { of, name, out: BufWriter::new(Box::new(file)) });
     }
-    let (mut loads, mut moved) = (vec![0; plan.output.partitions.unwrap_or(1) as usize], 0);
+    let (mut loads, mut moved) = (vec![0; spec.plan.output.partitions.unwrap_or(1) as usize], 0);
     let write = |transaction: &Transaction| {
         for placed in transaction.copies.iter().flat_map(Routed::by_partition) {
             loads[placed.partition] += 1;
@@ -87,7 +83,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         progress.suspend(|| sinks.iter_mut().try_for_each(write))
     };
     let result =
-        runtime::local::run(plan, input, write, |complaint| progress.suspend(|| tracing::warn!("{complaint}")));
+        runtime::local::run_stream(spec, input, write, |complaint| progress.suspend(|| tracing::warn!("{complaint}")));
     progress.finish_and_clear();
     match result {
         Ok(tally) => {
@@ -104,46 +100,4 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         Err(Error::Io(_, error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         Err(error) => Err(error.into()),
     }
-}
-
-/// Opens the records, and makes the plan read them as the file says, if it does.
-fn open(args: &Args, plan: &mut Plan) -> Result<(RecordFile, ProgressBar), Usage> {
-    let path = args.file.as_deref().filter(|&path| path != "-");
-    let name = path.map_or("stdin".into(), |path| path.display().to_string());
-    let failed = |error| Usage::new(format_args!("cannot read {name}: {error}"));
-    let file = path.map(File::open).transpose().map_err(failed)?;
-    let size = file.as_ref().and_then(|file| file.metadata().ok()).filter(Metadata::is_file).map(|it| it.len());
-    let progress = progress(size, file.is_none() && io::stdin().is_terminal());
-    let input: Box<dyn Read + Send> = file.map_or(Box::new(io::stdin()) as _, |file| Box::new(file) as _);
-    let (decoder, registry) = (&mut plan.input.decoder, &plan.input.registry);
-    let format = decoder.syntax.format();
-    let records = RecordFile::open(progress.wrap_read(input), format, args.base64).map_err(failed)?;
-    match records.syntax() {
-        Some(syntax) => {
-            if format != Format::Avro {
-                progress.suspend(|| tracing::warn!("{name} is read as Avro, which is not the job's `input.format`"));
-            }
-            decoder.syntax = syntax;
-        }
-        None if matches!(decoder.syntax, Syntax::Framed(_)) && registry.is_none() => {
-            let fix = "so the job needs `input.schema` or `input.registry`";
-            return Err(Usage::new(format_args!("{name} is not an Avro container file, {fix}")));
-        }
-        None if format.is_binary() && !args.base64 => progress.suspend(|| {
-            tracing::warn!(
-                "a binary record that holds a line feed is read as two; `--base64` reads a line of base64 for each"
-            )
-        }),
-        None => {}
-    }
-    Ok((records, progress))
-}
-
-/// It is drawn only if stderr is a terminal, and not over what a user types there.
-fn progress(size: Option<u64>, is_typed: bool) -> ProgressBar {
-    let template =
-        if size.is_some() { "{wide_bar} {bytes} of {total_bytes}, {eta} left" } else { "{spinner} {bytes} read" };
-    let target = if is_typed { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stderr_with_hz(8) };
-    let style = ProgressStyle::with_template(template).expect("the template is valid");
-    ProgressBar::with_draw_target(size, target).with_style(style).with_finish(ProgressFinish::AndClear)
 }

@@ -14,6 +14,9 @@ use crate::model::timeline::Timeline;
 const MAP_VERSION: u32 = 5;
 const MERGE_VERSION: u32 = 4;
 
+/// A job in SQL adds `others` to that. Any other job goes on writing the version before.
+const QUERIES_MERGE_VERSION: u32 = 5;
+
 /// The state of an input partition, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MapCheckpoint {
@@ -120,6 +123,39 @@ impl MergeCheckpoint {
     }
 }
 
+/// The checkpoints of all of a job's windowings. They agree in all but what [`Own`] has, so the rest is stored once.
+#[derive(Serialize, Deserialize)]
+struct Windowings {
+    #[serde(flatten)]
+    first: MergeCheckpoint,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Own>,
+}
+
+/// `frontier`, `held`, `revision`, `awaits_echo`, `closing` and `releasing`. With names, they would not fit the metadata.
+type Own = (Millis, Vec<(Millis, Millis)>, u64, bool, Option<Closing>, Option<u64>);
+
+/// The metadata of a merge partition, from the checkpoint of each windowing.
+pub(crate) fn encode_windowings(job: &Job, checkpoints: &[MergeCheckpoint]) -> String {
+    let own =
+        |it: &MergeCheckpoint| (it.frontier, it.held.clone(), it.revision, it.awaits_echo, it.closing, it.releasing);
+    encode(job, &Windowings { first: checkpoints[0].clone(), others: checkpoints[1..].iter().map(own).collect() })
+}
+
+pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<Vec<MergeCheckpoint>, Fault> {
+    let Windowings { first, others } = decode(job, &job.plan.merge_group(), metadata)?;
+    let whole = |(frontier, held, revision, awaits_echo, closing, releasing): Own| MergeCheckpoint {
+        frontier,
+        held,
+        revision,
+        awaits_echo,
+        closing,
+        releasing,
+        ..first.clone()
+    };
+    Ok([first.clone()].into_iter().chain(others.into_iter().map(whole)).collect())
+}
+
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
     version: u32,
@@ -132,7 +168,11 @@ struct Stored<T> {
 
 /// The metadata of a merge checkpoint.
 pub fn encode(job: &Job, state: &impl Serialize) -> String {
-    encode_as(MERGE_VERSION, job, state)
+    encode_as(merge_version(&job.fingerprint), job, state)
+}
+
+fn merge_version(fingerprint: &Fingerprint) -> u32 {
+    if fingerprint.is_sql() { QUERIES_MERGE_VERSION } else { MERGE_VERSION }
 }
 
 fn encode_as(version: u32, job: &Job, state: &impl Serialize) -> String {
@@ -146,10 +186,12 @@ pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Re
     #[derive(Deserialize)]
     struct Header {
         version: u32,
+        #[serde(default)]
+        fingerprint: Fingerprint,
     }
     let foreign = |_| Fault::ForeignOffsets { group: group.into() };
-    let Header { version } = serde_json::from_str(metadata).map_err(foreign)?;
-    let newest = if group == job.plan.name { MAP_VERSION } else { MERGE_VERSION };
+    let Header { version, fingerprint } = serde_json::from_str(metadata).map_err(foreign)?;
+    let newest = if group == job.plan.name { MAP_VERSION } else { merge_version(&fingerprint) };
     if !(1..=newest).contains(&version) {
         return Err(Fault::UnknownVersion { what: format!("the committed offsets of group `{group}`"), version });
     }

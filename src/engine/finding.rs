@@ -3,6 +3,7 @@
 //! An [`Event`](super::event::Event) counts what the job has done, and a release has fixed its variants. As with those,
 //! only `observe` turns a finding into metrics and log lines.
 
+use crate::expr::Skips;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, Seconds};
 use crate::model::timeline::LateCause;
@@ -15,8 +16,9 @@ pub enum Finding {
         cause: LateCause,
     },
     ValuesSkipped {
-        partition: TopicPartition,
-        skipped: Skipped,
+        /// `None` if it was in the rows of groups.
+        partition: Option<TopicPartition>,
+        skips: Skips,
     },
     /// The job's first offset in this partition is not 0.
     StartedLate {
@@ -41,17 +43,6 @@ pub enum Finding {
         closed_to: Option<Millis>,
         lag: u64,
     },
-}
-
-/// Values that an aggregate left out because they are not numbers, with the first of them.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Skipped {
-    pub values: u64,
-    pub offset: Offset,
-    /// The name of the value that was being computed.
-    pub column: String,
-    /// The start of the field, as JSON.
-    pub text: String,
 }
 
 /// The input partition with the least watermark, of those that are not idle. No window closes until it moves.

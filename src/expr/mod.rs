@@ -1,59 +1,136 @@
-//! Values to values. Whatever the engine computes from one record's fields is an [`Expr`]: a filter, a part of a key,
-//! and an aggregate's argument and condition.
+//! Values to values. Whatever the engine computes from a record or from a group's row is an [`Expr`]: a filter, a part
+//! of a key, an aggregate's argument, a column.
 //!
-//! A language only parses and compiles to it. [`filter`] is the language of `input.filter` and `where`.
+//! A language only parses and compiles to it. [`filter`] is the language of `input.filter` and `where`; SQL is in
+//! `job/sql`. Evaluation never fails: a value that does not fit its operation becomes null, and is counted.
 
+mod coerce;
+mod datum;
+mod decimal;
 pub mod filter;
+mod frame;
+pub mod function;
+mod interval;
+mod operator;
+pub mod order;
+mod scratch;
+mod spell;
+
+pub use coerce::Numeric;
+pub use datum::{Answer, Datum, Owned, Type};
+pub use decimal::{Decimal, Rounding};
+pub use frame::{Fact, Frame, Origin};
+pub use interval::{DAY, Interval};
+pub use operator::{Comparison, Operator};
+pub use scratch::{Misfit, RECORD_BUDGET, Scratch, Skips};
 
 use crate::record::{Slot, Value};
 use filter::{Filter, Test};
 
-/// A tree of steps over the slots that the decoder fills. Field names are already bound to slots.
+/// A tree of steps over a [`Frame`]. Names are already bound to places in it.
+///
+/// Each thread has a clone of its own, because threads that share a regex contend for its scratch space.
 #[derive(Clone, Debug)]
 pub enum Expr {
     Slot(Slot),
-    Constant(Value<'static>),
+    /// A slot of a format that has a schema, whose times and decimals keep their types.
+    Declared(Slot),
+    Column(usize),
+    Fact(Fact),
+    Constant(Owned),
+    /// It is in several places, and is computed once for each record. The number is the same in all of them.
+    Shared(usize, Box<Expr>),
+    /// A test of the filter language, which is never null.
     Test(Box<Expr>, Test),
-    Not(Box<Expr>),
-    All(Vec<Expr>),
-    Any(Vec<Expr>),
+    Apply(Operator, Vec<Expr>),
 }
 
 impl Expr {
-    /// Most expressions are a bare field, which costs one branch here and no call.
+    pub fn constant(datum: Datum<'_>) -> Self {
+        Expr::Constant(datum.into())
+    }
+
+    /// Most expressions are a bare field or a constant, which costs a branch here and no call.
     #[inline(always)]
-    pub fn value<'a>(&self, slots: &[Value<'a>]) -> Value<'a> {
-        match *self {
-            Expr::Slot(slot) => slots[slot],
-            _ => self.compute(slots),
-        }
-    }
-
-    /// As [`Self::value`], but a bare field stays in its slot. A copy would read across the stores that have just filled that, and stall.
-    #[inline(always)]
-    pub fn lend<'s, 'a>(&self, slots: &'s [Value<'a>], computed: &'s mut Option<Value<'a>>) -> &'s Value<'a> {
-        match *self {
-            Expr::Slot(slot) => &slots[slot],
-            _ => computed.insert(self.compute(slots)),
-        }
-    }
-
-    fn compute<'a>(&self, slots: &[Value<'a>]) -> Value<'a> {
-        match *self {
-            Expr::Slot(slot) => slots[slot],
-            Expr::Constant(value) => value,
-            Expr::Test(..) | Expr::Not(_) | Expr::All(_) | Expr::Any(_) => Value::Bool(self.holds(slots)),
-        }
-    }
-
-    /// Whether the value is `true`. `All` and `Any` stop at the first step that decides them.
-    pub fn holds(&self, slots: &[Value<'_>]) -> bool {
+    pub fn value<'a>(&'a self, frame: &Frame<'_, 'a>) -> Datum<'a> {
         match self {
-            Expr::Slot(_) | Expr::Constant(_) => self.value(slots) == Value::Bool(true),
-            Expr::Test(operand, test) => test.accepts(operand.value(slots)),
-            Expr::Not(step) => !step.holds(slots),
-            Expr::All(steps) => steps.iter().all(|step| step.holds(slots)),
-            Expr::Any(steps) => steps.iter().any(|step| step.holds(slots)),
+            Expr::Slot(slot) | Expr::Declared(slot) => match frame.slots[*slot] {
+                Value::Integer(integer) => Datum::Integer(integer),
+                Value::Text(text) => Datum::Text(text),
+                _ => self.compute(frame),
+            },
+            Expr::Constant(constant) => constant.get(),
+            _ => self.compute(frame),
+        }
+    }
+
+    /// The value as a field. A bare one stays in its slot: a copy would read across the stores that have just filled
+    /// that, and stall.
+    #[inline(always)]
+    pub fn lend<'s, 'a>(&'a self, frame: &Frame<'_, 'a>, computed: &'s mut Option<Value<'a>>) -> &'s Value<'a> {
+        match *self {
+            Expr::Slot(slot) => &frame.slots[slot],
+            _ => computed.insert(self.compute(frame).to_value(frame.scratch)),
+        }
+    }
+
+    fn compute<'a>(&'a self, frame: &Frame<'_, 'a>) -> Datum<'a> {
+        let field = |datum: Answer<'a>| datum.unwrap_or_else(|misfit| frame.skip(misfit, "a field", &[]));
+        match self {
+            Expr::Slot(slot) => field(Datum::of(frame.slots[*slot], frame.scratch)),
+            Expr::Declared(slot) => field(Datum::of_declared(frame.slots[*slot], frame.scratch)),
+            Expr::Column(index) => frame.columns[*index],
+            Expr::Fact(fact) => frame.origin.get(*fact),
+            Expr::Constant(constant) => constant.get(),
+            Expr::Shared(index, expr) => expr.once(*index, frame),
+            Expr::Test(..) => Datum::Bool(self.holds(frame)),
+            Expr::Apply(operator, operands) => operator.value(operands, frame),
+        }
+    }
+
+    /// Each query counts its own skipped values, so a value that came of one is computed again for another query.
+    fn once<'a>(&'a self, index: usize, frame: &Frame<'_, 'a>) -> Datum<'a> {
+        let (memo, query, misfits) = (&frame.memos[index], frame.scratch.query.get(), &frame.scratch.misfits);
+        match memo.get() {
+            Some((datum, None)) => datum,
+            Some((datum, Some(skipper))) if skipper == query => {
+                misfits.update(|count| count + 1);
+                datum
+            }
+            _ => {
+                let (before, datum) = (misfits.get(), self.value(frame));
+                memo.set(Some((datum, (misfits.get() > before).then_some(query))));
+                datum
+            }
+        }
+    }
+
+    /// Whether the value is true, as `WHERE` asks.
+    #[inline(always)]
+    pub fn holds<'a>(&'a self, frame: &Frame<'_, 'a>) -> bool {
+        self.truth(frame) == Some(true)
+    }
+
+    /// `None` for null.
+    fn truth<'a>(&'a self, frame: &Frame<'_, 'a>) -> Option<bool> {
+        match self {
+            Expr::Test(operand, test) => Some(test.accepts(*operand.lend(frame, &mut None))),
+            Expr::Apply(operator, operands) if operator.is_logical() => operator.truth(operands, frame),
+            _ => match self.value(frame) {
+                Datum::Bool(truth) => Some(truth),
+                other if other.unwrapped().is_null() => None,
+                other => other.boolean().inspect_err(|&misfit| _ = frame.skip(misfit, "a condition", &[other])).ok(),
+            },
+        }
+    }
+
+    /// Replaces each slot by what `resolve` gives for it.
+    pub fn resolve(&mut self, resolve: &impl Fn(Slot) -> Expr) {
+        match self {
+            Expr::Slot(slot) => *self = resolve(*slot),
+            Expr::Test(operand, _) => operand.resolve(resolve),
+            Expr::Apply(_, operands) => operands.iter_mut().for_each(|operand| operand.resolve(resolve)),
+            _ => {}
         }
     }
 }
@@ -62,23 +139,9 @@ impl From<&Filter> for Expr {
     fn from(filter: &Filter) -> Self {
         match filter {
             Filter::Test(slot, test) => Expr::Test(Box::new(Expr::Slot(*slot)), test.clone()),
-            Filter::Not(filter) => Expr::Not(Box::new(filter.as_ref().into())),
-            Filter::All(filters) => Expr::All(filters.iter().map(Expr::from).collect()),
-            Filter::Any(filters) => Expr::Any(filters.iter().map(Expr::from).collect()),
+            Filter::Not(filter) => Expr::Apply(Operator::Not, vec![filter.as_ref().into()]),
+            Filter::All(filters) => Expr::Apply(Operator::All, filters.iter().map(Expr::from).collect()),
+            Filter::Any(filters) => Expr::Apply(Operator::Any, filters.iter().map(Expr::from).collect()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_condition_is_a_value_and_a_value_is_a_condition_only_if_it_is_true() {
-        let slots = [Value::Bool(true), Value::Integer(1), Value::Null];
-        let not_null = |slot| Expr::Test(Box::new(Expr::Slot(slot)), Test::NotNull).value(&slots);
-        assert_eq!([1, 2].map(not_null), [Value::Bool(true), Value::Bool(false)]);
-        assert_eq!([0, 1, 2].map(|slot| Expr::Slot(slot).holds(&slots)), [true, false, false]);
-        assert_eq!(Expr::Constant(Value::Integer(7)).value(&slots), Value::Integer(7));
     }
 }

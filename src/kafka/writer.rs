@@ -1,6 +1,7 @@
 //! Transactions: a stage's messages and offsets, committed together.
 
 use std::cell::Cell;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
@@ -17,7 +18,7 @@ use super::producer::{Context, OffsetSender, abort, connect, end, queue, serve, 
 use super::{Error, Guard, Membership, Result};
 use crate::engine::continuity::Break;
 use crate::engine::driver::{Outcome, Transaction};
-use crate::engine::output::{Destination, Message};
+use crate::engine::output::{Destination, Message, Routes};
 use crate::engine::repartition::{HOME_HEADER, Routed};
 
 /// Where a stage's messages go, and the topics that its offsets are of.
@@ -45,6 +46,7 @@ pub struct Writer {
     settings: Settings,
     id: String,
     topics: Topics,
+    routes: Routes,
     /// `None` until it is initialised, and after a failure that it cannot get over.
     producer: Option<(Arc<BaseProducer<Context>>, OffsetSender)>,
     /// How many partitions the client is known to see in the topic of the copies.
@@ -56,7 +58,12 @@ impl Writer {
     pub fn new(settings: Settings, id: &str, topics: Topics) -> Self {
         let timeout = settings.transaction_timeout.as_millis();
         let settings = settings.require("transactional.id", id).require("transaction.timeout.ms", timeout);
-        Self { settings, id: id.into(), topics, producer: None, partitions: Cell::new(0) }
+        Self { settings, id: id.into(), topics, routes: Routes::default(), producer: None, partitions: Cell::new(0) }
+    }
+
+    /// Each query's rows go to its own topic.
+    pub(crate) fn routed(self, routes: Routes) -> Self {
+        Self { routes, ..self }
     }
 
     /// Takes over the transactional id if it has not yet. That ends, one way or the other, any transaction that an
@@ -133,7 +140,7 @@ impl Writer {
     }
 
     fn written<'a>(&'a self, transaction: &'a Transaction) -> BTreeSet<&'a str> {
-        let messages = transaction.messages.iter().map(|message| self.place(message.to).0);
+        let messages = transaction.messages.iter().map(|message| self.place(message).0);
         messages.chain(transaction.copies.first().map(|_| self.topics.rows.as_str())).collect()
     }
 
@@ -167,13 +174,15 @@ impl Writer {
     ) -> KafkaResult<()> {
         let wait = || wait(producer, deadline);
         producer.begin_transaction()?;
-        for messages in transaction.messages.chunk_by(|a, b| a.to == b.to) {
-            let (topic, partition) = self.place(messages[0].to);
-            let outlet = Outlet::new(producer.client(), topic)?;
-            for Message { key, value, .. } in messages {
-                let value = Some(&value[..]).filter(|value| !value.is_empty());
-                queue(|| outlet.send(partition, None, [Some(key), value], []), wait)?;
-            }
+        let mut outlets = BTreeMap::new();
+        for message @ Message { key, value, .. } in &transaction.messages {
+            let (topic, partition) = self.place(message);
+            let outlet = match outlets.entry(topic) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(Outlet::new(producer.client(), topic)?),
+            };
+            let value = Some(&value[..]).filter(|value| !value.is_empty());
+            queue(|| outlet.send(partition, None, [Some(key), value], []), wait)?;
         }
         for copies in &transaction.copies {
             self.send_copies(producer, copies, wait)?;
@@ -215,9 +224,9 @@ impl Writer {
     }
 
     /// The topic, and the partition unless the key chooses it.
-    fn place(&self, to: Destination) -> (&str, Option<i32>) {
-        match to {
-            Destination::Rows => (&self.topics.rows, None),
+    fn place(&self, message: &Message) -> (&str, Option<i32>) {
+        match message.to {
+            Destination::Rows => self.routes.of(&message.key).unwrap_or((&self.topics.rows, None)),
             Destination::Ledger => (&self.topics.ledger, None),
             Destination::DeadLetters => (&self.topics.dead_letters, None),
             Destination::Debts => (&self.topics.debts, Some(0)),

@@ -6,7 +6,10 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::engine::finding::{Finding, HoldCause, Holder};
+use crate::expr::Skips;
+use crate::job::pipeline::Shape;
 use crate::job::plan::Plan;
+use crate::job::program::Program;
 use crate::model::block::TopicPartition;
 use crate::model::time::{Millis, Rfc3339};
 use crate::model::timeline::{Dated, LateCause, Push};
@@ -17,7 +20,8 @@ use crate::record::survey::printable;
 pub enum Kind {
     /// `None` if a record closed their window.
     Late(Option<Push>),
-    ValuesSkipped,
+    /// With the index of their query.
+    ValuesSkipped(usize),
     SlowCommit,
     Throttled,
 }
@@ -25,6 +29,8 @@ pub enum Kind {
 #[derive(Debug)]
 pub struct Findings {
     topics: Vec<String>,
+    /// The names of the queries, in a job that has them.
+    queries: Vec<String>,
     max_ahead: Millis,
     /// Of each kind since its last line: how many there were, and the first.
     sums: BTreeMap<Kind, (u64, Finding)>,
@@ -41,7 +47,13 @@ fn counted(count: u64, noun: &str) -> String {
 
 impl Findings {
     pub fn new(plan: &Plan) -> Self {
-        Self { topics: plan.input.topics.clone(), max_ahead: plan.input.max_ahead, sums: BTreeMap::new() }
+        let (topics, max_ahead) = (plan.input.topics.clone(), plan.input.max_ahead);
+        Self { topics, queries: Vec::new(), max_ahead, sums: BTreeMap::new() }
+    }
+
+    pub fn of(program: &Program) -> Self {
+        let queries = program.pipeline.queries.iter().filter(|query| query.shape != Shape::Bare);
+        Self { queries: queries.filter_map(|query| query.name.clone()).collect(), ..Self::new(&program.plan) }
     }
 
     /// Adds a finding of a kind that is summed, and ignores any other.
@@ -49,7 +61,7 @@ impl Findings {
         let (kind, count) = match *finding {
             Finding::Late { records, cause: LateCause::Record(_), .. } => (Kind::Late(None), records),
             Finding::Late { records, cause: LateCause::Pushed(push), .. } => (Kind::Late(Some(push)), records),
-            Finding::ValuesSkipped { ref skipped, .. } => (Kind::ValuesSkipped, skipped.values),
+            Finding::ValuesSkipped { ref skips, .. } => (Kind::ValuesSkipped(skips.query), skips.values),
             Finding::SlowCommit { .. } => (Kind::SlowCommit, 1),
             Finding::Throttled { requests, .. } => (Kind::Throttled, requests),
             Finding::StartedLate { .. } | Finding::Held(_) | Finding::Merging { .. } => return,
@@ -77,14 +89,9 @@ impl Findings {
             Finding::Late { partition, cause, .. } => {
                 format!("{} late: {}", counted(count, "record"), self.late(partition, cause))
             }
-            Finding::ValuesSkipped { partition, ref skipped } => printable(&format!(
-                "{} skipped for not being a number, such as {} for `{}` in {} at offset {}",
-                counted(count, "value"),
-                skipped.text,
-                skipped.column,
-                self.place(partition),
-                skipped.offset
-            )),
+            Finding::ValuesSkipped { partition, ref skips } => {
+                printable(&format!("{} skipped {}", counted(count, "value"), self.skipped(partition, skips)))
+            }
             Finding::StartedLate { partition, offset } => format!(
                 "reading of {} begins at offset {offset}; any window that the offsets before it could belong to is not exact",
                 self.place(partition)
@@ -101,6 +108,20 @@ impl Findings {
             Finding::Held(Some(holder)) => self.holder(holder),
             Finding::Held(None) | Finding::Merging { .. } => String::new(),
         }
+    }
+
+    fn skipped(
+        &self,
+        partition: Option<TopicPartition>,
+        Skips { query, misfit, operation, text, offset, .. }: &Skips,
+    ) -> String {
+        let text = if text.is_empty() { "one" } else { text };
+        let query = self.queries.get(*query).map_or(String::new(), |name| format!(" of query `{name}`"));
+        let place = match partition.zip(*offset) {
+            Some((partition, offset)) => format!("{} at offset {offset}", self.place(partition)),
+            None => "a group's row".into(),
+        };
+        format!("for {misfit}, such as {text} for `{operation}`{query} in {place}")
     }
 
     fn late(&self, partition: TopicPartition, cause: LateCause) -> String {

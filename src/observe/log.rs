@@ -7,6 +7,7 @@ use super::findings::{Findings, Kind};
 use crate::engine::event::Event;
 use crate::engine::finding::{Finding, Holder};
 use crate::job::plan::Plan;
+use crate::job::program::Program;
 use crate::model::block::TopicPartition;
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::{Rfc3339, Seconds};
@@ -69,6 +70,10 @@ pub struct Log {
 }
 
 impl Log {
+    pub fn describe(&mut self, program: &Program) {
+        self.findings = Findings::of(program);
+    }
+
     pub fn new(plan: &Plan) -> Self {
         Self {
             target: plan.overload.deadline().map_or(f64::INFINITY, |target| target.as_secs_f64()),

@@ -1,5 +1,7 @@
 //! The metrics. No label takes its value from a record.
 
+use std::sync::OnceLock;
+
 use metrics::{
     Counter, Gauge, Histogram, counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram,
 };
@@ -7,6 +9,7 @@ use metrics_exporter_prometheus::{BuildError, Matcher, PrometheusBuilder, Promet
 
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
+use crate::job::pipeline::{Pipeline, Query};
 use crate::job::plan::Plan;
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::{Millis, Seconds};
@@ -36,7 +39,8 @@ pub struct Meters {
     shadow_shed: Counter,
     skipped: Counter,
     missed: Counter,
-    values_skipped: Counter,
+    /// By query, once they are known.
+    values_skipped: OnceLock<Vec<Counter>>,
     slow_commits: Counter,
     throttled: Counter,
     fetched: Counter,
@@ -86,7 +90,7 @@ impl Meters {
         describe_counter!("dslash_tasks_total", "Map tasks, by whether the block's owner ran them.");
         describe_counter!(
             "dslash_values_skipped_total",
-            "Values that an aggregate left out because they are not numbers."
+            "Values that did not fit their operation, and counted as null."
         );
         describe_gauge!(WINDOW_WAIT, "How long the next window to close has been waiting for this partition.");
         let worker = |worker: usize| counter!("dslash_worker_records_total", "worker" => worker.to_string());
@@ -101,7 +105,7 @@ impl Meters {
             shadow_shed: counter("dslash_offsets_shadow_shed_total", "Offsets that would have been shed, in shadow."),
             skipped: counter("dslash_offsets_skipped_total", "Input offsets before the first that the job read."),
             missed: counter("dslash_records_missed_total", "Records that reached a window after its final rows."),
-            values_skipped: counter!("dslash_values_skipped_total", "query" => "aggregate"),
+            values_skipped: OnceLock::new(),
             slow_commits: counter("dslash_commits_slow_total", "Large transactions that were slow, or timed out."),
             throttled: counter("dslash_fetches_throttled_total", "Fetch requests that a broker held back for a quota."),
             fetched: counter("dslash_records_fetched_total", "Input records taken from the Kafka clients."),
@@ -133,6 +137,13 @@ impl Meters {
             ready: gauge("dslash_ready", "1 while /readyz answers 200."),
             target,
         }
+    }
+
+    /// A job that repartitions has no query, but may skip values in its fields.
+    pub fn name_queries(&self, pipeline: &Pipeline) {
+        let labels = pipeline.queries.iter().map(Query::label).chain(pipeline.copy_key.as_ref().map(|_| "aggregate"));
+        let counter = |label: &str| counter!("dslash_values_skipped_total", "query" => label.to_owned());
+        _ = self.values_skipped.set(labels.map(counter).collect());
     }
 
     pub fn report(&self, event: &Event) {
@@ -174,7 +185,9 @@ impl Meters {
 
     pub fn note(&self, finding: &Finding) {
         match *finding {
-            Finding::ValuesSkipped { ref skipped, .. } => self.values_skipped.increment(skipped.values),
+            Finding::ValuesSkipped { ref skips, .. } => {
+                self.values_skipped.get().iter().for_each(|counters| counters[skips.query].increment(skips.values))
+            }
             Finding::StartedLate { offset, .. } => self.skipped.increment(offset.unsigned_abs()),
             Finding::SlowCommit { .. } => self.slow_commits.increment(1),
             Finding::Throttled { requests, .. } => self.throttled.increment(requests),

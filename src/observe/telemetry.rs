@@ -8,6 +8,7 @@ use super::{clock, log, meters};
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
 use crate::job::plan::Plan;
+use crate::job::program::Program;
 
 #[derive(Debug)]
 pub struct Telemetry {
@@ -60,6 +61,12 @@ impl Telemetry {
 
     pub fn identify(&self, instance: &str, epoch: &str) {
         self.board().identify(instance, epoch);
+    }
+
+    /// Tells it what a plan cannot say.
+    pub(crate) fn describe(&self, program: &Program) {
+        self.meters.name_queries(&program.pipeline);
+        self.log().iter_mut().for_each(|log| log.describe(program));
     }
 
     pub fn set_ready(&self, ready: bool) {

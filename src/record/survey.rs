@@ -85,7 +85,10 @@ impl<'d> Survey<'d> {
             Field::Path(path) if paths.contains(path) => {
                 format!("field `{}` is null in all of {sample}", spell(path))
             }
-            Field::Path(path) => format!("field `{}` is in none of {sample}{}", spell(path), advice(path, &paths)),
+            Field::Path(path) => {
+                let advice = as_expression(path).unwrap_or_else(|| advice(path, &paths));
+                format!("field `{}` is in none of {sample}{advice}", spell(path))
+            }
             Field::Header(name) => {
                 format!("`{field}` is in none of {sample}{}", advice(&["@headers".into(), name.clone()], &self.headers))
             }
@@ -93,6 +96,17 @@ impl<'d> Survey<'d> {
         };
         missing.map(complaint).map(|text| printable(&text)).collect()
     }
+}
+
+/// Advice for a name that was meant as SQL, as in `count(1)` and `sum(price*qty)`. It begins with a semicolon.
+fn as_expression(path: &[String]) -> Option<String> {
+    let name = path.join(".");
+    if name.parse::<u64>().is_ok() {
+        return Some("; to count records, write `count()`".into());
+    }
+    name.contains(['*', '+', '/']).then(|| {
+        format!("; to compute it, write `total = \"{name}\"` under `[input.fields]`, and name `total` in its place")
+    })
 }
 
 /// Text from outside, safe for a terminal.

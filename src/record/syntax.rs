@@ -5,7 +5,8 @@ use std::sync::Arc;
 use prost_reflect::MessageDescriptor;
 use regex::Regex;
 
-use super::{Path, access_log, avro, protobuf};
+use super::survey::advice;
+use super::{Field, Path, access_log, avro, protobuf, spell};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -51,6 +52,24 @@ impl Syntax {
             Syntax::Protobuf(_) => Format::Protobuf,
             Syntax::Framed(format) => *format,
         }
+    }
+
+    /// Whether its fields are known without a record.
+    pub(crate) fn has_schema(&self) -> bool {
+        !matches!(self, Syntax::Json | Syntax::Framed(_))
+    }
+
+    /// Refuses a field that no record can have, and names the nearest that one can.
+    pub(crate) fn check(&self, field: &Field) -> Result<(), String> {
+        let Field::Path(path) = field else { return Ok(()) };
+        let what = match self {
+            _ if path.is_empty() || self.allows(path) => return Ok(()),
+            Syntax::Text(_) => "the pattern".into(),
+            Syntax::Avro(_) => "the schema".into(),
+            Syntax::Protobuf(message) => format!("the message `{}`, which `input.message` chooses,", message.name()),
+            _ => "this format".into(),
+        };
+        Err(format!("{what} has no field `{}`{}", spell(path), advice(path, &self.paths())))
     }
 
     /// Whether any record can have this field.

@@ -49,7 +49,7 @@ impl<'a> Value<'a> {
 
     /// The bytes of a Kafka key or header that is not UTF-8.
     #[inline]
-    pub(super) fn binary(self) -> Option<&'a [u8]> {
+    pub(crate) fn binary(self) -> Option<&'a [u8]> {
         if let Value::Escaped(text) = self { text.strip_prefix(BINARY) } else { None }
     }
 

@@ -6,19 +6,22 @@ use crossbeam_channel::{Receiver, Select};
 
 use super::Error;
 use super::pool::{Done, Pool};
+use crate::engine::continuity::TopicIds;
 use crate::engine::driver::{Ends, Outcome, Recovery, Transaction};
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::finding::Finding;
-use crate::engine::map::{self, MapStage};
+use crate::engine::map::{self, MapStage, Mapped};
 use crate::engine::merge::{self, MergeStage};
 use crate::engine::output::Destination;
-use crate::job::plan::{Encoding, Job, Plan};
+use crate::job::plan::{Encoding, Spec, Start};
+use crate::job::program::Program;
 use crate::kafka::registry;
 use crate::model::block::{Lane, Offset, TopicPartition};
 use crate::model::failure;
+use crate::model::ledger::Tally;
 use crate::model::time::{Now, Seconds};
-use crate::observe::clock;
+use crate::observe::{Findings, clock};
 
 const MERGE_PARTITION: TopicPartition = TopicPartition { topic: 0, partition: 0 };
 
@@ -30,8 +33,36 @@ pub enum Effect {
     Note(Finding),
 }
 
+/// What a run that ends has to say for itself.
+pub struct Summary {
+    pub tally: Tally,
+    /// The offsets that are settled.
+    pub offsets: u64,
+    pub findings: Findings,
+}
+
+impl Summary {
+    pub fn new(program: &Program) -> Self {
+        Self { tally: Tally::default(), offsets: 0, findings: Findings::of(program) }
+    }
+
+    /// Takes note of an effect, or hands it to `write`.
+    pub fn take(&mut self, effect: Effect, write: impl FnOnce(&Transaction) -> Result<(), Error>) -> Result<(), Error> {
+        match effect {
+            Effect::Write(transaction) => write(&transaction)?,
+            Effect::Report(Event::Settled { entries, .. }) => entries.iter().for_each(|entry| {
+                self.tally += entry.tally;
+                self.offsets += entry.width();
+            }),
+            Effect::Report(_) => {}
+            Effect::Note(finding) => self.findings.add(&finding),
+        }
+        Ok(())
+    }
+}
+
 pub struct InProcess<F: Fetcher> {
-    pub job: Arc<Job>,
+    pub job: Arc<Program>,
     pub map: MapStage<F::Piece>,
     pub merge: MergeStage,
     /// By lane. A run that never sheds needs only the first.
@@ -44,34 +75,50 @@ pub struct InProcess<F: Fetcher> {
 }
 
 impl<F: Fetcher> InProcess<F> {
-    /// Takes up this many empty partitions of the plan's first topic.
-    pub fn start(mut plan: Plan, partitions: i32, drain: Option<Ends>, fetchers: Vec<F>) -> Result<Self, Error> {
-        plan.input.topics.truncate(1);
-        plan.output.encoding = Encoding::Json;
-        // Nothing will be replayed.
-        plan.runtime.snapshot_after = usize::MAX;
+    /// Takes up this many empty partitions of the job's first topic.
+    pub fn start(mut spec: Spec, partitions: i32, drain: Option<Ends>, fetchers: Vec<F>) -> Result<Self, Error> {
+        spec.plan.input.topics.truncate(1);
+        let logs = TopicPartition::all(&[partitions]).map(|partition| (partition, 0..0)).collect();
+        Self::on_logs(spec, &Recovery { partitions: vec![partitions], logs, ..Recovery::default() }, drain, fetchers)
+    }
+
+    /// Takes up each of the logs, from its start.
+    pub fn on_logs(mut spec: Spec, input: &Recovery, drain: Option<Ends>, fetchers: Vec<F>) -> Result<Self, Error> {
+        let plan = &mut spec.plan;
+        // Nothing will be replayed, so no snapshot is needed.
+        (plan.input.start, plan.output.encoding, plan.runtime.snapshot_after) =
+            (Start::Earliest, Encoding::Json, usize::MAX);
         let registry = plan.input.registry.as_ref().map(registry::Client::new).transpose()?;
-        let job = Arc::new(Job::offline(plan, 1));
+        let job = Arc::new(Program::offline(spec, 1));
         let (done, finished) = crossbeam_channel::unbounded();
         let pool = Pool::start(&job, move |task| drop(done.send(task)))?;
 
-        let inputs: Vec<_> = TopicPartition::all(&[partitions]).collect();
-        let logs = inputs.iter().map(|&partition| (partition, 0..0)).collect();
-        let recovery = Recovery { partitions: vec![partitions], logs, ..Recovery::default() };
-        let mut map = MapStage::new(Arc::clone(&job), drain, clock::now().wall.unsigned_abs());
-        map.handle_assigned(&inputs);
-        map.handle_recovered(clock::now(), &recovery)?;
-        let mut merge = MergeStage::new(Arc::clone(&job));
+        let mut map = MapStage::with(Arc::clone(&job), TopicIds::default(), drain, clock::now().wall.unsigned_abs());
+        map.handle_assigned(&Vec::from_iter(input.logs.keys().copied()));
+        map.handle_recovered(clock::now(), input)?;
+        let mut merge = MergeStage::with(Arc::clone(&job), false);
         if job.plan.repartition().is_none() {
             merge.handle_assigned(&[MERGE_PARTITION]);
-            merge.handle_recovered(&recovery)?;
+            merge.handle_recovered(&Recovery { logs: [(MERGE_PARTITION, 0..0)].into(), ..Recovery::default() })?;
         }
         Ok(Self { job, map, merge, fetchers, pool, finished, registry, partials_end: 0 })
     }
 
     /// Lets both stages act on all that has happened, and then fetches. Returns whether anything was fetched.
-    pub fn turn(&mut self, mut perform: impl FnMut(Effect) -> Result<(), Error>) -> Result<bool, Error> {
+    pub fn turn(&mut self, perform: impl FnMut(Effect) -> Result<(), Error>) -> Result<bool, Error> {
+        self.turn_and_inspect(perform, |_| {})
+    }
+
+    /// As [`Self::turn`], and shows `inspect` each block that a worker has finished.
+    pub fn turn_and_inspect(
+        &mut self,
+        mut perform: impl FnMut(Effect) -> Result<(), Error>,
+        mut inspect: impl FnMut(&Mapped<F::Piece>),
+    ) -> Result<bool, Error> {
         for done in self.finished.try_iter() {
+            if let Done::Mapped { finished, .. } = &done {
+                inspect(&finished.mapped);
+            }
             done.deliver(&mut self.map)?.map_or(Ok(()), |event| perform(Effect::Report(event)))?;
         }
         let now = clock::now();
@@ -97,7 +144,7 @@ impl<F: Fetcher> InProcess<F> {
                 map::Action::Map(task) => self.pool.map(now.steady, self.map.dispatch(task)),
                 map::Action::Reduce(task) => self.pool.reduce(task),
                 map::Action::Commit(batch) => {
-                    let transaction = batch.into_transaction(&self.job, now.wall);
+                    let transaction = batch.encode(&self.job, &self.job.pipeline, now.wall);
                     self.fold(&transaction)?;
                     perform(Effect::Write(transaction))?;
                     self.map.handle_outcome(now, Outcome::Committed);
@@ -121,6 +168,7 @@ impl<F: Fetcher> InProcess<F> {
             match action {
                 merge::Action::Commit(transaction) => {
                     self.merge.handle_outcome(now, Outcome::Committed);
+                    self.merge.take_findings().into_iter().try_for_each(|finding| perform(Effect::Note(finding)))?;
                     // After provisional rows, the stage writes nothing until it has read their keys back.
                     self.fold(&transaction)?;
                     perform(Effect::Write(transaction))?;

@@ -71,7 +71,7 @@ struct Driver<'a, F: Fetcher> {
 
 pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error> {
     let shared = &*supervisor.shared;
-    let Deployment { job, options, topic_ids, input: group, .. } = deployment;
+    let Deployment { job, topic_ids, input: group, .. } = deployment;
     let plan = &job.plan;
     let writer = deployment.writer(Stage::Map);
     let Some(mut committer) = Committer::start(writer, topic_ids.clone(), Arc::clone(group), Part::Map, shared)? else {
@@ -98,7 +98,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     supervisor.spawn("poller", {
         let (job, group, schedule) = (Arc::clone(job), Arc::clone(group), Arc::clone(&schedule));
         let (ids, tell) = (topic_ids.clone(), move |answer| answered(Input::Polled(answer)));
-        move |it| poller::run(&group, &job.plan, &ids, &schedule, &it.shared, tell)
+        move |it| poller::run(&group, &job, &ids, &schedule, &it.shared, tell)
     })?;
     let (lookups, questions) = crossbeam_channel::bounded::<Vec<SchemaId>>(1);
     if let Some(client) = plan.input.registry.as_ref().map(registry::Client::new).transpose()? {
@@ -118,7 +118,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
         let job = Arc::clone(job);
         move |Supervisor { shared, .. }| {
             sealed.iter().try_for_each(|(batch, membership)| {
-                let transaction = batch.into_transaction(&job, clock::now().wall);
+                let transaction = batch.encode(&job, &job.pipeline, clock::now().wall);
                 committer.commit(&transaction, membership.as_ref(), shared).map(|outcome| tell(Input::Outcome(outcome)))
             })
         }
@@ -127,7 +127,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     group.join()?;
     let seed = clock::now().wall.unsigned_abs();
     let mut driver = Driver {
-        stage: MapStage::with(Arc::clone(job), options, topic_ids.clone(), deployment.drain.clone(), seed),
+        stage: MapStage::with(Arc::clone(job), topic_ids.clone(), deployment.drain.clone(), seed),
         group,
         fetchers,
         recoverer: Recoverer { job, topic_ids, group, merge_group: deployment.merge.as_deref(), debts: Some(debts) },

@@ -72,7 +72,7 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
         Ok(())
     })?;
 
-    let mut stage = MergeStage::on_broker(Arc::clone(&deployment.job));
+    let mut stage = MergeStage::with(Arc::clone(&deployment.job), true);
     if let Some(ends) = deployment.drain.clone() {
         stage.end_at(Ending { ends, for_good: false });
     }
@@ -186,7 +186,7 @@ impl<F: Fetcher> Driver<'_, F> {
                     let outcome = self.committer.commit(&transaction, self.group.membership().as_ref(), self.shared)?;
                     self.link.failing = outcome != Outcome::Committed;
                     self.stage.handle_outcome(clock::now(), outcome);
-                    self.stage.take_finding().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
+                    self.stage.take_findings().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
                 }
                 Action::Report(event) => self.shared.telemetry.report(event),
             }

@@ -22,6 +22,7 @@ mod link;
 pub mod local;
 mod map_loop;
 mod merge_loop;
+pub(crate) mod one_off;
 mod poller;
 mod pool;
 pub(crate) mod preflight;
@@ -38,6 +39,7 @@ mod writers;
 use std::sync::Arc;
 
 pub use setup::input_partitions;
+pub(crate) use setup::schemas;
 
 use crate::engine::continuity::Break;
 use crate::job::plan::Spec;

@@ -11,7 +11,7 @@ use super::Error;
 use super::watch::TopicWatch;
 use crate::engine::continuity::TopicIds;
 use crate::engine::driver::{Committed, Ends};
-use crate::job::plan::Plan;
+use crate::job::program::Program;
 use crate::kafka::{self, Group};
 use crate::model::block::TopicPartition;
 use crate::model::time::Seconds;
@@ -75,13 +75,13 @@ fn seconds(bits: &AtomicU64) -> Seconds {
 
 pub fn run(
     group: &Group,
-    plan: &Plan,
+    job: &Program,
     topic_ids: &TopicIds,
     schedule: &Schedule,
     shared: &Shared,
     tell: impl Fn(Answer),
 ) -> Result<(), Error> {
-    let (mut partitions, mut watch) = (Vec::new(), TopicWatch::new(plan, topic_ids));
+    let (plan, mut partitions, mut watch) = (&job.plan, Vec::new(), TopicWatch::new(job, topic_ids));
     let [mut watched_at, mut partitions_at, mut peers_at] = [-PARTITIONS_EVERY; 3];
     while !shared.is_stopping() {
         let asked_at = clock::now().steady;

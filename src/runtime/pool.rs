@@ -8,7 +8,7 @@ use super::threads::{self, Thread};
 use crate::control::placement::{Placement, Scheduled};
 use crate::engine::event::Event;
 use crate::engine::map::{Dispatch, Finished, MapStage, Mapper, ReduceTask, Reduced};
-use crate::job::plan::Job;
+use crate::job::program::Program;
 use crate::model::block::Piece;
 use crate::model::time::Seconds;
 use crate::observe::clock;
@@ -67,7 +67,7 @@ struct Inner<R> {
 pub struct Pool<R>(Arc<Inner<R>>);
 
 impl<R: Unpack + Send + 'static> Pool<R> {
-    pub fn start(job: &Arc<Job>, done: impl Fn(Done<R>) + Clone + Send + 'static) -> Result<Self, Error> {
+    pub fn start(job: &Arc<Program>, done: impl Fn(Done<R>) + Clone + Send + 'static) -> Result<Self, Error> {
         let runtime = &job.plan.runtime;
         let maps = Placement::new(runtime.workers, runtime.placement, runtime.locality_wait.as_secs_f64());
         let queues = Queues { maps, reduces: VecDeque::new(), parked: vec![false; runtime.workers], closed: false };
@@ -143,9 +143,9 @@ impl<R> Inner<R> {
 }
 
 impl<R: Unpack> Inner<R> {
-    fn work(&self, worker: usize, job: &Arc<Job>, done: impl Fn(Done<R>)) -> Result<(), Error> {
+    fn work(&self, worker: usize, job: &Arc<Program>, done: impl Fn(Done<R>)) -> Result<(), Error> {
         let runtime = &job.plan.runtime;
-        let mut mapper = Mapper::new(Arc::clone(job));
+        let mut mapper = Mapper::of(Arc::clone(job));
         while let Some(task) = self.next(worker) {
             done(match task {
                 Task::Reduce(task) => Done::Reduced(task.run()),

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::recovery::Recoverer;
 use super::{Error, setup, target_topic, topics};
+use crate::engine::continuity::TopicIds;
 use crate::engine::map::MapStage;
 use crate::engine::merge::MergeStage;
-use crate::engine::output::{LEDGER_SCHEMA, ROW_SCHEMA};
-use crate::job::plan::{Job, MESSAGE_BYTES, Plan, Spec};
+use crate::job::plan::{Job, MESSAGE_BYTES, Spec};
+use crate::job::program::Program;
 use crate::kafka::{Admin, Settings, Table, registry};
 use crate::model::block::{Line, TopicPartition};
 use crate::observe::clock;
@@ -31,31 +32,30 @@ pub fn topics(spec: &Spec, admin: &Admin, input_partitions: i32) -> Result<Vec<(
 }
 
 /// Refuses a subject that would not take the schema of the job's Avro output.
-pub fn schemas(plan: &Plan, client: &registry::Client) -> Result<(), Error> {
-    let rows = plan.repartition().is_none().then_some((&plan.output.topic, ROW_SCHEMA));
-    let mut schemas = rows.into_iter().chain([(&plan.output.ledger, LEDGER_SCHEMA)]);
-    Ok(schemas.try_for_each(|(topic, schema)| client.rehearse(topic, schema))?)
+pub fn schemas(spec: &Spec, client: &registry::Client) -> Result<(), Error> {
+    Ok(setup::schemas(spec).iter().try_for_each(|(topic, schema)| client.rehearse(topic, schema))?)
 }
 
 /// Has both stages take up every partition from what is stored, as a run would. Returns whether the job has run before.
-pub fn stored_state(Spec { plan, .. }: Spec, admin: &Admin, input_partitions: &[i32]) -> Result<bool, Error> {
-    let (topic_ids, merge_partitions) = (topics::ids(&plan, admin)?, topics::inspect(&plan, admin)?);
+pub fn stored_state(spec: Spec, admin: &Admin, input_partitions: &[i32]) -> Result<bool, Error> {
+    let plan = &spec.plan;
+    let (topic_ids, merge_partitions) = (topics::ids(plan, admin)?, topics::inspect(plan, admin)?);
     let settings = Settings::new(&plan.kafka);
-    let (group, merge_group) = setup::groups(&plan, &settings, "check")?;
+    let (group, merge_group) = setup::groups(plan, &settings, "check")?;
     let merge_group = merge_group.as_deref().filter(|_| merge_partitions > 0);
     let settings = settings.consumer(&plan.name).fetching(plan.runtime.memory, Duration::from_millis(50));
     let debts = admin.partitions(&plan.debts_topic())?.map(|_| Table::new(settings, plan.debts_topic())).transpose()?;
-    let epoch = setup::epoch(&plan, &topic_ids);
-    let job = Arc::new(Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES));
+    let epoch = setup::epoch(plan, &topic_ids);
+    let job = Arc::new(Program::new(spec, |plan| Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES)));
 
-    let mut map = MapStage::<Line>::new(Arc::clone(&job), None, 0);
+    let mut map = MapStage::<Line>::with(Arc::clone(&job), TopicIds::default(), None, 0);
     map.handle_assigned(&Vec::from_iter(TopicPartition::all(input_partitions)));
     let recovery = Recoverer { job: &job, topic_ids: &topic_ids, group: &group, merge_group, debts }.read(&map)?;
     // State that changes as it is read is that of a job that is running, and so has not refused it.
     let Some(recovery) = recovery else { return Ok(true) };
     map.handle_recovered(clock::now(), &recovery)?;
     if let Some(group) = merge_group {
-        let mut merge = MergeStage::new(Arc::clone(&job));
+        let mut merge = MergeStage::with(Arc::clone(&job), false);
         merge.handle_assigned(&Vec::from_iter(TopicPartition::all(&[merge_partitions])));
         merge.handle_recovered(&group.recover()?)?;
     }

@@ -1,5 +1,6 @@
 //! What a run needs before it can start: its input, its own topics, and its name.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::instance::Instance;
@@ -8,15 +9,16 @@ use super::writers::{Stage, Writers};
 use super::{Error, target_topic, topics};
 use crate::engine::continuity::TopicIds;
 use crate::engine::driver::Ends;
-use crate::engine::output::{LEDGER_SCHEMA, ROW_SCHEMA};
-use crate::job::plan::{Job, MESSAGE_BYTES, Options, Plan, SchemaIds, Spec, Target};
+use crate::engine::output::{Routes, schema};
+use crate::job::plan::{Job, MESSAGE_BYTES, Plan, SchemaIds, Spec, Target};
+use crate::job::program::{Outlet, Program};
 use crate::kafka::registry;
 use crate::kafka::{self, Admin, Group, Settings, Writer};
 use crate::observe::{Part, Shared};
+use crate::record::catalog::SchemaId;
 
 pub struct Deployment {
-    pub job: Arc<Job>,
-    pub options: Options,
+    pub job: Arc<Program>,
     pub topic_ids: TopicIds,
     /// Where the input ended at the start, for a run that drains.
     pub drain: Option<Ends>,
@@ -54,23 +56,35 @@ pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result
     let prepare = || {
         let (plan, partitions) = (&spec.plan, input_partitions(&spec.plan, admin)?);
         topics::provide(&spec, admin, partitions.iter().sum())?;
-        let limit = |topic: &&String| admin.message_limit(topic).map_or(MESSAGE_BYTES, |it| it.min(MESSAGE_BYTES));
-        let (advice, footing) = both(
-            || both(|| each(&topics::outputs(plan), &limit), || weak_replication(plan, admin)),
+        let (outputs, footing) = both(
+            || {
+                both(
+                    || each(&topics::outputs(plan, &spec.pipeline), &|topic| measure(&spec, admin, topic)),
+                    || weak_replication(plan, admin),
+                )
+            },
             || footing(plan, admin, || drain.then(|| input.ends(&partitions)).transpose()),
         );
-        Ok((advice, footing?))
+        Ok((outputs.0.into_iter().collect::<kafka::Result<BTreeMap<_, _>>>()?, outputs.1, footing?))
     };
-    let Some(((limits, warning), footing)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
-    let (Footing { topic_ids, drain, merge_partitions, target }, Spec { plan, options }) = (footing, spec);
-    let Some(schema_ids) = shared.insist(Part::Registry, || register_schemas(&plan))? else { return Ok(None) };
+    let Some((outputs, warning, footing)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
+    let Footing { topic_ids, drain, merge_partitions, target } = footing;
+    let Some(mut ids) = shared.insist(Part::Registry, || register_schemas(&spec))? else { return Ok(None) };
     shared.status.clear(Part::Registry);
     warning.into_iter().for_each(|warning| tracing::warn!("{warning}"));
-    let [rows, ledger, dead_letter_bytes] = limits[..] else { unreachable!("a job has three outputs") };
-    let batch_bytes = rows.min(ledger).min(dead_letter_bytes).min(target.map_or(usize::MAX, |it| it.record_bytes));
-    let epoch = epoch(&plan, &topic_ids);
-    let job = Job::new(plan, epoch, merge_partitions, dead_letter_bytes);
-    let job = Arc::new(Job { target: target.unwrap_or(job.target), schema_ids, ..job });
+    let limits = outputs.values().map(|outlet| outlet.message_bytes);
+    let batch_bytes = limits.fold(target.map_or(usize::MAX, |it| it.record_bytes), usize::min);
+    let schema_ids = SchemaIds { ledger: ids.pop(), rows: ids.first().copied() };
+    let mut program = Program::new(spec, |plan| {
+        let (epoch, dead_letter_bytes) = (epoch(&plan, &topic_ids), outputs[&plan.output.dead_letters].message_bytes);
+        let job = Job::new(plan, epoch, merge_partitions, dead_letter_bytes);
+        Job { target: target.unwrap_or(job.target), schema_ids, ..job }
+    });
+    for (index, query) in program.pipeline.queries.iter().enumerate() {
+        program.outlets[index] = Outlet { schema_id: ids.get(index).copied(), ..outputs[&query.topic] };
+    }
+    let job = Arc::new(program);
+    shared.telemetry.describe(&job);
     shared.telemetry.identify(&instance.name, &job.epoch);
     tracing::info!(
         instance = instance.name,
@@ -80,7 +94,16 @@ pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result
         job.plan.name
     );
     let _instance = instance;
-    Ok(Some(Deployment { job, options, topic_ids, drain, settings, input, merge, writers, batch_bytes, _instance }))
+    Ok(Some(Deployment { job, topic_ids, drain, settings, input, merge, writers, batch_bytes, _instance }))
+}
+
+/// What an output topic takes. Its partitions are counted only for a query that chooses among them.
+fn measure(spec: &Spec, admin: &Admin, topic: &str) -> kafka::Result<(String, Outlet)> {
+    let message_bytes = admin.message_limit(topic).map_or(MESSAGE_BYTES, |limit| limit.min(MESSAGE_BYTES));
+    let chooses = spec.pipeline.queries.iter().any(|query| query.aggregate.is_none() && query.topic == topic);
+    let partitions = if chooses { admin.partitions(topic)? } else { Some(1) };
+    let partitions = partitions.ok_or_else(|| kafka::Error::Transient(format!("`{topic}` does not exist")))?;
+    Ok((topic.into(), Outlet { schema_id: None, partitions, message_bytes }))
 }
 
 fn footing(
@@ -121,16 +144,22 @@ fn weak_replication(plan: &Plan, admin: &Admin) -> Option<String> {
     ))
 }
 
-fn register_schemas(plan: &Plan) -> kafka::Result<SchemaIds> {
-    let Some(client) = plan.output.registry.as_ref().map(registry::Client::new).transpose()? else {
-        return Ok(SchemaIds::default());
+/// Each topic that gets Avro, with its schema: that of each query, and last the ledger.
+pub fn schemas(spec: &Spec) -> Vec<(&String, String)> {
+    let rows = spec.pipeline.queries.iter().map(|query| (&query.topic, schema::of_rows(query)));
+    rows.chain([(&spec.plan.output.ledger, schema::of_ledger(spec.pipeline.is_sql()))]).collect()
+}
+
+/// The ids of [`schemas`], or none with no registry.
+fn register_schemas(spec: &Spec) -> kafka::Result<Vec<SchemaId>> {
+    let Some(client) = spec.plan.output.registry.as_ref().map(registry::Client::new).transpose()? else {
+        return Ok(Vec::new());
     };
-    let rows = plan.repartition().is_none().then(|| client.register(&plan.output.topic, ROW_SCHEMA)).transpose()?;
-    Ok(SchemaIds { rows, ledger: Some(client.register(&plan.output.ledger, LEDGER_SCHEMA)?) })
+    schemas(spec).iter().map(|(topic, schema)| client.register(topic, schema)).collect()
 }
 
 impl Deployment {
     pub fn writer(&self, stage: Stage) -> Writer {
-        self.writers.take(&self.job.plan, stage, self.batch_bytes)
+        self.writers.take(&self.job.plan, stage, self.batch_bytes).routed(Routes::new(&self.job))
     }
 }

@@ -77,9 +77,12 @@ impl StreamFetcher {
         self.failure.take().map_or(Ok(self.reader.is_none().then_some(self.delivered)), Err)
     }
 
-    /// The first records, once there are all that there will be and `settled` records cover them. It gives them once.
-    pub fn take_head(&mut self, settled: u64) -> Option<Records<Line>> {
-        self.head.take_if(|head| (self.reader.is_none() || is_full(head)) && settled >= head.as_slice().len() as u64)
+    /// The first records, once there are all that there will be and `settled` records cover them; with `None`, at
+    /// once. It gives them once.
+    pub fn take_head(&mut self, settled: Option<u64>) -> Option<Records<Line>> {
+        let is_whole = |head: &Records<Line>| self.reader.is_none() || is_full(head);
+        self.head
+            .take_if(|head| settled.is_none_or(|settled| is_whole(head) && settled >= head.as_slice().len() as u64))
     }
 }
 

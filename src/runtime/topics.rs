@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{target_topic, threads};
 use crate::engine::continuity::TopicIds;
+use crate::job::pipeline::Pipeline;
 use crate::job::plan::{Plan, Spec};
 use crate::kafka::{self, Admin, NewTopic};
 
@@ -46,9 +47,9 @@ fn internal(plan: &Plan) -> impl Iterator<Item = (String, &'static Internal)> {
     debts.into_iter().chain((!copies).then(|| (plan.partials_topic(), &PARTIALS)))
 }
 
-/// The topics that users read. Two of them may be one.
-pub fn outputs(plan: &Plan) -> [&String; 3] {
-    [&plan.output.topic, &plan.output.ledger, &plan.output.dead_letters]
+/// The topics that users read: those of the rows, and last the ledger and the dead letters. Two of them may be one.
+pub fn outputs<'a>(plan: &'a Plan, pipeline: &'a Pipeline) -> Vec<&'a String> {
+    [pipeline.row_topics(plan), vec![&plan.output.ledger, &plan.output.dead_letters]].concat()
 }
 
 pub fn missing_input(topic: &str) -> kafka::Error {
@@ -67,8 +68,10 @@ pub fn wanted(spec: &Spec, admin: &Admin, input_partitions: i32) -> kafka::Resul
     let (plan, asked) = (&spec.plan, &spec.options.topic_config);
     let output =
         |name: &String| NewTopic { name: name.clone(), partitions: 1, required: asked.clone(), preferred: vec![] };
-    let mut topics = Vec::from(outputs(plan).map(output));
-    topics[0].partitions = plan.output.partitions.unwrap_or(input_partitions);
+    let mut topics: Vec<_> = outputs(plan, &spec.pipeline).into_iter().map(output).collect();
+    for topic in &mut topics[..spec.pipeline.row_topics(plan).len()] {
+        topic.partitions = plan.output.partitions.unwrap_or(input_partitions);
+    }
     if plan.repartition().is_some() {
         target_topic::add_settings(plan, admin, &mut topics[0])?;
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Error, topics};
 use crate::engine::continuity::{Break, TopicIds};
-use crate::job::plan::Plan;
+use crate::job::program::Program;
 use crate::model::block::TopicId;
 use crate::model::failure;
 use crate::model::time::Seconds;
@@ -22,8 +22,8 @@ pub struct TopicWatch<'a> {
 }
 
 impl<'a> TopicWatch<'a> {
-    pub fn new(plan: &Plan, vital: &'a TopicIds) -> Self {
-        let mut names: Vec<String> = vital.0.keys().chain(topics::outputs(plan)).cloned().collect();
+    pub fn new(job: &Program, vital: &'a TopicIds) -> Self {
+        let mut names: Vec<String> = vital.0.keys().chain(topics::outputs(&job.plan, &job.pipeline)).cloned().collect();
         names.sort();
         names.dedup();
         Self { vital, outputs: TopicIds::default(), names, missing_since: BTreeMap::new() }
@@ -67,7 +67,7 @@ mod tests {
         let text = "name = 'j'\ninput.topics = ['in']\noutput.topic = 'out'\nwindow.size = '1s'\naggregate = {}";
         let (plan, vital) =
             (config::parse(text, Purpose::Kafka, &Isolated).unwrap(), TopicIds([("in".into(), 7)].into()));
-        let mut watch = TopicWatch::new(&plan, &vital);
+        let mut watch = TopicWatch::new(&Program::offline(plan.into(), 1), &vital);
         let mut look = |now, input, output| match watch.handle_ids(now, &[input, output, Some(1), Some(2)]) {
             Ok(()) => "fine".into(),
             Err(Error::Call(failure::Error::Transient(cause))) => format!("waits: {cause}"),

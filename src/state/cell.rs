@@ -4,11 +4,14 @@
 
 use std::cmp::Ordering;
 
+use super::best::Best;
 use super::distinct::Distinct;
+use super::moments::Moments;
 use super::quantile::Histogram;
 use super::sum::Sum;
+use crate::expr::{Datum, Misfit};
+use crate::record::Number;
 use crate::record::wire::{Cursor, Flaw, Scan, put_long};
-use crate::record::{Number, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -18,6 +21,8 @@ pub enum Kind {
     Max,
     Distinct,
     Quantile,
+    Best(Ordering),
+    Moments,
 }
 
 #[derive(Clone, Debug)]
@@ -28,6 +33,8 @@ pub enum Cell {
     Extreme(Ordering, Option<Number>),
     Distinct(Distinct),
     Quantile(Histogram),
+    Best(Best),
+    Moments(Moments),
 }
 
 impl Cell {
@@ -39,19 +46,23 @@ impl Cell {
             Kind::Max => Cell::Extreme(Ordering::Greater, None),
             Kind::Distinct => Cell::Distinct(Distinct::default()),
             Kind::Quantile => Cell::Quantile(Histogram::default()),
+            Kind::Best(wins) => Cell::Best(Best::new(wins)),
+            Kind::Moments => Cell::Moments(Moments::default()),
         }
     }
 
-    /// Returns false if the value is skipped, because the cell takes numbers and it is neither one nor null.
-    #[inline]
-    pub fn add(&mut self, value: Value<'_>, scratch: &mut Vec<u8>) -> bool {
-        match self {
-            _ if matches!(value, Value::Null) => {}
-            Cell::Count(count) => *count += 1,
-            Cell::Distinct(distinct) => distinct.add(value, scratch),
-            _ => return value.number().filter(Number::is_finite).map(|number| self.add_number(number)).is_some(),
+    /// Fails if the cell takes numbers, and the value is neither one nor null. `buffer` is any.
+    #[inline(always)]
+    pub fn add(&mut self, datum: Datum<'_>, buffer: &mut Vec<u8>) -> Result<(), Misfit> {
+        match (&mut *self, datum) {
+            (_, Datum::Null) => {}
+            (Cell::Count(count), _) => *count += 1,
+            (Cell::Distinct(distinct), _) => distinct.add(datum, buffer),
+            (Cell::Best(best), _) => best.add(datum, Datum::Null),
+            (Cell::Sum(sum), Datum::Decimal(decimal)) => sum.add_decimal(decimal),
+            _ => self.add_number(datum.number()?),
         }
-        true
+        Ok(())
     }
 
     #[inline]
@@ -62,6 +73,7 @@ impl Cell {
                 *held = Some(number)
             }
             Cell::Quantile(histogram) => histogram.add(number.as_f64()),
+            Cell::Moments(moments) => moments.add(number.as_f64()),
             _ => {}
         }
     }
@@ -73,12 +85,18 @@ impl Cell {
             (cell @ Cell::Extreme(..), Cell::Extreme(_, other)) => other.iter().for_each(|&it| cell.add_number(it)),
             (Cell::Distinct(distinct), Cell::Distinct(other)) => distinct.merge(other),
             (Cell::Quantile(histogram), Cell::Quantile(other)) => histogram.merge(other),
-            _ => unreachable!("all states of a job have the same measures"),
+            (Cell::Best(best), Cell::Best(other)) => best.merge(other),
+            (Cell::Moments(moments), Cell::Moments(other)) => moments.merge(other),
+            _ => unreachable!("all states of a query have the same measures"),
         }
     }
 
     pub fn as_sample(&self) -> Cell {
-        if let Cell::Distinct(_) = self { Cell::new(Kind::Distinct) } else { self.clone() }
+        match self {
+            Cell::Distinct(_) => Cell::new(Kind::Distinct),
+            Cell::Best(best) => Cell::Best(Best::new(best.wins)),
+            _ => self.clone(),
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -86,6 +104,7 @@ impl Cell {
             + match self {
                 Cell::Distinct(distinct) => distinct.heap_bytes(),
                 Cell::Quantile(histogram) => histogram.heap_bytes(),
+                Cell::Best(best) => best.heap_bytes(),
                 _ => 0,
             }
     }
@@ -97,6 +116,8 @@ impl Cell {
             Cell::Extreme(_, number) => put_number(*number, out),
             Cell::Distinct(distinct) => distinct.encode(out),
             Cell::Quantile(histogram) => histogram.encode(out),
+            Cell::Best(best) => best.encode(out),
+            Cell::Moments(moments) => moments.encode(out),
         }
     }
 
@@ -107,6 +128,8 @@ impl Cell {
             Cell::Extreme(wins, _) => Cell::Extreme(wins, take_number(cursor)?),
             Cell::Distinct(_) => Cell::Distinct(Distinct::decode(cursor)?),
             Cell::Quantile(_) => Cell::Quantile(Histogram::decode(cursor)?),
+            Cell::Best(best) => Cell::Best(Best::decode(best.wins, cursor)?),
+            Cell::Moments(_) => Cell::Moments(Moments::decode(cursor)?),
         })
     }
 }

@@ -8,6 +8,7 @@ use std::fmt;
 use datasketches::hll::{HllSketch, HllType, HllUnion};
 
 use super::key;
+use crate::expr::Datum;
 use crate::record::Value;
 use crate::record::wire::{Cursor, Flaw, Scan, put_bytes};
 
@@ -27,11 +28,15 @@ impl Distinct {
         self.0.get_or_insert_with(|| Box::new(HllUnion::new(LOG_REGISTERS).expect("the size is in range")))
     }
 
-    pub fn add(&mut self, value: Value<'_>, scratch: &mut Vec<u8>) {
-        let bytes = match (key::encode([value].into_iter(), scratch), value) {
+    pub fn add(&mut self, datum: Datum<'_>, buffer: &mut Vec<u8>) {
+        buffer.clear();
+        let bytes = match (key::push(datum, buffer), datum) {
             // What is too long for a key is told apart by its spelling.
-            (Err(_), Value::Text(raw) | Value::Escaped(raw) | Value::Nested(raw) | Value::Bulky(raw)) => raw,
-            _ => scratch,
+            (
+                Err(_),
+                Datum::Text(raw) | Datum::Json(raw) | Datum::Opaque(&(Value::Escaped(raw) | Value::Bulky(raw))),
+            ) => raw,
+            _ => buffer,
         };
         // The sketch hashes the integer's bytes as they lie in memory.
         self.union().update_value(key::hash(bytes).to_le());

@@ -1,13 +1,13 @@
 //! From a group's state to the numbers of its row.
 //!
-//! In a window that lacks records, counts, sums, means and quantiles weight each sample for its stratum. `distinct`,
-//! `min` and `max` do not grow in proportion to anything, so they stay what was seen.
+//! In a window that lacks records, counts, sums, means and quantiles weight each sample for its stratum. The rest
+//! do not grow in proportion to anything, so they stay what was seen.
 
-use super::State;
 use super::cell::Cell;
-use super::parse::Function;
 use super::sum::Sum;
 use super::values::Column;
+use super::{Function, State};
+use crate::expr::{Answer, Datum, Decimal, Misfit, Scratch};
 use crate::record::Number;
 use crate::state::estimate::Design;
 
@@ -51,6 +51,50 @@ impl Column {
         Figure { value: Some(Number::Integer(count.into())), interval }
     }
 
+    pub(crate) fn has_interval(&self) -> bool {
+        self.function == Function::Count
+    }
+
+    /// As [`Self::figure`], for values of any type. `members` has the size of each of the group's sets.
+    #[inline]
+    pub(crate) fn value<'a>(
+        &self,
+        (state, members): (&State, &[u64]),
+        weights: Option<Weights<'_>>,
+        scratch: &'a Scratch,
+    ) -> (Datum<'a>, Option<[u64; 2]>) {
+        if self.function == Function::Count {
+            let Figure { value, interval } = self.figure(state, weights);
+            return (value.map_or(Datum::Null, Datum::from), interval);
+        }
+        let skip = |misfit, operands: &[Datum<'_>]| scratch.skip(misfit, &self.name, operands, None);
+        let number = || self.number(state, weights);
+        let answer = match (self.function, self.cell.and_then(|index| state.cells.get(index))) {
+            (Function::Members, _) => Ok(Datum::Integer(self.cell.map_or(0, |set| members[set] as i64))),
+            (_, Some(Cell::Best(best))) => {
+                let (result, left_out) = best.result();
+                left_out.into_iter().for_each(|word| skip(Misfit::NotNumber, &[word]));
+                scratch.copy(result.bytes()).map(|bytes| result.with_bytes(bytes))
+            }
+            (Function::Spread { is_root, of_sample }, Some(Cell::Moments(moments))) => {
+                match moments.variance(of_sample) {
+                    Some(variance) => Datum::float_of(if is_root { variance.sqrt() } else { variance }),
+                    None => Ok(Datum::Null),
+                }
+            }
+            // In SQL a sum of integers is a wide one, so that what is computed from it does not overflow.
+            (Function::Sum, Some(Cell::Sum(sum)))
+                if let Some(exact) = sum.exact_total().filter(|it| sum.count > 0 && (self.is_sql || it.scale > 0)) =>
+            {
+                let estimate = |it: Number| (it.as_f64() * 10_f64.powi(exact.scale.into())).round() as i128;
+                let units = weights.and_then(|_| number()).map_or(exact.units, estimate);
+                Datum::decimal_of(Decimal::new(units, exact.scale))
+            }
+            _ => number().map_or(Ok(Datum::Null), finite),
+        };
+        (answer.inspect_err(|&misfit| skip(misfit, &[])).unwrap_or(Datum::Null), None)
+    }
+
     fn count(&self, state: &State) -> u64 {
         match self.cell.map(|index| state.cells.get(index)) {
             None => state.seen,
@@ -92,4 +136,8 @@ fn weighted<'s>(seen: &'s Sum, samples: impl Iterator<Item = (&'s Sum, f64)>) ->
     samples.chain([(seen, 1.0)]).fold((0.0, 0.0), |(total, count), (sum, weight)| {
         (total + weight * sum.total().as_f64(), count + weight * sum.count as f64)
     })
+}
+
+fn finite<'a>(number: Number) -> Answer<'a> {
+    if number.is_finite() { Ok(number.into()) } else { Err(Misfit::Overflow) }
 }

@@ -2,40 +2,133 @@
 //!
 //! Equal values have equal bytes, JSON never holds a bare line feed, and a row is written without decoding.
 //! Partials store keys and route by their hash, so neither the encoding nor the hash ever changes.
+//!
+//! The key of an SQL query has up to three things more. JSON never holds their marks either:
+//!
+//! ```text
+//! #a8Zq1 "DE" \r "/home" \n 200 \t 0 "ann"
+//! tag    route   other fields      a member of the group's first `count(DISTINCT)`
+//! ```
+//!
+//! All keys with one route go to one merge partition and one page, so that they can be ranked there. A member is a row
+//! of its own, which sorts right after its group. So a set of any size is sent and stored as other groups are.
 
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+
+use crate::expr::Datum;
 use crate::model::ledger::{Reason, Rejection};
 use crate::record::Value;
 use crate::record::canonical::{self, BYTES_MAX};
 
-const SEPARATOR: u8 = b'\n';
+pub const SEPARATOR: u8 = b'\n';
+pub const ROUTE_END: u8 = b'\r';
+const MEMBER: u8 = b'\t';
+const TAG: u8 = b'#';
+const TAG_BYTES: usize = 6;
+
+/// A longer member is stored as its hash of 128 bits.
+const MEMBER_BYTES_MAX: usize = 256;
 
 /// The key of the group that all past `max_groups` are folded into. No record's key begins with the separator.
 pub const OVERFLOW: &[u8] = &[SEPARATOR];
 
+#[cold]
+fn too_large() -> Rejection {
+    Rejection::new(Reason::TooLarge, format_args!("the key is longer than {BYTES_MAX} bytes"))
+}
+
 /// Replaces `key` with the key of these fields.
-#[inline]
 pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) -> Result<(), Rejection> {
-    let too_large = || Rejection::new(Reason::TooLarge, format_args!("the key is longer than {BYTES_MAX} bytes"));
     key.clear();
     for (index, value) in fields.enumerate() {
-        if index > 0 {
-            key.push(SEPARATOR);
+        key.extend((index > 0).then_some(SEPARATOR));
+        push_field(value, key)?;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn push_field(value: Value<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
+    match value {
+        Value::Text(text) if is_plain(text) => {
+            key.push(b'"');
+            key.extend_from_slice(text);
+            key.push(b'"');
         }
-        match value {
-            Value::Text(text) if is_plain(text) => {
-                key.push(b'"');
-                key.extend_from_slice(text);
-                key.push(b'"');
-            }
-            Value::Integer(integer) => key.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
-            Value::Nested(text) if text.len() > BYTES_MAX => return Err(too_large()),
-            // No spelling is more than six times the length of what it means.
-            Value::Text(text) | Value::Escaped(text) if text.len() > 6 * BYTES_MAX => return Err(too_large()),
-            Value::Bulky(_) => return Err(too_large()),
-            _ => canonical::write(value, key),
-        }
+        Value::Integer(integer) => key.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
+        Value::Nested(text) if text.len() > BYTES_MAX => return Err(too_large()),
+        // No spelling is more than six times the length of what it means.
+        Value::Text(text) | Value::Escaped(text) if text.len() > 6 * BYTES_MAX => return Err(too_large()),
+        Value::Bulky(_) => return Err(too_large()),
+        _ => canonical::write(value, key),
     }
     if key.len() > BYTES_MAX { Err(too_large()) } else { Ok(()) }
+}
+
+/// Adds one field to a key.
+#[inline(always)]
+pub fn push(datum: Datum<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
+    match datum {
+        Datum::Text(text) => push_field(Value::Text(text), key),
+        Datum::Integer(integer) => push_field(Value::Integer(integer), key),
+        Datum::Opaque(value) => push_field(*value, key),
+        Datum::Json(json) if json.len() > BYTES_MAX => Err(too_large()),
+        _ => {
+            datum.write_canonical(key);
+            if key.len() > BYTES_MAX { Err(too_large()) } else { Ok(()) }
+        }
+    }
+}
+
+/// Makes a group's key that of a member of its set number `set`.
+pub fn push_member(set: usize, member: Datum<'_>, key: &mut Vec<u8>) {
+    key.extend([MEMBER, b'0' + set as u8]);
+    let start = key.len();
+    match member {
+        Datum::Opaque(Value::Bulky(bytes)) => key.extend(format!("{:x}", xxh3_128(bytes)).bytes()),
+        Datum::Text(text) if is_plain(text) => key.extend(b"\"".iter().chain(text).chain(b"\"")),
+        _ => member.write_canonical(key),
+    }
+    if key.len() - start > MEMBER_BYTES_MAX {
+        let hash = xxh3_128(&key[start..]);
+        key.splice(start.., format!("#{hash:x}").bytes());
+    }
+}
+
+/// Which of its group's sets a key is a member of. `None` for a group.
+#[inline]
+pub fn set_of(key: &[u8]) -> Option<usize> {
+    let [TAG, rest @ ..] = key else { return None };
+    Some(usize::from(rest.get(memchr::memchr(MEMBER, rest)? + 1)?.wrapping_sub(b'0')))
+}
+
+/// What the keys of the query with this digest begin with.
+pub fn tag(digest: u64) -> Vec<u8> {
+    let letter = |place: usize| b'0' + (digest >> (6 * place) & 63) as u8;
+    [TAG].into_iter().chain((1..TAG_BYTES).map(letter)).collect()
+}
+
+/// It is empty for `[aggregate]`.
+#[inline]
+pub fn tag_of(key: &[u8]) -> &[u8] {
+    key.get(..TAG_BYTES).filter(|tag| tag[0] == TAG).unwrap_or_default()
+}
+
+/// The start of a key, which picks its merge partition and its page.
+#[inline]
+pub fn route(key: &[u8]) -> &[u8] {
+    let [TAG, ..] = key else { return key };
+    memchr::memchr2(ROUTE_END, MEMBER, key).map_or(key, |at| &key[..at + usize::from(key[at] == ROUTE_END)])
+}
+
+#[inline]
+pub fn route_hash(key: &[u8]) -> u64 {
+    hash(route(key))
+}
+
+/// The JSON of each field of a group's key, with a tag or without.
+pub fn fields(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+    key[tag_of(key).len()..].split(|&byte| byte == SEPARATOR || byte == ROUTE_END).filter(|field| !field.is_empty())
 }
 
 /// Whether JSON spells this text as it is. With no early way out, it compiles to vector instructions.
@@ -44,14 +137,14 @@ fn is_plain(text: &[u8]) -> bool {
     text.iter().fold(true, |plain, &byte| plain & matches!(byte, b' '..0x80) & (byte != b'"') & (byte != b'\\'))
 }
 
-/// The JSON of each field of a key.
+/// The JSON of each field of a key that has no tag.
 pub fn parts(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     key.split(|&byte| byte == SEPARATOR)
 }
 
-/// The hash that picks a key's reducer and its merge partition.
+/// The hash that picks a key's reducer, and a route's merge partition.
 pub fn hash(key: &[u8]) -> u64 {
-    xxhash_rust::xxh3::xxh3_64(key)
+    xxh3_64(key)
 }
 
 /// Sorts by key. Many keys are far apart in memory, so the first bytes in which they differ are kept at hand.
@@ -112,6 +205,18 @@ mod tests {
         let mut keys = [3, 5, 1, 2, 0, 4].map(|place| sorted[place]);
         sort(&mut keys, |key| key.as_bytes());
         assert_eq!(keys, sorted);
+    }
+
+    #[test]
+    fn a_member_goes_where_its_group_goes_and_sorts_right_after_it() {
+        for (group, shared) in [("1\r2", "1\r"), ("1", "1"), ("", "")] {
+            let [group, shared] = [group, shared].map(|text| [&tag(7), text.as_bytes()].concat());
+            let mut member = group.clone();
+            push_member(3, Datum::Text(&[b'x'; 1_000]), &mut member);
+            assert_eq!([route(&group), route(&member)], [&shared[..]; 2]);
+            assert_eq!((set_of(&group), set_of(&member), tag_of(&member)), (None, Some(3), &b"#00000"[..]));
+            assert!(member.len() < 50 && group < member && member < [&group[..], b"\n0"].concat());
+        }
     }
 
     #[test]

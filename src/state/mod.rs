@@ -1,11 +1,15 @@
 //! Mergeable state by pane and key. Records, blocks, batches, panes and windows all combine through [`State::merge`].
 
+mod best;
 mod cell;
 mod distinct;
 pub mod estimate;
 mod figure;
+mod function;
+mod group_by;
 mod index;
 pub mod key;
+mod moments;
 pub mod panes;
 mod parse;
 mod quantile;
@@ -14,8 +18,10 @@ mod table;
 mod values;
 
 pub use figure::{Figure, Weights};
+pub use function::Function;
+pub use group_by::GroupBy;
 pub use table::{Rows, Table};
-pub use values::Values;
+pub use values::{Operands, Values};
 
 use cell::Cell;
 
@@ -24,11 +30,16 @@ use cell::Cell;
 pub struct State {
     /// The records read.
     pub seen: u64,
-    /// One for each of the job's measures, or none at all before the first record.
+    /// One for each of the query's measures, or none at all before the first record.
     cells: Box<[Cell]>,
 }
 
 impl State {
+    /// That of a group with no measures.
+    pub(crate) fn of_count(seen: u64) -> Self {
+        Self { seen, cells: Box::default() }
+    }
+
     pub fn merge(&mut self, other: &State) {
         self.seen += other.seen;
         if self.cells.is_empty() {

@@ -2,20 +2,9 @@
 
 use std::fmt;
 
-use super::cell::Kind;
+use super::Function;
 use crate::expr::filter::{Filter, Parser, Slots, SyntaxError};
 use crate::record::{Field, Slot};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Function {
-    Count,
-    Sum,
-    Mean,
-    Min,
-    Max,
-    Distinct,
-    Quantile(f64),
-}
 
 const NAMES: [(&str, Function); 7] = [
     ("count", Function::Count),
@@ -26,19 +15,6 @@ const NAMES: [(&str, Function); 7] = [
     ("distinct", Function::Distinct),
     ("quantile", Function::Quantile(0.0)),
 ];
-
-impl Function {
-    pub fn kind(self) -> Kind {
-        match self {
-            Function::Count => Kind::Count,
-            Function::Sum | Function::Mean => Kind::Sum,
-            Function::Min => Kind::Min,
-            Function::Max => Kind::Max,
-            Function::Distinct => Kind::Distinct,
-            Function::Quantile(_) => Kind::Quantile,
-        }
-    }
-}
 
 #[derive(Debug)]
 pub struct Call {

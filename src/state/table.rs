@@ -63,7 +63,7 @@ impl Rows {
     }
 
     #[inline]
-    fn at(&self, index: usize) -> (Millis, &[u8]) {
+    pub(super) fn at(&self, index: usize) -> (Millis, &[u8]) {
         let row = &self.rows[index];
         (row.pane, &self.keys[row.key.clone()])
     }

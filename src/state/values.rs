@@ -1,18 +1,22 @@
-//! The values that a job computes, and the measures of each record that they need.
+//! The values that a query computes for each group, and the measures of each record that they need.
 //!
 //! Values share a measure where they can: three quantiles of one field cost one sketch.
 
-use super::State;
 use super::cell::{Cell, Kind};
-use super::parse::{self, Function};
-use crate::expr::Expr;
+use super::{Function, State, parse};
 use crate::expr::filter::{Slots, SyntaxError};
+use crate::expr::{Datum, Expr, Frame, Misfit, Origin, Scratch};
 use crate::record::wire::Cursor;
 use crate::record::{Slot, Value};
 
 /// These keep a group's state within one Kafka message.
 const MEASURES_MAX: usize = 1_000;
 const SKETCHES_MAX: usize = 16;
+/// It is shared out among the text and JSON that a group's `min`, `max`, `arg_min` and `arg_max` hold.
+const KEPT_BYTES_MAX: usize = 128 << 10;
+
+/// A set's number takes one character of a key.
+const SETS_MAX: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -20,25 +24,69 @@ pub struct Column {
     /// Fingerprints hash this spelling, so it never changes.
     pub spelling: String,
     pub(super) function: Function,
-    /// The index of its measure and cell. A plain `count()` has none.
+    /// The index of its measure and cell, or of its set. A plain `count()` has none.
     pub(super) cell: Option<usize>,
+    pub(super) is_sql: bool,
+}
+
+/// What an aggregate takes from each record.
+#[derive(Clone, Debug)]
+pub struct Operands {
+    /// `None` to count records.
+    pub argument: Option<Expr>,
+    /// What `arg_min` and `arg_max` give of the record that wins.
+    pub with: Option<Expr>,
+    pub condition: Option<Expr>,
+    /// Values that agree in this, and in their kind of cell, share a measure.
+    pub identity: String,
 }
 
 #[derive(Clone, Debug)]
 struct Measure {
-    kind: Kind,
+    /// `None` for a set.
+    kind: Option<Kind>,
     argument: Expr,
+    with: Option<Expr>,
     condition: Option<Expr>,
-    /// The argument's slot and the condition's text. Values that agree in these and in their kind share a measure.
-    identity: (Option<Slot>, Option<String>),
+    identity: String,
+    /// That of the first value that needs it.
+    name: String,
+    is_sql: bool,
 }
 
 impl Measure {
-    /// Returns false if the record meets the condition, and its value is skipped.
+    /// Null if the record does not meet the condition.
     #[inline(always)]
-    fn add(&self, cell: &mut Cell, slots: &[Value<'_>], scratch: &mut Vec<u8>) -> bool {
-        self.condition.as_ref().is_some_and(|condition| !condition.holds(slots))
-            || cell.add(self.argument.value(slots), scratch)
+    fn argument<'a>(&'a self, frame: &Frame<'_, 'a>) -> Datum<'a> {
+        if self.condition.as_ref().is_none_or(|it| it.holds(frame)) { self.argument.value(frame) } else { Datum::Null }
+    }
+
+    #[inline(always)]
+    fn add<'a>(&'a self, cell: &mut Cell, frame: &Frame<'_, 'a>, kept_bytes: usize, buffer: &mut Vec<u8>) {
+        match (cell, self.argument(frame)) {
+            (_, Datum::Null) => {}
+            (Cell::Best(best), by) => match self.with.as_ref().map(|with| with.value(frame)) {
+                Some(Datum::Null) => {}
+                with if let Some(large) =
+                    [by].iter().chain(&with).find(|it| it.bytes().len() > kept_bytes || it.is_bulky()) =>
+                {
+                    frame.skip(Misfit::TooLarge, &self.name, &[*large]);
+                }
+                with => best.add(by, with.unwrap_or(Datum::Null)),
+            },
+            (cell, datum) => _ = cell.add(datum, buffer).map_err(|misfit| self.refuse(cell, datum, misfit, frame)),
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, cell: &mut Cell, datum: Datum<'_>, misfit: Misfit, frame: &Frame<'_, '_>) {
+        match (cell, datum) {
+            // In SQL, the sum of a truth counts where it holds.
+            (cell @ Cell::Sum(_), Datum::Bool(truth)) if self.is_sql => {
+                _ = cell.add(Datum::Integer(truth.into()), &mut Vec::new())
+            }
+            _ => _ = frame.skip(misfit, &self.name, &[datum]),
+        }
     }
 }
 
@@ -47,13 +95,18 @@ pub struct Values {
     pub columns: Vec<Column>,
     /// In the order of their first use, which is therefore part of what is stored.
     measures: Vec<Measure>,
+    /// Those of `count(DISTINCT)`.
+    sets: Vec<Measure>,
+    /// The longest value that one measure may keep.
+    kept_bytes: usize,
 }
 
 impl Values {
     /// What a job computes unless it says otherwise.
     pub fn count() -> Self {
-        let column = Column { name: "count".into(), spelling: "count()".into(), function: Function::Count, cell: None };
-        Self { columns: vec![column], measures: Vec::new() }
+        let (name, spelling) = ("count".into(), "count()".into());
+        let column = Column { name, spelling, function: Function::Count, cell: None, is_sql: false };
+        Self { columns: vec![column], ..Self::default() }
     }
 
     /// Adds a value such as `quantile(latency, 0.99) where status < 500`.
@@ -61,64 +114,93 @@ impl Values {
         let call = parse::call(text, slots)?;
         let (function, spelling) = (call.function, call.to_string());
         let (slot, (text, condition)) = (call.field.map(|(_, slot)| slot), call.condition.unzip());
-        let new = Measure {
-            kind: function.kind(),
-            // With no field it counts records, as a count of anything that is never null does.
-            argument: slot.map_or(Expr::Constant(Value::Bool(true)), Expr::Slot),
-            condition: condition.as_ref().map(Expr::from),
-            identity: (slot, text),
-        };
-        let cell = (slot.is_some() || condition.is_some()).then(|| {
-            let known = self.measures.iter().position(|known| known.kind == new.kind && known.identity == new.identity);
-            known.unwrap_or_else(|| {
-                self.measures.push(new);
-                self.measures.len() - 1
+        let (argument, condition) = (slot.map(Expr::Slot), condition.as_ref().map(Expr::from));
+        let operands = Operands { argument, with: None, condition, identity: format!("{slot:?} {text:?}") };
+        let column = Column { name: name.into(), spelling, function, cell: None, is_sql: false };
+        self.push_column(column, operands).map_err(|cause| SyntaxError { at: 0, cause })
+    }
+
+    /// Adds an aggregate of SQL. `name` is for warnings. It fails if a group's state would grow too large.
+    pub(crate) fn push_sql(&mut self, name: &str, function: Function, operands: Operands) -> Result<(), String> {
+        let column = Column { name: name.into(), spelling: String::new(), function, cell: None, is_sql: true };
+        self.push_column(column, operands)
+    }
+
+    fn push_column(&mut self, column: Column, operands: Operands) -> Result<(), String> {
+        let (Operands { argument, with, condition, identity }, kind) = (operands, column.function.kind());
+        let measures = if kind.is_some() { &mut self.measures } else { &mut self.sets };
+        let cell = (argument.is_some() || condition.is_some()).then(|| {
+            measures.iter().position(|known| known.kind == kind && known.identity == identity).unwrap_or_else(|| {
+                // With no field it counts records, as a count of anything that is never null does.
+                let argument = argument.unwrap_or(Expr::constant(Datum::Bool(true)));
+                let (name, is_sql) = (column.name.clone(), column.is_sql);
+                measures.push(Measure { kind, argument, with, condition, identity, name, is_sql });
+                measures.len() - 1
             })
         });
-        self.columns.push(Column { name: name.into(), spelling, function, cell });
-        let sketches = self.measures.iter().filter(|it| matches!(it.kind, Kind::Distinct | Kind::Quantile)).count();
-        let cause = if sketches > SKETCHES_MAX {
-            format!("`distinct` and `quantile` may have {SKETCHES_MAX} different fields and conditions between them")
+        let names =
+            if column.is_sql { "`approx_count_distinct` and `approx_quantile`" } else { "`distinct` and `quantile`" };
+        self.columns.push(Column { cell, ..column });
+        let count = |is_it: fn(Kind) -> bool| self.measures.iter().filter(|it| it.kind.is_some_and(is_it)).count();
+        self.kept_bytes = KEPT_BYTES_MAX / 2 / count(|kind| matches!(kind, Kind::Best(_))).max(1);
+        if count(|kind| matches!(kind, Kind::Distinct | Kind::Quantile)) > SKETCHES_MAX {
+            Err(format!("{names} may have {SKETCHES_MAX} different fields and conditions between them"))
         } else if self.measures.len() > MEASURES_MAX {
-            format!("a job may have {MEASURES_MAX} different aggregates")
+            Err(format!("a job may have {MEASURES_MAX} different aggregates"))
+        } else if self.sets.len() > SETS_MAX {
+            Err(format!("a query may have {SETS_MAX} different `count(DISTINCT)`"))
         } else {
-            return Ok(());
-        };
-        Err(SyntaxError { at: 0, cause })
-    }
-
-    /// Counts a record into its group's state, and returns how many measures skipped its value. `scratch` is any buffer.
-    #[inline]
-    pub(crate) fn accumulate(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) -> u64 {
-        state.seen += 1;
-        if self.measures.is_empty() { 0 } else { self.measure(state, slots, scratch) }
-    }
-
-    fn measure(&self, state: &mut State, slots: &[Value<'_>], scratch: &mut Vec<u8>) -> u64 {
-        if state.cells.is_empty() {
-            state.cells = self.measures.iter().map(|measure| Cell::new(measure.kind)).collect();
+            Ok(())
         }
-        let cells = self.measures.iter().zip(&mut state.cells);
-        cells.map(|(measure, cell)| u64::from(!measure.add(cell, slots, scratch))).sum()
     }
 
-    /// The name of the first value that would skip a field of this record, and that field.
-    pub(crate) fn first_skipped<'a>(&self, slots: &[Value<'a>]) -> Option<(&str, Value<'a>)> {
-        self.columns.iter().find_map(|column| {
-            let measure = &self.measures[column.cell?];
-            let is_taken = measure.add(&mut Cell::new(measure.kind), slots, &mut Vec::new());
-            (!is_taken).then(|| (column.name.as_str(), measure.argument.value(slots)))
-        })
+    /// As [`Expr::resolve`], for every measure.
+    pub(crate) fn resolve(&mut self, resolve: &impl Fn(Slot) -> Expr) {
+        let exprs = self.measures.iter_mut().flat_map(|it| [&mut it.argument].into_iter().chain(&mut it.condition));
+        exprs.for_each(|expr| expr.resolve(resolve));
     }
 
-    /// `None` if the cells are not those of this job's measures.
+    /// Counts a record into its group's state. `buffer` is any.
+    #[inline(always)]
+    pub(crate) fn accumulate<'a>(&'a self, state: &mut State, frame: &Frame<'_, 'a>, buffer: &mut Vec<u8>) {
+        state.seen += 1;
+        if !self.measures.is_empty() {
+            self.measure(state, frame, buffer);
+        }
+    }
+
+    /// As [`Self::accumulate`], for a record of which only the fields are known.
+    pub(crate) fn accumulate_fields(&self, state: &mut State, slots: &[Value<'_>], buffer: &mut Vec<u8>) {
+        self.accumulate(state, &Frame::of_record(slots, &Origin::default(), 0, &Scratch::default()), buffer);
+    }
+
+    fn measure<'a>(&'a self, state: &mut State, frame: &Frame<'_, 'a>, buffer: &mut Vec<u8>) {
+        if state.cells.is_empty() {
+            state.cells = self.measures.iter().filter_map(|measure| measure.kind).map(Cell::new).collect();
+        }
+        for (measure, cell) in self.measures.iter().zip(&mut state.cells) {
+            measure.add(cell, frame, self.kept_bytes, buffer);
+        }
+    }
+
+    /// How many `count(DISTINCT)` there are.
+    pub(crate) fn sets(&self) -> usize {
+        self.sets.len()
+    }
+
+    /// What a record adds to each set, with the set's number.
+    pub(crate) fn members<'a>(&'a self, frame: &Frame<'_, 'a>) -> impl Iterator<Item = (usize, Datum<'a>)> {
+        self.sets.iter().map(|set| set.argument(frame)).enumerate().filter(|(_, member)| !member.is_null())
+    }
+
+    /// `None` if the cells are not those of these measures.
     #[inline]
     pub fn decode(&self, seen: u64, cells: &[u8]) -> Option<State> {
         if self.measures.is_empty() {
-            return cells.is_empty().then(|| State { seen, ..State::default() });
+            return cells.is_empty().then(|| State::of_count(seen));
         }
         let mut cursor = Cursor { rest: cells };
-        let cells = self.measures.iter().map(|it| Cell::decode(it.kind, &mut cursor).ok()).collect::<Option<_>>()?;
+        let cells = self.measures.iter().map(|it| Cell::decode(it.kind?, &mut cursor).ok()).collect::<Option<_>>()?;
         cursor.rest.is_empty().then_some(State { seen, cells })
     }
 }

@@ -21,7 +21,7 @@ pub struct Args {
     #[command(flatten)]
     kafka: connection::Args,
     /// The topic. Nothing is written, and no offset is committed
-    #[arg(long, value_parser = topic)]
+    #[arg(long, value_parser = connection::topic)]
     topic: String,
     /// The field to take as the key, as in a job file
     #[arg(long, value_name = "FIELD", default_value = "@key", value_parser = Field::parse)]
@@ -41,10 +41,6 @@ pub struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-}
-
-fn topic(name: &str) -> Result<String, &'static str> {
-    crate::job::config::is_kafka_name(name).then(|| name.into()).ok_or("use letters, digits, `.`, `_` and `-`")
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {

@@ -103,7 +103,7 @@ impl<R: Piece> Backfill<R> {
                     if let Some(times) = finished.mapped.times {
                         cursor.debts.watermark = cursor.debts.watermark.max(times.newest - plan.windows.lateness);
                     }
-                    cursor.add_rows(plan, *finished, None, batch);
+                    cursor.add_rows(*finished, None, batch);
                 }
                 Ready::Again(task) => return Some(task),
             }

@@ -8,10 +8,11 @@ use crate::engine::continuity;
 use crate::engine::debt::Debt;
 use crate::engine::driver::{Committed, Transaction};
 use crate::engine::finding::Finding;
-use crate::engine::output::{self, Message};
+use crate::engine::output::{self, Destination, Message};
 use crate::engine::partials::packer::{Packer, RANGE_BYTES, Runs};
 use crate::engine::partials::{Partials, Progress, Span, Stratum, Unread};
 use crate::engine::repartition::{Copies, Routed, Spreader};
+use crate::job::pipeline::Pipeline;
 use crate::job::plan::Job;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
@@ -26,7 +27,8 @@ pub struct Batch {
     copies: Vec<Copies>,
     routed: Vec<Routed>,
     bytes: usize,
-    dead_letters: Vec<Message>,
+    /// Dead letters, and the rows of queries that write one for each record.
+    messages: Vec<Message>,
     /// What the reducers made of the bundles.
     pub(super) reduced: Vec<Vec<Bundle>>,
     /// By partition and offset.
@@ -57,13 +59,19 @@ impl Batch {
             records,
             cause,
         }));
-        self.findings.extend(notes.skipped.map(|skipped| Finding::ValuesSkipped { partition, skipped }));
+        self.findings.extend(
+            notes.skipped.into_iter().map(|skips| Finding::ValuesSkipped { partition: Some(partition), skips }),
+        );
         self.copies.extend(Some(copies).filter(|copies| !copies.hashes().is_empty()));
         self.bundles.resize_with(bundles.len(), Vec::new);
         for (reducer, bundle) in self.bundles.iter_mut().zip(bundles).filter(|(_, bundle)| bundle.count() > 0) {
             reducer.push((stratum, bundle));
         }
-        self.dead_letters.extend(dead_letters);
+        self.messages.extend(dead_letters);
+    }
+
+    pub(super) fn rows(&self) -> u64 {
+        self.messages.iter().filter(|message| message.to == Destination::Rows).count() as u64
     }
 
     /// How many rows each reducer has to combine.
@@ -82,46 +90,68 @@ impl Batch {
         bundles.map(|bundles| ReduceTask { batch, bundles }).collect()
     }
 
+    /// As [`Self::encode`], for a job that has no more than its plan says.
+    pub fn into_transaction(self, job: &Job, wall: Millis) -> Transaction {
+        self.encode(job, &Pipeline::new(&job.plan), wall)
+    }
+
     /// Encodes the batch for a transaction that starts at `wall`. This is the committer's work, not the stage's.
-    pub fn into_transaction(mut self, job: &Job, wall: Millis) -> Transaction {
-        let mut messages = std::mem::take(&mut self.dead_letters);
+    pub(crate) fn encode(mut self, job: &Job, pipeline: &Pipeline, wall: Millis) -> Transaction {
+        let mut messages = std::mem::take(&mut self.messages);
         messages.extend(self.entries.iter().map(|entry| output::range_row(job, entry, wall)));
         messages.extend(self.debts.iter().map(|&(partition, debt, cleared)| debt.message(job, partition, cleared)));
         if job.plan.repartition().is_some() {
             messages.extend(self.taken_up.iter().map(|&partition| continuity::start_marker(job, partition)));
         }
-        self.pack(job, &mut messages);
+        for (windowing, rows) in self.sort(job, pipeline).into_iter().enumerate() {
+            self.pack(job, windowing, rows, pipeline.source.has_watermarks, &mut messages);
+        }
         let committed = |(progress, checkpoint): &(Progress, MapCheckpoint)| {
             (progress.topic_partition(), Committed { offset: progress.to, metadata: checkpoint.encode(job) })
         };
         Transaction { messages, offsets: self.progress.iter().map(committed).collect(), copies: self.routed }
     }
 
-    /// Adds the partials: each row goes to the merge partition that its key hashes to.
-    fn pack(&self, job: &Job, messages: &mut Vec<Message>) {
-        let mut by_partition: Vec<BTreeMap<_, Runs>> = (0..job.shards).map(|_| BTreeMap::new()).collect();
+    /// Sorts the rows by their query's windowing. Each goes to the merge partition that its route hashes to.
+    fn sort(&self, job: &Job, pipeline: &Pipeline) -> Vec<Vec<Panes>> {
+        let by_partition = |_| (0..job.shards).map(|_| Panes::new()).collect();
+        let mut sorted: Vec<Vec<Panes>> = pipeline.windowings.iter().map(by_partition).collect();
         for (stratum, rows) in self.reduced.iter().flatten() {
             let find = |id| {
                 self.strata.binary_search_by_key(&id, |stratum| (stratum.span.topic_partition(), stratum.span.from))
             };
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
-                let panes = &mut by_partition[(key::hash(key) % job.shards as u64) as usize];
+                let windowing = pipeline.aggregate_of(key).expect("a worker has made the key").windowing;
+                let panes = &mut sorted[windowing][(key::route_hash(key) % job.shards as u64) as usize];
                 panes.entry((pane, stratum)).or_default().push(key, state);
             }
         }
+        sorted
+    }
+
+    /// Adds the partials of one windowing. With no watermarks, no window can be said to lack what was not read.
+    fn pack(
+        &self,
+        job: &Job,
+        windowing: usize,
+        by_partition: Vec<Panes>,
+        has_watermarks: bool,
+        messages: &mut Vec<Message>,
+    ) {
         // Every merge partition hears of every pane, so that all of them write a ledger row for the same windows.
         let starts: BTreeSet<Millis> = by_partition.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
         let backfilled = self.entries.iter().filter(|entry| entry.fate == Fate::Backfilled);
         let repaid: Vec<Span> = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
-        let (fingerprint, partitions, strata) =
-            (job.fingerprint.clone(), self.partition_counts.clone(), self.strata.clone());
-        let blank = Partials { fingerprint, partitions, strata, ..Partials::default() };
+        let blank =
+            Partials { partitions: self.partition_counts.clone(), strata: self.strata.clone(), ..Partials::default() };
         for (merge_partition, mut panes) in (0..).zip(by_partition) {
             starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
-            let mut packer = Packer::new(merge_partition, &blank, messages);
+            let mut packer = Packer::new(job, (merge_partition, windowing), blank.clone(), messages);
             panes.into_iter().for_each(|((start, stratum), runs)| packer.pane(start, stratum, runs));
-            self.unread.iter().for_each(|&unread| packer.room(RANGE_BYTES).unread.push(unread));
+            for &unread in self.unread.iter().filter(|_| has_watermarks) {
+                packer.room(RANGE_BYTES).unread.push(unread);
+            }
             // Watermarks go in the last message. In an earlier one they could close a window before all its rows had
             // come.
             let last = packer.room(0);
@@ -131,3 +161,6 @@ impl Batch {
         }
     }
 }
+
+/// The rows for one merge partition, by their pane's start and their stratum.
+type Panes = BTreeMap<(Millis, Option<i32>), Runs>;

@@ -8,7 +8,7 @@ use crate::engine::checkpoint::MapCheckpoint;
 use crate::engine::driver::Outcome;
 use crate::engine::finding::Finding;
 use crate::engine::repartition::Spreader;
-use crate::job::plan::Job;
+use crate::job::program::Program;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, NEVER, Seconds};
@@ -27,6 +27,8 @@ pub struct Receipt {
     /// When its first block settled.
     pub opened_at: Option<Seconds>,
     pub sent_at: Seconds,
+    /// The rows that it has, of queries that write one for each record.
+    pub rows: u64,
     bytes: usize,
     findings: Vec<Finding>,
 }
@@ -59,7 +61,7 @@ pub struct Batches {
 }
 
 impl Batches {
-    pub fn new(job: &Job, drains: bool) -> Self {
+    pub fn new(job: &Program, drains: bool) -> Self {
         Self {
             open: Batch::default(),
             opened_at: None,
@@ -68,7 +70,7 @@ impl Batches {
             closed: NEVER,
             count: 0,
             interval: job.plan.overload.commit_interval.as_secs_f64(),
-            limit: BatchLimit::new(&job.plan, drains),
+            limit: BatchLimit::new(&job.plan, job.pipeline.writes_records(), drains),
             spreader: job.plan.repartition().map(|it| Spreader::new(it.scheme, job.target.partitions)),
             took: 0.0,
             findings: Vec::new(),
@@ -153,7 +155,15 @@ impl Batches {
         let offsets =
             batch.progress.iter().map(|(it, checkpoint)| (it.topic_partition(), it.to, checkpoint.clone())).collect();
         let (entries, bytes, findings) = (batch.entries.clone(), batch.bytes(), std::mem::take(&mut batch.findings));
-        self.sealed = Some(Sealed::Committing(Receipt { entries, offsets, opened_at, sent_at: now, bytes, findings }));
+        self.sealed = Some(Sealed::Committing(Receipt {
+            entries,
+            offsets,
+            opened_at,
+            sent_at: now,
+            rows: batch.rows(),
+            bytes,
+            findings,
+        }));
         Some(*batch)
     }
 
@@ -188,7 +198,7 @@ mod tests {
     /// Batches of half a second, of which one was committed at 10 s, and let windows close up to 1,000.
     fn batches() -> Batches {
         let plan = config::parse("window.size = '1s'\naggregate = {}", Purpose::Local, &Isolated).unwrap();
-        let mut batches = Batches { interval: 0.5, ..Batches::new(&Job::offline(plan, 1), false) };
+        let mut batches = Batches { interval: 0.5, ..Batches::new(&Program::offline(plan.into(), 1), false) };
         batches.seal(10.0, 1_000);
         assert!(batches.take_reduced(10.0).is_some() && batches.due_at(1_000).is_none());
         assert!(batches.handle_outcome(10.0, Outcome::Committed).is_some());

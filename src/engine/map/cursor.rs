@@ -12,6 +12,7 @@ use crate::engine::checkpoint::{Gap, MapCheckpoint};
 use crate::engine::finding::Finding;
 use crate::engine::partials::{Progress, Span, Unread};
 use crate::job::plan::Plan;
+use crate::job::program::Program;
 use crate::model::block::{Offset, Piece, TopicId, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now};
@@ -72,11 +73,12 @@ impl<R: Piece> Cursor<R> {
 
     /// Settles the blocks at the head that are ready, until the batch has `room` bytes. Returns one that must be mapped
     /// again.
-    pub fn settle(&mut self, plan: &Plan, now: Now, batch: &mut Batch, room: usize) -> Option<MapTask<R>> {
+    pub fn settle(&mut self, program: &Program, now: Now, batch: &mut Batch, room: usize) -> Option<MapTask<R>> {
+        let plan = &program.plan;
         while batch.bytes() < room {
             match self.unsettled.pop(plan.windows, self.watermark.time)? {
                 Ready::Bare(entry) => self.settle_bare(plan, entry, now.wall),
-                Ready::Mapped(finished) => self.settle_mapped(plan, now, *finished, batch),
+                Ready::Mapped(finished) => self.settle_mapped(program, now, *finished, batch),
                 Ready::Again(task) => return Some(task),
             }
         }
@@ -99,9 +101,9 @@ impl<R: Piece> Cursor<R> {
         self.record(entry);
     }
 
-    fn settle_mapped(&mut self, plan: &Plan, now: Now, finished: Finished<R>, batch: &mut Batch) {
+    fn settle_mapped(&mut self, program: &Program, now: Now, finished: Finished<R>, batch: &mut Batch) {
         let Finished { mapped, notes } = &finished;
-        let (windows, entry) = (plan.windows, mapped.entry(Fate::Read));
+        let (windows, entry) = (program.plan.windows, mapped.entry(Fate::Read));
         let is_rejoining = notes.newest.is_some_and(|newest| self.watermark.handle_newest(newest));
         self.quiet.handle_block(now.steady, mapped.times.is_some() || is_rejoining);
         if let Some(times) = mapped.times {
@@ -110,19 +112,17 @@ impl<R: Piece> Cursor<R> {
             let next = if self.debts.open().any(|debt| debt.backlog) { times.newest } else { times.first };
             self.close_gap(windows.first_end(next) + windows.lateness, batch);
             self.watermark.handle_settled(windows, times.newest);
-        } else if plan.repartition().is_some() {
+        } else if !program.pipeline.source.has_watermarks {
             self.close_gap(Millis::MAX, batch);
         }
         let stratum = self.sampling.settle(&entry, mapped.times);
-        self.add_rows(plan, finished, stratum, batch);
+        self.add_rows(finished, stratum, batch);
         self.record(entry);
     }
 
     /// Adds a block of either lane to the batch. If the block is a sample, `stratum` is its stratum's first offset.
-    pub fn add_rows(&mut self, plan: &Plan, finished: Finished<R>, stratum: Option<Offset>, batch: &mut Batch) {
-        if let Some(pane) = finished.mapped.bundles.iter().flat_map(|rows| rows.iter()).map(|(pane, ..)| pane).max() {
-            self.watermark.handle_rows(plan.windows, pane);
-        }
+    pub fn add_rows(&mut self, finished: Finished<R>, stratum: Option<Offset>, batch: &mut Batch) {
+        finished.notes.last_window_end.into_iter().for_each(|end| self.watermark.handle_rows(end));
         batch.add(stratum.map(|from| (self.partition, from)), finished);
     }
 

@@ -27,7 +27,7 @@ impl<R: Piece> MapStage<R> {
     /// The partition that the open windows are waiting for. A drain has an end, and waits for nothing else.
     pub(crate) fn holder(&mut self, now: Now) -> Option<Holder> {
         let is_reading = self.inputs.len() == self.assignment.owned().len();
-        if !is_reading || self.assignment.drains() || self.job.plan.repartition().is_some() {
+        if !is_reading || self.assignment.drains() || !self.job.pipeline.source.has_watermarks {
             return None;
         }
         let partitions: Vec<_> = standings(&self.assignment, &self.inputs).collect();

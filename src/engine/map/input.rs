@@ -12,6 +12,7 @@ use super::watermark::{Alignment, IdleClock, Quiet};
 use crate::control::admission::{Order, Route};
 use crate::engine::driver::Steer;
 use crate::job::plan::Plan;
+use crate::job::program::Program;
 use crate::model::block::{Lane, Offset, Piece, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now, Seconds};
@@ -179,12 +180,15 @@ impl<R: Piece> InputPartition<R> {
     }
 
     /// Settles what is ready in both lanes, until the batch has `room` bytes. Returns the blocks that must be mapped again.
-    pub fn settle(&mut self, plan: &Plan, now: Now, batch: &mut Batch, room: usize) -> [Option<MapTask<R>>; 2] {
+    pub fn settle(&mut self, program: &Program, now: Now, batch: &mut Batch, room: usize) -> [Option<MapTask<R>>; 2] {
         self.pass_bare();
-        let live = self.cursor.settle(plan, now, batch, room);
+        let live = self.cursor.settle(program, now, batch, room);
         if self.cursor.settled_to() >= self.stop {
             self.cursor.give_up_gap(batch);
         }
-        [live, self.backfill.as_mut().and_then(|backfill| backfill.settle(plan, &mut self.cursor, batch, room))]
+        [
+            live,
+            self.backfill.as_mut().and_then(|backfill| backfill.settle(&program.plan, &mut self.cursor, batch, room)),
+        ]
     }
 }

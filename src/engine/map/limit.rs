@@ -1,6 +1,6 @@
 //! How large a batch may grow.
 //!
-//! Memory bounds every batch, and so does [what the broker can take in time](CommitSize). A job that repartitions spends its time committing and not mapping, and each
+//! Memory bounds every batch, and so does [what the broker can take in time](CommitSize). A job that writes each record spends its time committing and not mapping, and each
 //! record waits for two commits. So under a latency target, its batch is kept to what a commit writes in a tenth of
 //! that.
 
@@ -33,8 +33,9 @@ pub struct BatchLimit {
 }
 
 impl BatchLimit {
-    pub fn new(plan: &Plan, drains: bool) -> Self {
-        let (memory, copies) = (plan.runtime.memory, plan.repartition().is_some());
+    /// `copies` says whether the job writes a message for each record.
+    pub fn new(plan: &Plan, copies: bool, drains: bool) -> Self {
+        let memory = plan.runtime.memory;
         let most = if copies { memory.copies() } else { memory.batch() };
         let allowed = plan.overload.deadline().filter(|_| copies && !drains).map(|it| COMMIT_SHARE * it.as_secs_f64());
         let bytes = if allowed.is_some() { SMALL.min(most) } else { most };
@@ -92,7 +93,7 @@ mod tests {
     fn settled(overload: &str, fixed: Seconds) -> Seconds {
         let plan =
             config::parse(&format!("repartition.reorder = true\n{overload}"), Purpose::Local, &Isolated).unwrap();
-        let (mut limit, time) = (BatchLimit::new(&plan, false), |bytes: usize| fixed + bytes as f64 / 50e6);
+        let (mut limit, time) = (BatchLimit::new(&plan, true, false), |bytes: usize| fixed + bytes as f64 / 50e6);
         (0..100).for_each(|_| _ = limit.handle_outcome(limit.bytes(), 1, time(limit.bytes()), Outcome::Committed));
         time(limit.bytes())
     }

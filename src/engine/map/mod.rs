@@ -41,7 +41,8 @@ use super::continuity::TopicIds;
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer};
 use super::event::Event;
 use crate::control::admission::Admission;
-use crate::job::plan::{Job, Options};
+use crate::job::plan::Job;
+use crate::job::program::Program;
 use crate::model::block::{Lane, Offset, Piece, Records, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{NEVER, Now, Seconds};
@@ -74,7 +75,7 @@ pub enum Action<R> {
 
 #[derive(Debug)]
 pub struct MapStage<R> {
-    job: Arc<Job>,
+    job: Arc<Program>,
     topic_ids: TopicIds,
     /// Which partitions there are, which are ours, and how far other instances have got with theirs.
     assignment: Assignment,
@@ -101,10 +102,10 @@ pub struct MapStage<R> {
 impl<R: Piece> MapStage<R> {
     /// With `drain`, the stage reads up to those ends, never sheds, and takes no partition for idle.
     pub fn new(job: Arc<Job>, drain: Option<Ends>, seed: u64) -> Self {
-        Self::with(job, &Options::default(), TopicIds::default(), drain, seed)
+        Self::with(Program::of_job(job), TopicIds::default(), drain, seed)
     }
 
-    pub(crate) fn with(job: Arc<Job>, options: &Options, topic_ids: TopicIds, drain: Option<Ends>, seed: u64) -> Self {
+    pub(crate) fn with(job: Arc<Program>, topic_ids: TopicIds, drain: Option<Ends>, seed: u64) -> Self {
         let (plan, drains) = (&job.plan, drain.is_some());
         Self {
             topic_ids,
@@ -113,7 +114,7 @@ impl<R: Piece> MapStage<R> {
             admission: plan.admission(drains, seed),
             scheduler: Scheduler::new(plan.runtime.workers, plan.runtime.memory),
             lookup: SchemaLookup::new(),
-            idle_clock: IdleClock::new(plan, options).filter(|_| !drains),
+            idle_clock: IdleClock::new(plan, &job.options).filter(|_| !drains),
             alignment: Alignment::new(plan, drains),
             hold_watch: HoldWatch::default(),
             batches: Batches::new(&job, drains),
@@ -260,7 +261,7 @@ impl<R: Piece> MapStage<R> {
     pub(crate) fn peers_interval(&self) -> Option<Seconds> {
         let has_peers =
             self.assignment.peers().has_joined() && self.assignment.owned().len() < self.assignment.all().count();
-        let has_windows = self.job.plan.repartition().is_none();
+        let has_windows = self.job.pipeline.source.has_watermarks;
         if self.needs_peers() { Some(0.25) } else { (has_peers && has_windows).then_some(1.0) }
     }
 
@@ -326,6 +327,10 @@ impl<R: Piece> MapStage<R> {
         }
     }
 
+    pub(crate) fn handle_without_notes(&mut self, mapped: Mapped<R>, took: Seconds) {
+        self.handle_finished(Finished::without_notes(mapped, self.job.plan.windows), took);
+    }
+
     /// The decoder's catalog now has the answers to the last [`Action::LookUp`].
     pub fn handle_looked_up(&mut self, now: Now) {
         let (waited, tasks) = self.lookup.handle_answer(now.steady);
@@ -356,6 +361,9 @@ impl<R: Piece> MapStage<R> {
             self.admission.costs.handle_committed(now.steady - receipt.sent_at, now.steady - opened_at);
         }
         self.actions.push_back(Action::Report(Event::Settled { entries: receipt.entries, wall: now.wall }));
+        if receipt.rows > 0 {
+            self.actions.push_back(Action::Report(Event::RowsWritten { rows: receipt.rows, excerpts: Vec::new() }));
+        }
         if self.batches.is_oversized() {
             self.start_over();
         }

@@ -1,13 +1,14 @@
 //! What workers are given, and what they give back. A map task combines or copies one block. A reduce task combines one
 //! reducer's share of a batch.
 
-use crate::engine::finding::Skipped;
 use crate::engine::output::Message;
 use crate::engine::repartition::Copies;
+use crate::expr::Skips;
 use crate::model::block::{Offset, Piece, Records, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::Millis;
 use crate::model::timeline::{Dated, LateCause, Timeline};
+use crate::model::window::Windows;
 use crate::record::catalog::SchemaId;
 use crate::state::{Rows, Table, key};
 
@@ -37,6 +38,7 @@ pub struct Mapped<R> {
     /// Kept until the block is settled, in case the blocks before it turn out to make some of it late.
     pub task: MapTask<R>,
     pub tally: Tally,
+    /// After them come the rows of the queries that write one for each record.
     pub dead_letters: Vec<Message>,
     /// The combined rows, for each reducer.
     pub bundles: Vec<Rows>,
@@ -73,7 +75,12 @@ pub struct Notes {
     pub newest: Option<Dated>,
     /// How many records were late, for each kind of cause.
     pub late: Vec<(LateCause, u64)>,
-    pub skipped: Option<Skipped>,
+    /// The oldest record that was late for the shortest windows, where longer ones may have taken it.
+    pub straggler: Option<Millis>,
+    /// The end of the last window that the block has rows in.
+    pub last_window_end: Option<Millis>,
+    /// One for each query that has skipped values.
+    pub skipped: Vec<Skips>,
     /// The first record that was not mapped, if the worker stopped early.
     pub stopped_at: Option<Offset>,
 }
@@ -84,9 +91,14 @@ impl<R> From<MapTask<R>> for Dispatch<R> {
     }
 }
 
-impl<R> From<Mapped<R>> for Finished<R> {
-    fn from(mapped: Mapped<R>) -> Self {
-        Self { mapped, notes: Notes::default() }
+impl<R> Finished<R> {
+    /// For a block of `[aggregate]` whose notes were not kept.
+    pub fn without_notes(mapped: Mapped<R>, windows: Windows) -> Self {
+        let last_pane = mapped.bundles.iter().flat_map(Rows::iter).map(|(pane, ..)| pane).max();
+        Self {
+            mapped,
+            notes: Notes { last_window_end: last_pane.map(|pane| windows.last_end(pane)), ..Notes::default() },
+        }
     }
 }
 
@@ -99,7 +111,8 @@ impl<R> Mapped<R> {
     /// The memory of what the worker has made.
     pub(super) fn output_bytes(&self) -> usize {
         let rows: usize = self.bundles.iter().map(Rows::bytes).sum();
-        rows + self.copies.bytes() + self.dead_letters.iter().map(|letter| letter.value.capacity()).sum::<usize>()
+        rows + self.copies.bytes()
+            + self.dead_letters.iter().map(|it| it.key.len() + it.value.capacity()).sum::<usize>()
     }
 }
 

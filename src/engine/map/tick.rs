@@ -151,7 +151,7 @@ impl<R: Piece> MapStage<R> {
     fn settle(&mut self, now: Now) {
         let (mut again, room) = (Vec::new(), self.batches.limit().bytes());
         for input in self.inputs.iter_mut() {
-            again.extend(input.settle(&self.job.plan, now, &mut self.batches.open, room).into_iter().flatten());
+            again.extend(input.settle(&self.job, now, &mut self.batches.open, room).into_iter().flatten());
             if input.cursor.has_entries() {
                 self.batches.touch(now.steady);
             }

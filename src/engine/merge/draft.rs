@@ -1,4 +1,4 @@
-//! The rows and the checkpoint of one transaction, while they are being written.
+//! The rows and the checkpoint of one windowing in one transaction, while they are being written.
 //!
 //! A window closes when the live watermarks have passed its end. If it is owed nothing, its rows are final. Otherwise
 //! it gets estimates, and is *held*. It is *released*, with final rows, when the settled watermarks have passed it too.
@@ -6,18 +6,23 @@
 use std::ops::Range;
 
 use super::emitted;
+use super::rows::Rows;
 use super::state::MergeState;
 use super::unread::Missing;
 use crate::engine::checkpoint::{Closing, MergeCheckpoint};
-use crate::engine::output::{self, Excerpt, Message, RowWriter, Verdict};
+use crate::engine::output::{self, Excerpt, GroupRow, GroupWriter, Message, Verdict};
 use crate::engine::partials::Progress;
+use crate::expr::{Frame, Scratch, Skips};
+use crate::job::pipeline::Query;
 use crate::model::time::{Millis, NEVER};
+use crate::state::key;
+use crate::state::panes::Page;
 
 /// A transaction takes no further window once it has this many messages.
 const MESSAGES_ENOUGH: usize = 20_000;
 
-/// A checkpoint lists the runs of held windows, and must fit Kafka's 4 KiB of metadata. Once there are this many runs,
-/// every window that closes joins the last, even if it is owed nothing.
+/// A checkpoint lists the runs of held windows, and must fit Kafka's 4 KiB of metadata. The windowings share this
+/// many. Once one has its share, every window that closes joins its last run, even if it is owed nothing.
 const HELD_RUNS_MAX: usize = 64;
 
 /// The occasions on which a window gets rows.
@@ -40,8 +45,30 @@ pub struct Draft<'a> {
     /// About the most rows of one window.
     rows: usize,
     /// By the window's end, the keys of the provisional rows that may have to be retracted.
-    emitted: Vec<(Millis, Vec<&'a [u8]>)>,
+    emitted: Vec<(Millis, Vec<Vec<u8>>)>,
     excerpts: Vec<Excerpt>,
+    scratch: Scratch,
+}
+
+/// Where one query's rows of one window go.
+struct Sink<'a> {
+    writer: GroupWriter<'a>,
+    messages: &'a mut Vec<Message>,
+    /// Only `[aggregate]` has one.
+    excerpt: Option<Excerpt>,
+    /// The keys that have got a row, if they may be needed.
+    keys: Option<Vec<Vec<u8>>>,
+}
+
+impl Rows for Sink<'_> {
+    #[inline]
+    fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, frame: &Frame<'_, 'a>) {
+        self.messages.push(self.writer.row(query, row, frame));
+        if !row.retracted {
+            self.excerpt.iter_mut().for_each(|excerpt| excerpt.offer(query, row));
+            self.keys.iter_mut().for_each(|keys| keys.push(row.key.into()));
+        }
+    }
 }
 
 impl<'a> Draft<'a> {
@@ -51,15 +78,24 @@ impl<'a> Draft<'a> {
         messages: &'a mut Vec<Message>,
         rows: usize,
     ) -> Self {
-        Self { state, checkpoint, messages, rows, emitted: Vec::new(), excerpts: Vec::new() }
+        Self {
+            state,
+            checkpoint,
+            messages,
+            rows,
+            emitted: Vec::new(),
+            excerpts: Vec::new(),
+            scratch: Scratch::default(),
+        }
     }
 
-    pub fn finish(self) -> (MergeCheckpoint, Vec<Excerpt>) {
-        emitted::send(&self.state.job, self.state.partition, &self.emitted, self.checkpoint.read_to, self.messages);
-        (MergeCheckpoint { awaits_echo: !self.emitted.is_empty(), ..self.checkpoint }, self.excerpts)
+    pub fn finish(self) -> (MergeCheckpoint, Vec<Excerpt>, Vec<Skips>) {
+        emitted::send(self.state, &self.emitted, self.checkpoint.read_to, self.messages);
+        let checkpoint = MergeCheckpoint { awaits_echo: !self.emitted.is_empty(), ..self.checkpoint };
+        (checkpoint, self.excerpts, self.scratch.take_skips())
     }
 
-    /// Whether the transaction can take another window. A page that is not its window's last always fills it.
+    /// Whether the transaction can take another page.
     pub fn has_room(&self) -> bool {
         self.messages.len() < MESSAGES_ENOUGH.min(self.rows)
     }
@@ -80,7 +116,7 @@ impl<'a> Draft<'a> {
             let checkpoint = &mut self.checkpoint;
             checkpoint.closing = next.map(|hash| Closing { hash, is_final: verdict.is_final });
             if next.is_some() {
-                return;
+                continue;
             }
             checkpoint.frontier = verdict.span.end;
             match checkpoint.held.last_mut() {
@@ -131,8 +167,8 @@ impl<'a> Draft<'a> {
     /// An empty window shares its ledger row with the empty ones after it, up to `ends.end`, if they are missing the
     /// same offsets. So a gap of years costs one row.
     fn write(&mut self, pass: Pass, ends: Range<Millis>, hash: u64) -> (Verdict, Option<u64>) {
-        let MergeState { job, query, panes, unread, emitted, .. } = self.state;
-        let (end, settled) = (ends.start + query.windows.every, self.state.passed_by(Progress::settled_watermark));
+        let MergeState { program, windows, panes, unread, .. } = self.state;
+        let (end, settled) = (ends.start + windows.every, self.state.passed_by(Progress::settled_watermark));
         let to = if end <= settled { ends.end.min(settled) } else { ends.end };
         let last = panes.empty_until(end).min(unread.same_until(end, end <= settled)).min(to);
         let owed = if end <= settled { Missing::default() } else { unread.owed(end) };
@@ -141,31 +177,57 @@ impl<'a> Draft<'a> {
             (Pass::Open, _) => false,
             // If its first page was provisional, so is the rest, or that page would never be made final.
             (Pass::Close, Some(closing)) => closing.is_final,
-            (Pass::Close, None) => owed.offsets == 0 && self.checkpoint.held.len() < HELD_RUNS_MAX,
+            (Pass::Close, None) => {
+                owed.offsets == 0 && self.checkpoint.held.len() < HELD_RUNS_MAX / program.pipeline.windowings.len()
+            }
             (Pass::Release, _) => true,
         };
         let verdict = Verdict {
-            span: end - query.windows.size..last,
+            span: end - windows.size..last,
             shard: self.state.partition,
             unread: missing.offsets.unsigned_abs(),
             is_final,
             revision: self.checkpoint.revision + if pass == Pass::Release { 2 } else { 1 },
         };
-        // A ranking is one page, because backfill could change it between two.
-        let size = if query.top.is_some() { usize::MAX } else { self.rows };
-        let page = panes.page(verdict.span.clone(), hash, size);
-        let window = self.state.window(&verdict.span, missing, &page);
-        let earlier = emitted.of(verdict.span.end).filter(|key| page.holds(key));
-        let keys = window.write(RowWriter::new(job, &verdict), earlier, self.messages);
-        self.excerpts.extend(window.excerpt(&verdict, hash > 0));
-        self.messages.extend(page.next().is_none().then(|| output::window_row(job, &verdict)));
-        // Keys are remembered only if their rows could be retracted. A closed window gains at most one group for each
-        // unread offset, so it can overflow only if that would take it past `max_groups`.
-        let groups = if page.is_whole() { keys.len() } else { page.groups + 1 };
-        let may_overflow = pass == Pass::Open || groups + verdict.unread as usize > panes.groups_max();
-        if !is_final && !keys.is_empty() && (may_overflow || query.top.is_some()) {
-            self.emitted.push((last, keys));
-        }
+        // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
+        let has_top = self.state.queries().any(|(.., aggregate)| aggregate.top.is_some());
+        let page = panes.page(verdict.span.clone(), hash, if has_top { usize::MAX } else { self.rows });
+        self.write_page(pass, &verdict, missing, &page, hash > 0);
         (verdict, page.next())
+    }
+
+    fn write_page(&mut self, pass: Pass, verdict: &Verdict, missing: Missing, page: &Page<'_>, continues: bool) {
+        let MergeState { program, panes, emitted, .. } = self.state;
+        let window = self.state.window(&verdict.span, missing, page);
+        for (index, query, aggregate) in self.state.queries() {
+            // Keys are remembered only if their rows could be retracted. A closed window gains at most one group for each
+            // unread offset, so it can overflow only if that would take it past `max_groups`.
+            let may_overflow = |groups: usize| {
+                query.name.is_none() && (pass == Pass::Open || groups + verdict.unread as usize > panes.groups_max())
+            };
+            let may_retract = |groups| !verdict.is_final && (aggregate.can_retract() || may_overflow(groups));
+            let mut sink = Sink {
+                writer: GroupWriter::new(program, query, program.outlets[index], verdict),
+                messages: self.messages,
+                excerpt: query.name.is_none().then(|| Excerpt {
+                    verdict: verdict.clone(),
+                    continues,
+                    of: 0,
+                    rows: Vec::new(),
+                }),
+                keys: may_retract(page.groups + 1).then(Vec::new),
+            };
+            let earlier =
+                emitted.of(verdict.span.end).filter(|key| key::tag_of(key) == aggregate.tag && page.holds(key));
+            self.scratch.query.set(index);
+            window.write((query, aggregate), earlier.collect(), &mut self.scratch, &mut sink);
+
+            self.excerpts.extend(sink.excerpt.filter(|excerpt| excerpt.of > 0));
+            let keys = sink.keys.filter(|keys| !keys.is_empty() && (!page.is_whole() || may_retract(keys.len())));
+            self.emitted.extend(keys.map(|keys| (verdict.span.end, keys)));
+            self.messages.extend(
+                page.next().is_none().then(|| output::query_window_row(program, query.name.as_deref(), verdict)),
+            );
+        }
     }
 }

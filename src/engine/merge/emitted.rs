@@ -1,28 +1,27 @@
 //! Emitted keys: the groups that have had a provisional row in a window.
 //!
-//! If `top` or `max_groups` later leaves such a group without a final row, its row must be retracted. A replay could
+//! If `top`, `max_groups`, `HAVING` or `QUALIFY` later leaves such a group without a final row, its row must be retracted. A replay could
 //! not work out which groups those are, because that depends on how much had been read when the window was written. So
 //! the transaction that writes the rows also writes their keys to its own partition of the partials topic, and the
 //! stage learns them by reading them back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::state::MergeState;
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::output::Message;
 use crate::engine::partials::packer::{self, Packer};
 use crate::engine::partials::{self, Partials};
-use crate::job::plan::Job;
 use crate::model::block::Offset;
 use crate::model::time::Millis;
 
 /// Adds messages with the keys of one step, given by their window's end. The last message carries `read_to`, which
 /// tells the reader that it has them all.
-pub fn send(job: &Job, partition: i32, windows: &[(Millis, Vec<&[u8]>)], read_to: Offset, messages: &mut Vec<Message>) {
+pub fn send(state: &MergeState, windows: &[(Millis, Vec<Vec<u8>>)], read_to: Offset, messages: &mut Vec<Message>) {
     if windows.is_empty() {
         return;
     }
-    let blank = Partials { fingerprint: job.fingerprint.clone(), ..Partials::default() };
-    let mut packer = Packer::new(partition, &blank, messages);
+    let mut packer = state.packer(Partials::default(), messages);
     windows.iter().for_each(|(end, keys)| keys.iter().for_each(|key| pack(&mut packer, *end, key)));
     packer.room(0).echo = Some(read_to);
     packer.send();

@@ -6,6 +6,7 @@
 
 mod draft;
 mod emitted;
+mod finish;
 mod partition;
 mod replay;
 mod room;
@@ -26,6 +27,7 @@ use crate::engine::output::Destination;
 use crate::engine::partials::DecodeError;
 use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
+use crate::job::program::Program;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Now, Seconds};
@@ -67,7 +69,7 @@ struct Pending {
 
 #[derive(Debug)]
 pub struct MergeStage {
-    job: Arc<Job>,
+    job: Arc<Program>,
     ending: Option<Ending>,
     /// Whether other instances have committed all that the ending asks for.
     is_done_by_peers: bool,
@@ -78,20 +80,20 @@ pub struct MergeStage {
     committed_at: Seconds,
     room: Room,
     /// What the last transaction has shown, until it is taken.
-    finding: Option<Finding>,
+    findings: Vec<Finding>,
     actions: VecDeque<Action>,
 }
 
 impl MergeStage {
     pub fn new(job: Arc<Job>) -> Self {
-        let (ending, owned, partitions, pending, finding, actions) = Default::default();
-        let (committed_at, room) = (f64::NEG_INFINITY, Room::new(&job.plan, false));
-        Self { job, ending, is_done_by_peers: false, owned, partitions, pending, committed_at, room, finding, actions }
+        Self::with(Program::of_job(job), false)
     }
 
-    /// A stage that keeps its transactions to what a broker takes in time. It must be told [`Self::handle_sent`].
-    pub(crate) fn on_broker(job: Arc<Job>) -> Self {
-        Self { room: Room::new(&job.plan, true), ..Self::new(job) }
+    /// With a broker, it keeps its transactions to what that takes in time, and must be told [`Self::handle_sent`].
+    pub(crate) fn with(job: Arc<Program>, has_broker: bool) -> Self {
+        let (ending, owned, partitions, pending, findings, actions) = Default::default();
+        let (committed_at, room) = (f64::NEG_INFINITY, Room::new(&job.plan, has_broker));
+        Self { job, ending, is_done_by_peers: false, owned, partitions, pending, committed_at, room, findings, actions }
     }
 
     /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
@@ -120,16 +122,19 @@ impl MergeStage {
 
     pub fn handle_peers(&mut self, committed: &BTreeMap<TopicPartition, Committed>) -> Result<(), Fault> {
         let checkpoints =
-            committed.values().map(|committed| self.checkpoint_of(committed)).collect::<Result<Vec<_>, _>>()?;
-        let is_done = |checkpoint: &&MergeCheckpoint| {
-            self.ending.as_ref().is_some_and(|ending| checkpoint.drained == Some(ending.sum()))
+            committed.values().map(|committed| self.checkpoints_of(committed)).collect::<Result<Vec<_>, _>>()?;
+        let is_done = |checkpoints: &&Vec<MergeCheckpoint>| {
+            self.ending.as_ref().is_some_and(|ending| checkpoints[0].drained == Some(ending.sum()))
         };
         self.is_done_by_peers = checkpoints.iter().filter(is_done).count() == self.job.shards as usize;
         Ok(())
     }
 
-    fn checkpoint_of(&self, committed: &Committed) -> Result<MergeCheckpoint, Fault> {
-        checkpoint::decode(&self.job, &self.job.plan.merge_group(), &committed.metadata)
+    /// One for each windowing.
+    fn checkpoints_of(&self, committed: &Committed) -> Result<Vec<MergeCheckpoint>, Fault> {
+        let checkpoints = checkpoint::decode_windowings(&self.job, &committed.metadata)?;
+        let is_whole = checkpoints.len() == self.job.pipeline.windowings.len();
+        is_whole.then_some(checkpoints).ok_or_else(|| Fault::ForeignOffsets { group: self.job.plan.merge_group() })
     }
 
     /// Whether every owned partition is back where its last owner was.
@@ -170,9 +175,9 @@ impl MergeStage {
             let Some(log) = recovery.logs.get(&partition).filter(|_| !self.partitions.contains_key(&partition)) else {
                 continue;
             };
-            let (offset, checkpoint) = match recovery.committed.get(&partition) {
-                Some(committed) => (committed.offset, self.checkpoint_of(committed)?),
-                None => (0, MergeCheckpoint::default()),
+            let (offset, checkpoints) = match recovery.committed.get(&partition) {
+                Some(committed) => (committed.offset, self.checkpoints_of(committed)?),
+                None => (0, vec![MergeCheckpoint::default(); self.job.pipeline.windowings.len()]),
             };
             if offset < log.start {
                 return Err(Fault::ParcelsLost {
@@ -181,7 +186,7 @@ impl MergeStage {
                     offset,
                 });
             }
-            let merging = MergePartition::new(Arc::clone(&self.job), partition.partition, offset, checkpoint);
+            let merging = MergePartition::new(&self.job, partition.partition, offset, checkpoints);
             self.partitions.insert(partition, merging);
             self.actions.push_back(Action::Steer(Steer::Fetch(partition, offset)));
         }
@@ -233,9 +238,8 @@ impl MergeStage {
         }
         let committed = |(partition, mut step): (TopicPartition, Step)| {
             let offset = self.partitions[&partition].seal(&mut step);
-            transaction
-                .offsets
-                .push((partition, Committed { offset, metadata: checkpoint::encode(&self.job, &step.checkpoint) }));
+            let metadata = checkpoint::encode_windowings(&self.job, &step.checkpoints);
+            transaction.offsets.push((partition, Committed { offset, metadata }));
             (partition, step, offset)
         };
         let steps = steps.into_iter().map(committed).collect();
@@ -250,18 +254,20 @@ impl MergeStage {
     }
 
     /// What there is to tell after [`Self::handle_outcome`].
-    pub(crate) fn take_finding(&mut self) -> Option<Finding> {
-        self.finding.take()
+    pub(crate) fn take_findings(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.findings)
     }
 
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
-        self.finding = self.room.handle_outcome(now.steady, outcome);
+        self.findings = Vec::from_iter(self.room.handle_outcome(now.steady, outcome));
         let Pending { steps, rows } = self.pending.take().expect("only a transaction that was sent has an outcome");
         match outcome {
             Outcome::Committed => {
                 self.committed_at = now.steady;
                 let mut excerpts = Vec::new();
                 for (partition, mut step, offset) in steps {
+                    self.findings
+                        .extend(step.skipped.drain(..).map(|skips| Finding::ValuesSkipped { partition: None, skips }));
                     if let Some(merging) = self.partitions.get_mut(&partition) {
                         excerpts.append(&mut step.excerpts);
                         merging.apply(step, offset);

@@ -1,4 +1,7 @@
 //! One merge partition: what it has folded, what it has committed, and the step from one commit to the next.
+//!
+//! Each of the job's windowings has its own messages, state and checkpoint here. They are read in one pass, and are
+//! committed, replayed and snapshotted together.
 
 use std::sync::Arc;
 
@@ -11,7 +14,8 @@ use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, Message};
 use crate::engine::partials::Progress;
 use crate::engine::partials::flat::FlatPartials;
-use crate::job::plan::Job;
+use crate::expr::Skips;
+use crate::job::program::Program;
 use crate::model::block::Offset;
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
@@ -22,11 +26,19 @@ const PREVIEWS: i64 = 4;
 /// What a merge partition becomes if a transaction commits. Until then it is unchanged, so an abort needs no undoing.
 #[derive(Debug)]
 pub struct Step {
-    pub checkpoint: MergeCheckpoint,
+    /// One for each windowing. They agree in `read_to`, `partitions`, `snapshot` and `drained`.
+    pub checkpoints: Vec<MergeCheckpoint>,
     /// Whether it writes the last of what the run's [`Ending`] asks for.
     pub finishes: bool,
     pub excerpts: Vec<Excerpt>,
-    opened: Option<Opened>,
+    pub skipped: Vec<Skips>,
+    opened: Vec<Option<Opened>>,
+}
+
+impl Step {
+    fn set_snapshot(&mut self, snapshot: Option<Offset>) {
+        self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.snapshot = snapshot);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,24 +59,78 @@ pub enum Folded {
 }
 
 #[derive(Debug)]
-pub struct MergePartition {
+struct Windowing {
     checkpoint: MergeCheckpoint,
+    state: MergeState,
+    opened: Option<Opened>,
+}
+
+#[derive(Debug)]
+pub struct MergePartition {
+    /// Never empty.
+    windowings: Vec<Windowing>,
     /// Where a new owner would begin its replay. No earlier message is needed any more.
     committed: Offset,
     phase: Phase,
     /// The offset after the last message folded.
     position: Offset,
-    state: MergeState,
     replay: Replay,
-    opened: Option<Opened>,
     finished: bool,
 }
 
+impl Windowing {
+    fn has_reached(&self, ending: &Ending) -> bool {
+        let is_done = |progress: &Progress, end| progress.to >= end && progress.owing.is_none();
+        ending.ends.iter().all(|(input, &end)| self.state.progress.get(input).is_some_and(|at| is_done(at, end)))
+    }
+
+    /// Adds this windowing's part to a step. It leaves `finishes` set only if it has written all that the ending asks for.
+    fn step(&self, mut draft: Draft<'_>, ending: Option<&Ending>, step: &mut Step) {
+        let (mut closable, last_end) = (self.state.passed_by(Progress::watermark), self.state.panes.last_end());
+        if ending.is_some_and(|ending| ending.for_good) {
+            closable = closable.max(last_end);
+        }
+        draft.close(closable);
+        draft.release();
+        let MergeCheckpoint { frontier, ref held, closing, .. } = draft.checkpoint;
+        let is_closed = frontier >= closable && held.is_empty() && closing.is_none();
+        let (mut finishes, mut opened) = (ending.is_some() && is_closed && draft.has_room(), self.opened);
+        if finishes && last_end > frontier {
+            finishes = opened.insert(draft.write_open(opened, last_end)).0 >= last_end;
+        }
+        let (checkpoint, excerpts, skipped) = draft.finish();
+        step.finishes &= finishes;
+        step.checkpoints.push(checkpoint);
+        step.opened.push(opened);
+        step.excerpts.extend(excerpts);
+        step.skipped.extend(skipped);
+    }
+
+    /// The oldest windows that are held, which are those that backfill is repaying.
+    fn preview(&self) -> impl Iterator<Item = Excerpt> {
+        let ends = self.checkpoint.held.first().into_iter().flat_map(move |&(from, last)| {
+            let from = if from == NEVER { self.state.panes.first_start(last) } else { from };
+            (1..=PREVIEWS).map(move |index| from + index * self.state.windows.every).take_while(move |&end| end <= last)
+        });
+        ends.filter_map(|end| self.state.preview(end))
+    }
+}
+
 impl MergePartition {
-    pub fn new(job: Arc<Job>, partition: i32, committed: Offset, checkpoint: MergeCheckpoint) -> Self {
-        let (state, replay) = (MergeState::new(job, partition, checkpoint.partitions.clone()), Replay::default());
-        let phase = if checkpoint.snapshot.is_some() { Phase::Restoring } else { Phase::Folding };
-        Self { checkpoint, committed, phase, position: committed, state, replay, opened: None, finished: false }
+    /// `checkpoints` has one for each windowing.
+    pub fn new(program: &Arc<Program>, partition: i32, committed: Offset, checkpoints: Vec<MergeCheckpoint>) -> Self {
+        let phase = if checkpoints[0].snapshot.is_some() { Phase::Restoring } else { Phase::Folding };
+        let windowing = |(index, checkpoint): (usize, MergeCheckpoint)| {
+            let state = MergeState::new(Arc::clone(program), (partition, index), checkpoint.partitions.clone());
+            Windowing { checkpoint, state, opened: None }
+        };
+        let windowings = checkpoints.into_iter().enumerate().map(windowing).collect();
+        Self { windowings, committed, phase, position: committed, replay: Replay::default(), finished: false }
+    }
+
+    /// For what all of the checkpoints agree in.
+    fn checkpoint(&self) -> &MergeCheckpoint {
+        &self.windowings[0].checkpoint
     }
 
     pub fn is_finished(&self) -> bool {
@@ -75,27 +141,37 @@ impl MergePartition {
         self.committed
     }
 
-    /// The time up to which windows have closed. Until one has, it is where the data begins.
+    /// The time up to which windows have closed. Until one has, it is where the data begins. The shortest windows tell
+    /// it best, because the same watermarks close all.
     pub fn closed_to(&self) -> Option<Millis> {
-        let frontier = Some(self.checkpoint.frontier).filter(|&frontier| frontier != NEVER);
-        frontier.or_else(|| self.state.first_offsets.keys().next().copied())
+        let closed_to = |Windowing { checkpoint, state, .. }: &Windowing| {
+            Some(checkpoint.frontier)
+                .filter(|&frontier| frontier != NEVER)
+                .or_else(|| state.first_offsets.keys().next().copied())
+        };
+        self.windowings.iter().filter_map(closed_to).max()
     }
 
     pub fn pane_bytes(&self) -> usize {
-        self.state.panes.bytes()
+        self.windowings.iter().map(|windowing| windowing.state.panes.bytes()).sum()
     }
 
     /// Whether it has yet to get back to where its last owner was.
     pub fn is_replaying(&self) -> bool {
-        self.phase != Phase::Folding || self.position < self.checkpoint.read_to
+        self.phase != Phase::Folding || self.position < self.checkpoint().read_to
     }
 
     /// Takes in the message at `offset`, which had this many bytes.
     pub fn fold(&mut self, offset: Offset, message: &FlatPartials, bytes: usize) -> Result<Folded, Fault> {
+        let Some(Windowing { checkpoint, state, .. }) =
+            self.windowings.get_mut(message.windowing.unwrap_or(0) as usize)
+        else {
+            return Err(self.windowings[0].state.foreign_row(offset));
+        };
         let mut events = Vec::new();
         match (self.phase, &message.rest.snapshot) {
-            (Phase::Restoring, Some(part)) if Some(part.of) == self.checkpoint.snapshot => {
-                self.state.restore(&self.checkpoint, offset, message, part)?;
+            (Phase::Restoring, Some(part)) if Some(part.of) == checkpoint.snapshot => {
+                state.restore(checkpoint, offset, message, part)?;
                 self.replay.handle_snapshot(bytes);
                 if part.is_last {
                     self.phase = Phase::Rewinding(offset);
@@ -108,16 +184,11 @@ impl MergePartition {
                 (self.phase, self.position) = (Phase::Folding, offset + 1);
                 if snapshot.is_none() {
                     self.replay.handle_partials(offset, bytes);
-                    events = self.state.fold(&self.checkpoint, offset, message)?;
+                    events = state.fold(checkpoint, offset, message)?;
                 }
             }
         }
         Ok(Folded::Report(events))
-    }
-
-    fn has_reached(&self, ending: &Ending) -> bool {
-        let is_done = |progress: &Progress, end| progress.to >= end && progress.owing.is_none();
-        ending.ends.iter().all(|(input, &end)| self.state.progress.get(input).is_some_and(|at| is_done(at, end)))
     }
 
     /// Adds the rows that can be written now to `messages`, about `rows` of them at most.
@@ -125,77 +196,71 @@ impl MergePartition {
     /// After a restart, no rows are written until the replay reaches the last checkpoint. The replay may have begun
     /// after a debt was reported and not yet reached its repayment, and we would write a short count as exact.
     pub fn step(&self, ending: Option<&Ending>, messages: &mut Vec<Message>, rows: usize) -> Option<Step> {
-        if self.is_replaying() || !self.state.emitted.is_complete(&self.checkpoint) {
+        if self.is_replaying() || !self.windowings.iter().all(|it| it.state.emitted.is_complete(&it.checkpoint)) {
             return None;
         }
-        let ending = ending.filter(|ending| !self.finished && self.has_reached(ending));
-        let (mut closable, last_end) = (self.state.passed_by(Progress::watermark), self.state.panes.last_end());
-        if ending.is_some_and(|ending| ending.for_good) {
-            closable = closable.max(last_end);
+        let ending = ending.filter(|ending| !self.finished && self.windowings.iter().all(|it| it.has_reached(ending)));
+        let (checkpoints, excerpts, skipped, opened) = Default::default();
+        let mut step = Step { checkpoints, finishes: true, excerpts, skipped, opened };
+        for windowing in &self.windowings {
+            let (read_to, partitions) = (self.position, self.windowings[0].state.input_counts.clone());
+            let checkpoint = MergeCheckpoint { read_to, partitions, ..windowing.checkpoint.clone() };
+            windowing.step(Draft::new(&windowing.state, checkpoint, messages, rows), ending, &mut step);
         }
-        let (read_to, partitions) = (self.position, self.state.input_counts.clone());
-        let checkpoint = MergeCheckpoint { read_to, partitions, ..self.checkpoint.clone() };
-        let mut draft = Draft::new(&self.state, checkpoint, messages, rows);
-        draft.close(closable);
-        draft.release();
-        let MergeCheckpoint { frontier, ref held, closing, .. } = draft.checkpoint;
-        let is_closed = frontier >= closable && held.is_empty() && closing.is_none();
-        let (mut finishes, mut opened) = (ending.is_some() && is_closed && draft.has_room(), self.opened);
-        if finishes && last_end > frontier {
-            finishes = opened.insert(draft.write_open(opened, last_end)).0 >= last_end;
-        }
-        draft.checkpoint.drained = ending.filter(|_| finishes).map(Ending::sum).or(self.checkpoint.drained);
-        let (checkpoint, excerpts) = draft.finish();
-        Some(Step { checkpoint, finishes, excerpts, opened })
+        let drained = ending.filter(|_| step.finishes).map(Ending::sum).or(self.checkpoint().drained);
+        step.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.drained = drained);
+        Some(step)
     }
 
-    /// The oldest windows that are held, which are those that backfill is repaying.
     pub fn preview(&self) -> impl Iterator<Item = Excerpt> {
-        let every = self.state.query.windows.every;
-        let run = self.checkpoint.held.first().filter(|_| !self.is_replaying());
-        let ends = run.into_iter().flat_map(move |&(from, last)| {
-            let from = if from == NEVER { self.state.panes.first_start(last) } else { from };
-            (1..=PREVIEWS).map(move |index| from + index * every).take_while(move |&end| end <= last)
-        });
-        ends.filter_map(|end| self.state.preview(end))
+        self.windowings.iter().filter(|_| !self.is_replaying()).flat_map(Windowing::preview)
     }
 
     /// Where a replay would begin after a step, and the snapshot that it would have to load, if any.
     fn start_after(&self, step: &Step) -> (Offset, Option<Offset>) {
-        let first = self.state.first_offset(&step.checkpoint).unwrap_or(step.checkpoint.read_to);
-        let snapshot = step.checkpoint.snapshot.filter(|&snapshot| first < snapshot);
+        let needed = self.windowings.iter().zip(&step.checkpoints).filter_map(|(it, next)| it.state.first_offset(next));
+        let first = needed.min().unwrap_or(step.checkpoints[0].read_to);
+        let snapshot = step.checkpoints[0].snapshot.filter(|&snapshot| first < snapshot);
         (snapshot.unwrap_or(first), snapshot)
     }
 
     /// Whether a step with no rows changes what is committed. The first always does: it is the proof that the job has
     /// begun, should the map stage's offsets be lost.
     pub fn is_moved_by(&self, step: &Step) -> bool {
-        let is_first = self.checkpoint.read_to == 0 && step.checkpoint.read_to > 0;
-        is_first || step.checkpoint.frontier > self.checkpoint.frontier || self.start_after(step).0 > self.committed
+        let is_first = self.checkpoint().read_to == 0 && step.checkpoints[0].read_to > 0;
+        let closes =
+            self.windowings.iter().zip(&step.checkpoints).any(|(it, next)| next.frontier > it.checkpoint.frontier);
+        is_first || closes || self.start_after(step).0 > self.committed
     }
 
     /// Adds a snapshot to a step, if a replay would be too long without.
     pub fn snapshot(&mut self, step: &mut Step, messages: &mut Vec<Message>) {
-        if self.replay.is_too_long(|| self.start_after(step).0, self.state.job.plan.runtime.snapshot_after) {
+        let allowed = self.windowings[0].state.program.plan.runtime.snapshot_after;
+        if self.replay.is_too_long(|| self.start_after(step).0, allowed) {
             let first = messages.len();
-            self.state.send_snapshot(&step.checkpoint, messages);
+            self.windowings.iter().zip(&step.checkpoints).for_each(|(it, next)| it.state.send_snapshot(next, messages));
             messages[first..].iter().for_each(|message| self.replay.handle_snapshot(message.value.len()));
-            step.checkpoint.snapshot = Some(step.checkpoint.read_to);
+            step.set_snapshot(Some(step.checkpoints[0].read_to));
         }
     }
 
-    /// Completes the checkpoint of a step, and returns the offset to commit with it.
+    /// Completes the checkpoints of a step, and returns the offset to commit with them.
     pub fn seal(&self, step: &mut Step) -> Offset {
         let (offset, snapshot) = self.start_after(step);
-        step.checkpoint.snapshot = snapshot;
+        step.set_snapshot(snapshot);
         offset
     }
 
     /// The step's transaction has committed, with this offset.
     pub fn apply(&mut self, step: Step, offset: Offset) {
-        self.state.drop_final(&step.checkpoint);
+        for (windowing, (checkpoint, opened)) in
+            self.windowings.iter_mut().zip(step.checkpoints.into_iter().zip(step.opened))
+        {
+            windowing.state.drop_final(&checkpoint);
+            (windowing.checkpoint, windowing.opened) = (checkpoint, opened);
+        }
         self.replay.handle_committed(offset);
-        (self.checkpoint, self.committed, self.opened) = (step.checkpoint, offset, step.opened);
+        self.committed = offset;
         self.finished |= step.finishes;
     }
 }

@@ -1,48 +1,49 @@
-//! Which groups of a window get a row, and with what numbers.
+//! Which groups of a window get a row, and which rows are taken back.
 
-use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::hint::black_box;
+use std::ops::Range;
 
+use super::finish::{Candidate, Candidates, Finisher};
 use super::strata::Sampled;
-use crate::engine::output::{Excerpt, ExcerptRow, Message, Row, RowWriter, Verdict};
-use crate::job::pipeline::AggregateQuery;
-use crate::job::plan::Top;
+use crate::engine::output::GroupRow;
+use crate::expr::{Datum, Frame, Origin, Scratch};
+use crate::job::pipeline::{Aggregate, Query};
+use crate::model::time::Millis;
 use crate::state::estimate::Design;
 use crate::state::panes::{Group, Page};
-use crate::state::{Figure, State, Weights, key};
+use crate::state::{State, Weights, key};
 
 /// In the order of their keys, groups lie far apart in memory. So this many are touched before the first of them is
 /// written, and their cache misses overlap.
 const TOUCHED: usize = 32;
 
-/// One page of a window of one merge partition.
-pub struct Window<'a> {
-    query: &'a AggregateQuery,
+/// One page of a window of one merge partition, with the groups of all queries that have that window.
+pub struct Window<'w> {
+    origin: Origin,
     /// In the order of their keys.
-    groups: Vec<Group<'a>>,
+    groups: Vec<Group<'w>>,
     /// If the window is inexact: its design, and its samples by group and stratum.
-    sampled: Option<(Design, Vec<Sampled<'a>>)>,
-    /// If the job has a top: its groups, as indexes.
-    top: Option<Vec<usize>>,
+    sampled: Option<(Design, Vec<Sampled<'w>>)>,
 }
 
-impl<'a> Window<'a> {
+/// Takes a row, with the frame that its values were computed in.
+pub trait Rows {
+    fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, frame: &Frame<'_, 'a>);
+}
+
+impl<'w> Window<'w> {
     pub fn new(
-        query: &'a AggregateQuery,
-        groups: Vec<Group<'a>>,
+        span: &Range<Millis>,
+        groups: Vec<Group<'w>>,
         page: &Page<'_>,
-        mut sampled: Option<(Design, Vec<Sampled<'a>>)>,
+        mut sampled: Option<(Design, Vec<Sampled<'w>>)>,
     ) -> Self {
         if let Some((_, samples)) = &mut sampled {
             samples.retain_mut(|sample| page.group_of(sample.0).map(|group| sample.0 = group).is_some());
             samples.sort_unstable_by_key(|&(key, stratum, _)| (key, stratum));
         }
-        let window = Self { query, groups, sampled, top: None };
-        Self { top: query.top.map(|top| window.ranked(top)), ..window }
-    }
-
-    fn state(&self, key: &[u8]) -> Option<&State> {
-        self.groups.binary_search_by_key(&key, |group| group.0).ok().map(|index| &*self.groups[index].1)
+        Self { origin: Origin { window: [span.start, span.end], ..Origin::default() }, groups, sampled }
     }
 
     /// Calls `then` with the weights of a group's samples, or with `None` if the window is exact.
@@ -58,79 +59,62 @@ impl<'a> Window<'a> {
         then(Some(Weights { design, samples: &strata.map(whole).collect::<Vec<_>>() }))
     }
 
-    /// The greatest first and nulls last, with ties in the order of their keys.
-    fn ranked(&self, top: Top) -> Vec<usize> {
-        let column = &self.query.values.columns[top.by];
-        let groups = self.groups.iter().enumerate().filter(|(_, group)| group.0 != key::OVERFLOW);
-        let mut ranked: Vec<_> =
-            groups.map(|(at, it)| (self.weigh(it.0, |weights| column.figure(&it.1, weights).value), at)).collect();
-        ranked.sort_by(|a, b| b.0.partial_cmp(&a.0).unwrap_or(Ordering::Equal));
-        ranked.into_iter().take(top.n).map(|(_, at)| at).collect()
-    }
-
-    /// The groups that get a row, each with its rank.
-    fn with_rows(&self) -> impl Iterator<Item = (&Group<'a>, Option<usize>)> {
-        let ranked = self.top.iter().flatten().zip(1..).map(|(&at, rank)| (&self.groups[at], Some(rank)));
-        let others = self.groups.iter().filter(|group| self.top.is_none() || group.0 == key::OVERFLOW);
-        ranked.chain(others.map(|group| (group, None)))
-    }
-
-    fn add_figures(&self, key: &[u8], state: &State, figures: &mut Vec<Figure>) {
-        let columns = self.query.values.columns.iter();
-        self.weigh(key, |weights| figures.extend(columns.map(|column| column.figure(state, weights))));
-    }
-
-    /// Writes the rows, and retracts the `emitted` keys that now get none. Returns the keys that got a row.
-    pub fn write<'k>(
+    /// Hands over one query's rows, and retracts those of its `emitted` keys that now get none.
+    pub fn write(
         &self,
-        mut writer: RowWriter<'_>,
-        emitted: impl Iterator<Item = &'k [u8]>,
-        out: &mut Vec<Message>,
-    ) -> Vec<&'a [u8]> {
-        let mut figures = Vec::new();
-        let mut write = |key: &[u8], state: &State, rank, retracted| {
-            figures.clear();
-            self.add_figures(key, state, &mut figures);
-            out.push(writer.row(&Row { key, seen: state.seen, figures: &figures, rank, retracted }));
+        (query, aggregate): (&Query, &Aggregate),
+        mut emitted: BTreeSet<&[u8]>,
+        scratch: &mut Scratch,
+        out: &mut impl Rows,
+    ) {
+        let rest = &self.groups[self.groups.partition_point(|group| group.0 < &aggregate.tag[..])..];
+        let groups = &rest[..rest.partition_point(|group| group.0.starts_with(&aggregate.tag))];
+        let joins_groups = aggregate.joins_groups();
+        let is_together = |a: &Group<'_>, b: &Group<'_>| match joins_groups {
+            true => aggregate.top.is_some() || key::route(a.0) == key::route(b.0),
+            false => key::set_of(b.0).is_some(),
         };
-        let (mut written, mut ahead) = (Vec::new(), self.with_rows());
-        for (index, ((key, state), rank)) in self.with_rows().enumerate() {
-            if index % TOUCHED == 0 {
-                ahead
-                    .by_ref()
-                    .take(TOUCHED)
-                    .for_each(|((key, state), _)| _ = black_box((key.last().copied(), state.seen)));
+        // A total has its row even of no records.
+        let nothing = (groups.is_empty() && aggregate.levels.iter().any(|level| level.is_total)).then_some(groups);
+        let (mut done, mut touched) = (0, 0);
+        for together in groups.chunk_by(is_together).chain(nothing) {
+            if done >= touched {
+                touched = groups.len().min(done + TOUCHED);
+                groups[done..touched].iter().for_each(|(key, state)| _ = black_box((key.last().copied(), state.seen)));
             }
-            write(key, state, rank, false);
-            written.push(*key);
+            done += together.len();
+            scratch.reset();
+            let finisher = Finisher { aggregate, origin: &self.origin, scratch };
+            for candidate in &finisher.finish(self.candidates(finisher, together)) {
+                if emitted.remove(candidate.key) || candidate.is_kept {
+                    hand_over(finisher, query, candidate, out);
+                }
+            }
         }
-        if self.top.is_some() {
-            written.sort_unstable();
+        for key in emitted {
+            scratch.reset();
+            let finisher = Finisher { aggregate, origin: &self.origin, scratch };
+            hand_over(finisher, query, &Candidate { is_kept: false, ..finisher.empty(aggregate.last(), key) }, out);
         }
-        for key in emitted.filter(|key| written.binary_search(key).is_err()) {
-            write(key, self.state(key).unwrap_or(&State::default()), None, true);
-        }
-        written
     }
 
-    /// `None` if no group gets a row.
-    pub fn excerpt(&self, verdict: &Verdict, continues: bool) -> Option<Excerpt> {
-        // Among equals the first is chosen, which has the least key.
-        let (mut chosen, mut of) = (Vec::<(_, _, _)>::new(), 0);
-        for (group, rank) in self.with_rows() {
-            let order = Excerpt::order(rank, group.1.seen);
-            if chosen.get(Excerpt::ROWS_MAX - 1).is_none_or(|(last, ..)| order < *last) {
-                chosen.insert(chosen.partition_point(|(other, ..)| *other <= order), (order, group, rank));
-                chosen.truncate(Excerpt::ROWS_MAX);
-            }
-            of += 1;
-        }
-        let row = |(_, (key, state), rank): (_, &Group<'_>, _)| {
-            let mut figures = Vec::new();
-            self.add_figures(key, state, &mut figures);
-            ExcerptRow { key: key.to_vec(), seen: state.seen, figures, rank }
-        };
-        let rows = chosen.into_iter().map(row).collect();
-        (of > 0).then(|| Excerpt { verdict: verdict.clone(), continues, of, rows })
+    #[inline]
+    fn candidates<'a>(&'a self, finisher: Finisher<'a>, groups: &'a [Group<'w>]) -> Candidates<'a> {
+        let candidates = groups.chunk_by(|_, next| key::set_of(next.0).is_some()).map(|group| {
+            let ((key, state), members) = (&group[0], group[1..].iter().map(|member| member.0));
+            self.weigh(key, |weights| finisher.candidate(&finisher.aggregate.levels[0], (key, state), members, weights))
+        });
+        Candidates::from_iter_in(candidates, finisher.scratch.bump())
     }
+}
+
+#[inline]
+fn hand_over<'a>(finisher: Finisher<'a>, query: &'a Query, candidate: &Candidate<'a>, out: &mut impl Rows) {
+    let (&Candidate { key, fields, seen, intervals, is_kept, .. }, frame) = (candidate, finisher.frame(candidate));
+    let rank = match finisher.aggregate.top.map(|column| candidate.columns[column]) {
+        Some(Datum::Integer(rank)) if is_kept => Some(rank as usize),
+        _ => None,
+    };
+    let values = query.values(fields, &frame);
+    out.push(query, &mut GroupRow { key, fields, seen, values, intervals, rank, retracted: !is_kept }, &frame);
 }

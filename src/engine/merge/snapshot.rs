@@ -17,7 +17,7 @@ use super::state::{self, MergeState};
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::output::Message;
 use crate::engine::partials::flat::FlatPartials;
-use crate::engine::partials::packer::{self, Packer, RANGE_BYTES, Runs};
+use crate::engine::partials::packer::{self, RANGE_BYTES, Runs};
 use crate::engine::partials::{Pane, Partials, Row, Sample, Snapshot};
 use crate::model::block::Offset;
 use crate::model::fault::Fault;
@@ -34,11 +34,11 @@ fn add(panes: &mut Vec<Pane>, start: Millis, row: Row) {
 }
 
 impl MergeState {
-    /// Adds a snapshot to `messages`. It leaves out the panes that only windows final in `checkpoint` need.
+    /// Adds this windowing's parts of a snapshot to `messages`.
+    /// It leaves out the panes that only windows final in `checkpoint` need.
     pub fn send_snapshot(&self, checkpoint: &MergeCheckpoint, messages: &mut Vec<Message>) {
         let snapshot = Some(Snapshot { of: checkpoint.read_to, ..Snapshot::default() });
-        let blank = Partials { fingerprint: self.job.fingerprint.clone(), snapshot, ..Partials::default() };
-        let mut packer = Packer::new(self.partition, &blank, messages);
+        let mut packer = self.packer(Partials { snapshot, ..Partials::default() }, messages);
         for (start, groups) in self.panes.iter().filter(|&(start, _)| self.needs_pane(checkpoint, start)) {
             let mut runs = Runs::default();
             groups.for_each(|(key, state)| runs.push(key, state));
@@ -58,7 +58,7 @@ impl MergeState {
         self.emitted.pack(&mut packer);
         let last = packer.room(RANGE_BYTES * self.progress.len());
         last.progress = self.progress.values().copied().collect();
-        part(last).is_last = true;
+        part(last).is_last = self.windowing + 1 == self.program.pipeline.windowings.len();
         packer.send();
     }
 
@@ -67,7 +67,7 @@ impl MergeState {
         &mut self,
         checkpoint: &MergeCheckpoint,
         offset: Offset,
-        FlatPartials { panes, rest: message }: &FlatPartials,
+        FlatPartials { panes, rest: message, .. }: &FlatPartials,
         part: &Snapshot,
     ) -> Result<(), Fault> {
         // All that is restored is recorded as coming from the offset just before the snapshot's. While any of it is
@@ -83,7 +83,7 @@ impl MergeState {
         for Sample { stratum, repaid, panes } in &part.samples {
             self.strata.restore(*stratum, *repaid);
             for (start, row) in panes.iter().flat_map(|pane| pane.rows.iter().map(|row| (pane.start, row))) {
-                let state = state::decode(&self.query, row.into()).ok_or_else(|| self.foreign_row(offset))?;
+                let state = state::decode(&self.program, row.into()).ok_or_else(|| self.foreign_row(offset))?;
                 self.strata.add(stratum.span, start, row.key.as_bytes(), state.as_sample());
             }
         }

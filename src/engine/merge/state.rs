@@ -1,35 +1,40 @@
-//! All that a merge partition has folded from its partials. It can be rebuilt from the partials topic at any time.
+//! All that a merge partition has folded from the partials of one windowing. It can be rebuilt from the partials topic at any time.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::emitted::EmittedKeys;
-use super::rows::Window;
+use super::rows::{Rows, Window};
 use super::strata::Strata;
 use super::unread::{Missing, UnreadRanges};
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::driver;
 use crate::engine::event::Event;
-use crate::engine::output::{Excerpt, Verdict};
+use crate::engine::output::{Excerpt, GroupRow, Message, Verdict};
 use crate::engine::partials::flat::{FlatPane, FlatPartials, FlatRow};
-use crate::engine::partials::{Progress, Stratum};
-use crate::job::pipeline::{AggregateQuery, Pipeline};
-use crate::job::plan::Job;
+use crate::engine::partials::packer::Packer;
+use crate::engine::partials::{Partials, Progress, Stratum};
+use crate::expr::{Frame, Scratch};
+use crate::job::pipeline::{Aggregate, Query};
+use crate::job::program::Program;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
-use crate::state::State;
+use crate::model::window::Windows;
 use crate::state::estimate::Design;
 use crate::state::panes::{Page, Pane, PaneStore};
+use crate::state::{State, key};
 
 /// A preview takes time from rows that are due, so it is made only of a window whose panes have no more than this.
 const PREVIEW_ROWS_MAX: usize = 2_000;
 
 #[derive(Debug)]
 pub struct MergeState {
-    pub job: Arc<Job>,
-    pub query: AggregateQuery,
+    pub program: Arc<Program>,
+    /// Its index among the job's.
+    pub windowing: usize,
+    pub windows: Windows,
     /// The merge partition's number.
     pub partition: i32,
     /// Each input topic's number of partitions.
@@ -45,17 +50,44 @@ pub struct MergeState {
 }
 
 impl MergeState {
-    pub fn new(job: Arc<Job>, partition: i32, input_counts: Vec<i32>) -> Self {
-        let query = Pipeline::new(&job.plan).into_aggregate().expect("only a job that aggregates has merge partitions");
-        let (panes, unread) =
-            (PaneStore::new(query.windows, job.groups_max(partition)), UnreadRanges::new(query.windows));
+    pub fn new(program: Arc<Program>, (partition, windowing): (i32, usize), input_counts: Vec<i32>) -> Self {
+        let windows = program.pipeline.windowings[windowing];
+        let (panes, unread) = (PaneStore::new(windows, program.groups_max(partition)), UnreadRanges::new(windows));
         let (progress, first_offsets, emitted, strata) = Default::default();
-        Self { job, query, partition, input_counts, progress, panes, first_offsets, unread, emitted, strata }
+        let mut state = Self {
+            program,
+            windowing,
+            windows,
+            partition,
+            input_counts,
+            progress,
+            panes,
+            first_offsets,
+            unread,
+            emitted,
+            strata,
+        };
+        // An aggregate with no window has one pane for all time, and that is written even if no record comes.
+        if state.program.pipeline.is_timeless() && state.queries().next().is_some() {
+            state.first_offsets.insert(0, 0);
+            state.panes.open(0);
+        }
+        state
+    }
+
+    /// Those that have this windowing, each with its index among all.
+    pub fn queries(&self) -> impl Iterator<Item = (usize, &Query, &Aggregate)> {
+        self.program.pipeline.aggregates().filter(|(.., aggregate)| aggregate.windowing == self.windowing)
+    }
+
+    /// For the messages that it writes to itself.
+    pub fn packer<'m>(&self, blank: Partials, messages: &'m mut Vec<Message>) -> Packer<'m> {
+        Packer::new(&self.program, (self.partition, self.windowing), blank, messages)
     }
 
     /// Whether some window of the pane that starts at `start` does not have its final rows yet.
     pub fn needs_pane(&self, checkpoint: &MergeCheckpoint, start: Millis) -> bool {
-        !checkpoint.is_final(start, self.query.windows.last_end(start))
+        !checkpoint.is_final(start, self.windows.last_end(start))
     }
 
     /// Takes in the message at `offset`. Returns an event for each of its panes that came too late for a window.
@@ -63,7 +95,7 @@ impl MergeState {
         &mut self,
         checkpoint: &MergeCheckpoint,
         offset: Offset,
-        FlatPartials { panes, rest: partials }: &FlatPartials,
+        FlatPartials { panes, rest: partials, .. }: &FlatPartials,
     ) -> Result<Vec<Event>, Fault> {
         partials.strata.iter().for_each(|&stratum| self.strata.update(stratum));
         let mut missed = Vec::new();
@@ -78,7 +110,8 @@ impl MergeState {
             self.unread.add(offset, unread, (unread.offsets - self.strata.covered(unread.span)).max(0));
         }
         partials.repaid.iter().for_each(|&span| self.strata.repay(span));
-        self.strata.fit(self.query.windows, self.job.plan.runtime.memory.samples() / self.job.shards as usize);
+        let shares = self.program.shards as usize * self.program.pipeline.windowings.len();
+        self.strata.fit(self.windows, self.program.plan.runtime.memory.samples() / shares);
         self.emitted.fold(partials);
         driver::raise(&mut self.input_counts, &partials.partitions);
         partials.progress.iter().try_for_each(|progress| self.handle_progress(progress))?;
@@ -87,7 +120,7 @@ impl MergeState {
 
     /// Rows for a window that has its final ones are expected in a replay. In a new message, they are lost records.
     fn missed_window(&self, checkpoint: &MergeCheckpoint, offset: Offset, pane: &FlatPane) -> Option<Event> {
-        let end = self.query.windows.first_end(pane.start);
+        let end = self.windows.first_end(pane.start);
         let is_half_written = checkpoint.closing.is_some_and(|it| it.is_final) && pane.start == checkpoint.frontier;
         let is_written = checkpoint.is_final(pane.start, end) || is_half_written;
         (is_written && offset >= checkpoint.read_to && pane.rows.bytes() > 0)
@@ -100,8 +133,8 @@ impl MergeState {
         for rows in Vec::from_iter(new.rows.iter()).chunks(Pane::PREFETCHED) {
             pane.prefetch(rows.iter().map(|row| row.key));
             for &row in rows {
-                let Some(state) = decode(&self.query, row) else { return Err(self.foreign_row(offset)) };
-                if let Some(stratum) = stratum {
+                let Some(state) = decode(&self.program, row) else { return Err(self.foreign_row(offset)) };
+                if let Some(stratum) = stratum.filter(|_| key::set_of(row.key).is_none()) {
                     self.strata.add(stratum.span, new.start, pane.group_of(row.key), state.as_sample());
                 }
                 pane.merge(row.key, state);
@@ -113,7 +146,7 @@ impl MergeState {
     /// The fault of a message with a row that [`decode`] cannot read.
     pub fn foreign_row(&self, offset: Offset) -> Fault {
         let cause = "a row's cells are not those of the job's values".into();
-        Fault::BadParcel { topic: self.job.plan.partials_topic(), shard: self.partition, offset, cause }
+        Fault::BadParcel { topic: self.program.plan.partials_topic(), shard: self.partition, offset, cause }
     }
 
     fn handle_progress(&mut self, progress: &Progress) -> Result<(), Fault> {
@@ -121,7 +154,7 @@ impl MergeState {
         self.unread.handle_progress(progress);
         let Some(last) = self.progress.insert(input, *progress) else { return Ok(()) };
         if last.to != progress.from {
-            let topic = self.job.plan.input.topics.get(input.topic).cloned().unwrap_or_default();
+            let topic = self.program.plan.input.topics.get(input.topic).cloned().unwrap_or_default();
             let (partition, ended, started) = (input.partition, last.to, progress.from);
             return Err(Fault::RangesApart { topic, partition, ended, started });
         }
@@ -135,28 +168,32 @@ impl MergeState {
     /// been heard from holds back every window.
     pub fn passed_by(&self, watermark: fn(&Progress) -> Millis) -> Millis {
         let of = |input| self.progress.get(&input).map_or(NEVER, watermark);
-        self.query.windows.pane(TopicPartition::all(&self.input_counts).map(of).min().unwrap_or(NEVER))
+        self.windows.pane(TopicPartition::all(&self.input_counts).map(of).min().unwrap_or(NEVER))
     }
 
     /// One page of the window `span`. If any offsets are `missing` from it, its numbers are estimates.
     pub fn window(&self, span: &Range<Millis>, missing: Missing, page: &Page<'_>) -> Window<'_> {
         let sampled = (missing.offsets != 0).then(|| {
             let mut design = Design::new(missing.offsets.unsigned_abs(), missing.unsampled.unsigned_abs());
-            let samples = self.strata.describe(self.query.windows, span, &self.progress, &mut design);
+            let samples = self.strata.describe(self.windows, span, &self.progress, &mut design);
             (design, samples)
         });
-        Window::new(&self.query, self.panes.scan(span.clone(), page), page, sampled)
+        Window::new(span, self.panes.scan(span.clone(), page), page, sampled)
     }
 
     /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.
     pub fn preview(&self, end: Millis) -> Option<Excerpt> {
-        let (span, missing) = (end - self.query.windows.size..end, self.unread.owed(end) + self.unread.gone(end));
+        let (span, missing) = (end - self.windows.size..end, self.unread.owed(end) + self.unread.gone(end));
+        let (_, query, aggregate) = self.queries().find(|(_, query, _)| query.name.is_none())?;
         if self.panes.count(span.clone()) > PREVIEW_ROWS_MAX {
             return None;
         }
         let window = self.window(&span, missing, &self.panes.page(span.clone(), 0, usize::MAX));
         let unread = missing.offsets.unsigned_abs();
-        window.excerpt(&Verdict { span, shard: self.partition, unread, is_final: false, revision: 0 }, false)
+        let verdict = Verdict { span, shard: self.partition, unread, is_final: false, revision: 0 };
+        let mut excerpt = Excerpt { verdict, continues: false, of: 0, rows: Vec::new() };
+        window.write((query, aggregate), [].into(), &mut Scratch::default(), &mut excerpt);
+        Some(excerpt).filter(|excerpt| excerpt.of > 0)
     }
 
     /// The offset of the first message that is needed for a window that is not final.
@@ -167,7 +204,7 @@ impl MergeState {
 
     /// Forgets all that only final windows needed.
     pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {
-        let windows = self.query.windows;
+        let windows = self.windows;
         self.first_offsets.retain(|&start, _| !checkpoint.is_final(start, windows.last_end(start)));
         self.panes.retain(|start| self.first_offsets.contains_key(&start));
         self.unread.drop_final(checkpoint);
@@ -176,8 +213,14 @@ impl MergeState {
     }
 }
 
-/// `None` if the row's cells are not those of the query's values.
+impl Rows for Excerpt {
+    fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, _: &Frame<'_, 'a>) {
+        self.offer(query, row);
+    }
+}
+
+/// `None` if the row is of no query, or its cells are not those of its query's values.
 #[inline]
-pub fn decode(query: &AggregateQuery, row: FlatRow<'_>) -> Option<State> {
-    query.values.decode(row.seen.unsigned_abs(), row.cells)
+pub fn decode(program: &Program, row: FlatRow<'_>) -> Option<State> {
+    program.pipeline.aggregate_of(row.key)?.group_by().state(row.key, row.seen.unsigned_abs(), row.cells)
 }

@@ -1,18 +1,17 @@
 //! Rows and ledger rows as Avro, field by field in the order of their schemas.
 //!
-//! Keys and values are maps, so one schema serves every job, and a job that changes needs no new one.
+//! A nested row's keys and values are maps, so one schema serves every job, and a job that changes needs no new one.
 
 use super::ledger::LedgerRow;
-use super::{Row, Verdict};
+use super::{GroupRow, Verdict};
+use crate::expr::function::Target;
+use crate::expr::{DAY, Datum, Decimal, Frame, Misfit, Type};
+use crate::job::pipeline::{Column, Query, Role, Shape};
 use crate::job::plan::Job;
 use crate::model::ledger::{Fate, Tally};
 use crate::record::Number;
 use crate::record::catalog::{self, SchemaId};
 use crate::record::wire::{put_bytes, put_long};
-use crate::state::key;
-
-pub const ROW_SCHEMA: &str = include_str!("../../../schemas/row.avsc");
-pub const LEDGER_SCHEMA: &str = include_str!("../../../schemas/ledger.avsc");
 
 /// The symbols of the schema's enum.
 const FATES: [Fate; 5] = [Fate::Read, Fate::Shed, Fate::Lost, Fate::Backfilled, Fate::Expired];
@@ -24,9 +23,9 @@ const DOUBLE: i64 = 2;
 const STRING: i64 = 3;
 const BOOLEAN: i64 = 4;
 
-struct Datum<'a>(&'a mut Vec<u8>);
+struct Encoder<'a>(&'a mut Vec<u8>);
 
-impl<'a> Datum<'a> {
+impl<'a> Encoder<'a> {
     fn begin(id: Option<SchemaId>, out: &'a mut Vec<u8>) -> Self {
         out.clear();
         out.extend(id.into_iter().flat_map(catalog::header));
@@ -53,14 +52,14 @@ impl<'a> Datum<'a> {
     }
 
     fn nulls(&mut self, count: usize) -> &mut Self {
-        (0..count).fold(self, |datum, _| datum.long(NULL))
+        (0..count).fold(self, |encoder, _| encoder.long(NULL))
     }
 
     /// Each is a nullable field.
     fn longs<const N: usize>(&mut self, longs: [Option<i64>; N]) -> &mut Self {
-        longs.into_iter().fold(self, |datum, long| match long {
-            Some(long) => datum.some().long(long),
-            None => datum.long(NULL),
+        longs.into_iter().fold(self, |encoder, long| match long {
+            Some(long) => encoder.some().long(long),
+            None => encoder.long(NULL),
         })
     }
 
@@ -70,7 +69,7 @@ impl<'a> Datum<'a> {
         value: impl Fn(&mut Self, T) -> &mut Self,
     ) -> &mut Self {
         if let count @ 1.. = entries.clone().count() {
-            entries.fold(self.long(count as i64), |datum, (name, it)| value(datum.string(name), it));
+            entries.fold(self.long(count as i64), |encoder, (name, it)| value(encoder.string(name), it));
         }
         self.long(0)
     }
@@ -83,10 +82,7 @@ impl<'a> Datum<'a> {
                 // As a double, two keys could become one.
                 Err(_) => self.long(STRING).string(wide.to_string()),
             },
-            Some(Number::Float(float)) => {
-                self.long(DOUBLE).0.extend(float.to_le_bytes());
-                self
-            }
+            Some(Number::Float(float)) => self.long(DOUBLE).double(float),
         }
     }
 
@@ -107,50 +103,126 @@ impl<'a> Datum<'a> {
         }
     }
 
-    fn sign(&mut self, job: &Job) {
+    /// A value of any type. A decimal with a fraction is a string, so that it stays exact.
+    fn any(&mut self, value: Datum<'_>) -> &mut Self {
+        match value {
+            Datum::Null => self.long(NULL),
+            Datum::Integer(integer) => self.long(LONG).long(integer),
+            Datum::Float(float) => self.number(Some(Number::Float(float))),
+            Datum::Decimal(Decimal { units, scale: 0 }) => self.number(Some(Number::Integer(units))),
+            Datum::Decimal(decimal) => self.long(STRING).string(decimal.to_string()),
+            _ => self.part(&value.to_json()),
+        }
+    }
+
+    /// A field of a query's own schema. A value that does not fit the column's type is skipped.
+    fn column<'v>(&mut self, column: &Column, value: Datum<'v>, frame: &Frame<'_, 'v>) -> &mut Self {
+        let target = match Target::of(column.type_of) {
+            None => return self.any(value),
+            Some(Target::Integer(..)) => Target::Integer(i64::MIN.into(), i64::MAX.into()),
+            Some(Target::Json | Target::Interval) => Target::Text,
+            Some(target) => target,
+        };
+        let skip = |misfit: Misfit| frame.skip(misfit, &column.name, &[value]);
+        match (target.cast(value, frame.scratch).unwrap_or_else(skip), column.type_of) {
+            (Datum::Null, _) => self.long(NULL),
+            (Datum::Bool(truth), _) => self.some().boolean(truth),
+            (Datum::Integer(long) | Datum::Time(long), _) => self.some().long(long),
+            (Datum::Date(date), _) => self.some().long(date / DAY),
+            (Datum::Float(float), _) => self.some().double(float),
+            (Datum::Decimal(decimal), Type::Decimal(_)) => self.some().string({ decimal.units }.to_be_bytes()),
+            (text, _) => self.some().string(text.to_string()),
+        }
+    }
+
+    fn double(&mut self, float: f64) -> &mut Self {
+        self.0.extend(float.to_le_bytes());
+        self
+    }
+
+    /// A job in SQL has `query` after its name and epoch.
+    fn sign(&mut self, job: &Job, query: Option<&str>) {
         self.string(&job.plan.name).string(&job.epoch);
+        match query {
+            Some(query) => self.some().string(query),
+            None => self.nulls(job.fingerprint.is_sql().into()),
+        };
     }
 }
 
+/// What the rows of one window have in common.
+pub struct About<'a> {
+    pub job: &'a Job,
+    pub schema_id: Option<SchemaId>,
+    pub verdict: &'a Verdict,
+}
+
 /// Replaces `out` with a row.
-pub fn row(job: &Job, verdict: &Verdict, row: &Row<'_>, out: &mut Vec<u8>) {
-    let (aggregation, overflow) = (job.plan.aggregation(), row.key == key::OVERFLOW);
-    let mut datum = Datum::begin(job.schema_ids.rows, out);
-    datum.long(verdict.span.start).long(verdict.span.end);
-    if overflow {
-        datum.long(NULL);
+pub fn group_row<'a>(
+    about: &About<'_>,
+    query: &Query,
+    row: &GroupRow<'_, 'a>,
+    frame: &Frame<'_, 'a>,
+    out: &mut Vec<u8>,
+) {
+    let (&About { job, schema_id, verdict }, overflow) = (about, row.is_overflow());
+    let mut encoder = Encoder::begin(schema_id, out);
+    encoder.long(verdict.span.start).long(verdict.span.end);
+    if query.shape == Shape::Flat {
+        let columns = || query.columns.iter().zip(&*row.values).filter(|(column, _)| !column.is_window_field());
+        columns().for_each(|(column, &value)| _ = encoder.column(column, value, frame));
+        for (column, _) in columns().filter(|(column, _)| column.interval.is_some()) {
+            encoder.longs([0, 1].map(|end| row.interval(column).map(|interval| interval[end] as i64)));
+        }
     } else {
-        datum.some().map(aggregation.group_by.iter().map(|part| &part.name).zip(key::parts(row.key)), Datum::part);
+        let named = |role| row.of_role(query, role).map(|(column, &value)| (&column.name, value));
+        if overflow {
+            encoder.long(NULL);
+        } else {
+            encoder.some().map(named(Role::Key), Encoder::any);
+        }
+        encoder.map(named(Role::Value), Encoder::any);
+        encoder.map(row.intervals(query), |it, [low, high]| it.long(2).long(low as i64).long(high as i64).long(0));
     }
-    let figures = aggregation.values.columns.iter().map(|column| &column.name).zip(row.figures);
-    datum.map(figures.clone(), |datum, figure| datum.number(figure.value));
-    let intervals = figures.filter_map(|(name, figure)| Some((name, figure.interval?)));
-    datum.map(intervals, |datum, [low, high]| datum.long(2).long(low as i64).long(high as i64).long(0));
-    datum.long(row.seen as i64).long(verdict.unread as i64).boolean(verdict.unread == 0).boolean(verdict.is_final);
-    datum
-        .long(verdict.revision as i64)
-        .longs([row.rank.map(|rank| rank as i64)])
-        .boolean(row.retracted)
-        .boolean(overflow);
-    datum.longs([verdict.shard, job.shards].map(|it| overflow.then_some(it.into()))).sign(job);
+    encoder.long(row.seen as i64).long(verdict.unread as i64).boolean(verdict.unread == 0).boolean(verdict.is_final);
+    encoder.long(verdict.revision as i64);
+    if query.shape == Shape::Flat && query.name.is_some() {
+        encoder.boolean(row.retracted);
+    } else {
+        encoder.longs([row.rank.map(|rank| rank as i64)]).boolean(row.retracted).boolean(overflow);
+        encoder.longs([verdict.shard, job.shards].map(|it| overflow.then_some(it.into())));
+    }
+    encoder.sign(job, query.name.as_deref());
+}
+
+/// Replaces `out` with the row of one record.
+pub fn record_row<'a>(
+    id: Option<SchemaId>,
+    query: &Query,
+    values: &[Datum<'a>],
+    frame: &Frame<'_, 'a>,
+    out: &mut Vec<u8>,
+) {
+    let mut encoder = Encoder::begin(id, out);
+    query.columns.iter().zip(values).for_each(|(column, &value)| _ = encoder.column(column, value, frame));
 }
 
 pub fn ledger_row(job: &Job, row: &LedgerRow<'_>) -> Vec<u8> {
     let mut out = Vec::new();
-    let mut datum = Datum::begin(job.schema_ids.ledger, &mut out);
+    let mut encoder = Encoder::begin(job.schema_ids.ledger, &mut out);
     match *row {
         LedgerRow::Range { topic, partition, from, to, fate, tally, latency_ms } => {
             let Tally { counted, filtered, late, rejected, empty } = tally;
             let fate = FATES.iter().position(|known| *known == fate).map(|index| index as i64);
-            datum.long(0).some().string(topic).longs([Some(partition.into()), Some(from), Some(to), fate]);
-            datum.longs([counted, filtered, late, rejected, empty].map(|count| Some(count as i64)));
-            datum.longs([latency_ms]).nulls(6);
+            encoder.long(0).some().string(topic).longs([Some(partition.into()), Some(from), Some(to), fate]);
+            encoder.longs([counted, filtered, late, rejected, empty].map(|count| Some(count as i64)));
+            encoder.longs([latency_ms]).nulls(6);
         }
-        LedgerRow::Window { window_start, window_end, unread, r#final, shard, shards } => {
-            datum.long(1).nulls(11).longs([window_start.0, window_end.0, unread as i64].map(Some));
-            datum.some().boolean(r#final).longs([shard, shards].map(|it| Some(it.into())));
+        LedgerRow::Window { window_start, window_end, unread, r#final, shard, shards, .. } => {
+            encoder.long(1).nulls(11).longs([window_start.0, window_end.0, unread as i64].map(Some));
+            encoder.some().boolean(r#final).longs([shard, shards].map(|it| Some(it.into())));
         }
     }
-    datum.sign(job);
+    encoder.sign(job, if let LedgerRow::Window { query, .. } = *row { query } else { None });
     out
 }

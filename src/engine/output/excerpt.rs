@@ -1,6 +1,9 @@
 //! The first few rows of a window, kept as numbers so that they can be shown whatever the output's format.
 
-use super::Verdict;
+use super::{GroupRow, Verdict};
+use crate::expr::Datum;
+use crate::job::pipeline::{Query, Role};
+use crate::record::Number;
 use crate::state::Figure;
 
 #[derive(Clone, Debug)]
@@ -19,6 +22,24 @@ impl Excerpt {
     /// What rows are chosen and listed by: their place in a top, or else the most records first.
     pub fn order(rank: Option<usize>, seen: u64) -> impl Ord {
         (rank.unwrap_or(usize::MAX), std::cmp::Reverse(seen))
+    }
+
+    /// Counts a row, and keeps it if it is among the first. Of equals, the earlier comes first.
+    #[inline]
+    pub(crate) fn offer(&mut self, query: &Query, row: &GroupRow<'_, '_>) {
+        self.of += 1;
+        let (order, order_of) = (Self::order(row.rank, row.seen), |it: &ExcerptRow| Self::order(it.rank, it.seen));
+        if self.rows.get(Self::ROWS_MAX - 1).is_some_and(|last| order_of(last) <= order) {
+            return;
+        }
+        let number =
+            |value: Datum<'_>| if let Datum::Float(it) = value { Some(Number::Float(it)) } else { value.number().ok() };
+        let figures = row
+            .of_role(query, Role::Value)
+            .map(|(it, &value)| Figure { value: number(value), interval: row.interval(it) });
+        let new = ExcerptRow { key: row.key.to_vec(), seen: row.seen, figures: figures.collect(), rank: row.rank };
+        self.rows.insert(self.rows.partition_point(|other| order_of(other) <= order), new);
+        self.rows.truncate(Self::ROWS_MAX);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The ledger's rows: one for each range of offsets, and one for each window of each merge partition.
+//! The ledger's rows: one for each range of offsets, and one for each window of each query and merge partition.
 
 use serde::Serialize;
 
@@ -22,6 +22,8 @@ pub(super) enum LedgerRow<'a> {
         latency_ms: Option<Millis>,
     },
     Window {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        query: Option<&'a str>,
         window_start: Rfc3339,
         window_end: Rfc3339,
         unread: u64,
@@ -50,8 +52,15 @@ pub fn range_row(job: &Job, entry: &Entry, wall: Millis) -> Message {
 }
 
 pub fn window_row(job: &Job, verdict: &Verdict) -> Message {
+    query_window_row(job, None, verdict)
+}
+
+/// `query` is `None` for `[aggregate]`.
+pub fn query_window_row(job: &Job, query: Option<&str>, verdict: &Verdict) -> Message {
     let &Verdict { ref span, shard, unread, is_final, .. } = verdict;
     let (window_start, window_end) = (Rfc3339(span.start), Rfc3339(span.end));
-    let row = LedgerRow::Window { window_start, window_end, unread, r#final: is_final, shard, shards: job.shards };
-    message(job, format!("window/{window_start}/{window_end}/{shard}"), &row)
+    let row =
+        LedgerRow::Window { query, window_start, window_end, unread, r#final: is_final, shard, shards: job.shards };
+    let query = query.map_or(String::new(), |query| format!("{query}/"));
+    message(job, format!("window/{query}{window_start}/{window_end}/{shard}"), &row)
 }

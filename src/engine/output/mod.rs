@@ -3,18 +3,25 @@
 mod avro;
 mod dead_letter;
 mod excerpt;
+mod figures;
 mod ledger;
+mod record;
+mod route;
 mod row;
+pub mod schema;
 
 use std::ops::Range;
 
 use serde::Serialize;
 
-pub use avro::{LEDGER_SCHEMA, ROW_SCHEMA};
 pub use dead_letter::dead_letter;
 pub use excerpt::{Excerpt, ExcerptRow};
-pub use ledger::{range_row, window_row};
-pub use row::{Row, RowWriter};
+pub use figures::{Row, RowWriter};
+pub use ledger::{query_window_row, range_row, window_row};
+pub use record::RecordWriter;
+pub use route::Routes;
+pub use row::{GroupRow, GroupWriter};
+pub use schema::{LEDGER_SCHEMA, ROW_SCHEMA};
 
 use crate::job::plan::Job;
 use crate::model::time::Millis;
@@ -22,6 +29,7 @@ use crate::record::canonical::write_json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Destination {
+    /// The topic of the query that the key names, or else `output.topic`.
     Rows,
     Ledger,
     DeadLetters,

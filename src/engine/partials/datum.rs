@@ -54,7 +54,8 @@ macro_rules! message {
             fn take(cursor: &mut Cursor<'_>) -> Scan<Self> {
                 $(let $before = Datum::take(cursor)?;)+
                 let panes = Datum::take(cursor)?;
-                Ok(Self { panes, rest: Partials { $($before,)+ panes: Vec::new(), $($after: Datum::take(cursor)?),+ } })
+                let rest = Partials { $($before,)+ panes: Vec::new(), $($after: Datum::take(cursor)?),+ };
+                Ok(Self { windowing: None, panes, rest })
             }
         }
     };

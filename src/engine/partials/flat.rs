@@ -7,8 +7,13 @@ use super::{DecodeError, Pane, Partials, Row, VERSION, older};
 use crate::model::time::Millis;
 use crate::record::wire::{Cursor, Flaw, Scan, put_bytes, put_long};
 
+/// That of a job in SQL. It has the number of a windowing, and then all that version 4 has.
+const QUERIES_VERSION: u8 = 5;
+
 #[derive(Clone, Debug)]
 pub struct FlatPartials {
+    /// Which of the windowings of a job in SQL it is for. `None` in any other job.
+    pub windowing: Option<i32>,
     pub panes: Vec<FlatPane>,
     /// All else. It has no panes of its own.
     pub rest: Partials,
@@ -40,16 +45,18 @@ pub struct FlatRow<'a> {
 impl FlatPartials {
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.panes.iter().map(|pane| pane.rows.bytes() + 32).sum::<usize>() + 256);
-        bytes.push(VERSION);
+        bytes.push(if self.windowing.is_some() { QUERIES_VERSION } else { VERSION });
+        self.windowing.iter().for_each(|windowing| windowing.put(&mut bytes));
         self.put(&mut bytes);
         bytes
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         match bytes.split_first() {
-            Some((&VERSION, rest)) => {
+            Some((&version @ (VERSION | QUERIES_VERSION), rest)) => {
                 let mut cursor = Cursor { rest };
-                Self::take(&mut cursor).map_err(|flaw| {
+                let windowing = (version == QUERIES_VERSION).then(|| i32::take(&mut cursor)).transpose();
+                windowing.and_then(|windowing| Ok(Self { windowing, ..Self::take(&mut cursor)? })).map_err(|flaw| {
                     DecodeError::Malformed(flaw.rejection("Avro", bytes.len() - cursor.rest.len()).detail)
                 })
             }
@@ -130,12 +137,12 @@ impl From<Partials> for FlatPartials {
             pane.rows.iter().for_each(|row| rows.push(row.into()));
             FlatPane { start: pane.start, stratum: pane.stratum, rows }
         };
-        Self { panes: rest.panes.drain(..).map(flatten).collect(), rest }
+        Self { windowing: None, panes: rest.panes.drain(..).map(flatten).collect(), rest }
     }
 }
 
 impl From<FlatPartials> for Partials {
-    fn from(FlatPartials { panes, rest }: FlatPartials) -> Self {
+    fn from(FlatPartials { panes, rest, .. }: FlatPartials) -> Self {
         let row = |it: FlatRow<'_>| Row { key: super::packer::text(it.key), seen: it.seen, cells: it.cells.into() };
         let pane =
             |it: &FlatPane| Pane { start: it.start, stratum: it.stratum, rows: it.rows.iter().map(row).collect() };

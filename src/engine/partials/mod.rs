@@ -190,7 +190,11 @@ impl Partials {
         FlatPartials::from(self.clone()).encode()
     }
 
+    /// It refuses those of a job in SQL, which say more than this type can hold.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        FlatPartials::decode(bytes).map(Self::from)
+        match bytes.first() {
+            Some(&version) if version > VERSION => Err(DecodeError::Version(version)),
+            _ => FlatPartials::decode(bytes).map(Self::from),
+        }
     }
 }

@@ -3,6 +3,7 @@
 use crate::engine::output::{Destination, Message};
 use crate::engine::partials::flat::{FlatPane, FlatPartials, FlatRow, FlatRows};
 use crate::engine::partials::{Partials, Row};
+use crate::job::plan::Job;
 use crate::model::time::Millis;
 use crate::state::State;
 
@@ -52,15 +53,22 @@ impl Runs {
 pub struct Packer<'a> {
     merge_partition: i32,
     /// What every message repeats.
-    blank: &'a Partials,
+    blank: FlatPartials,
     open: FlatPartials,
     bytes: usize,
     messages: &'a mut Vec<Message>,
 }
 
 impl<'a> Packer<'a> {
-    pub fn new(merge_partition: i32, blank: &'a Partials, messages: &'a mut Vec<Message>) -> Self {
-        Self { merge_partition, blank, open: blank.clone().into(), bytes: 0, messages }
+    pub fn new(
+        job: &Job,
+        (merge_partition, windowing): (i32, usize),
+        blank: Partials,
+        messages: &'a mut Vec<Message>,
+    ) -> Self {
+        let windowing = job.fingerprint.is_sql().then_some(windowing as i32);
+        let blank = FlatPartials { windowing, ..Partials { fingerprint: job.fingerprint.clone(), ..blank }.into() };
+        Self { merge_partition, open: blank.clone(), blank, bytes: 0, messages }
     }
 
     /// The message to add an item of this size to. If the open one is full, it is sent and a new one begun.
@@ -82,7 +90,7 @@ impl<'a> Packer<'a> {
 
     /// Ends the open message.
     pub fn send(&mut self) {
-        let value = std::mem::replace(&mut self.open, self.blank.clone().into()).encode();
+        let value = std::mem::replace(&mut self.open, self.blank.clone()).encode();
         self.messages.push(Message { to: Destination::Partials(self.merge_partition), key: Vec::new(), value });
         self.bytes = 0;
     }

@@ -7,8 +7,10 @@ use std::cmp::Ordering;
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 
+pub(crate) use parse::invalid_regex;
 pub use parse::{Parser, Slots, SyntaxError, parse, regex_error};
 
+use super::{Expr, Frame, Origin, Scratch};
 use crate::record::{Number, Slot, Value};
 
 /// A condition as parsed, with its fields bound to slots. It is compiled to an expression before it runs.
@@ -18,6 +20,13 @@ pub enum Filter {
     Not(Box<Filter>),
     All(Vec<Filter>),
     Any(Vec<Filter>),
+}
+
+impl Filter {
+    /// Compiles the filter on each call.
+    pub(crate) fn holds(&self, slots: &[Value<'_>]) -> bool {
+        Expr::from(self).holds(&Frame::of_record(slots, &Origin::default(), 0, &Scratch::default()))
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -72,7 +81,6 @@ impl Literal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::expr::Expr;
     use crate::model::block::Line;
     use crate::record::{Decoder, Fields, RecordReader, Syntax};
 
@@ -81,7 +89,7 @@ mod tests {
         let filter = parse(filter, &mut |field| Ok(fields.slot(field))).unwrap();
         let (decoder, line) = (Decoder::new(Syntax::Json, fields), Line::from(record.as_bytes()));
         RecordReader::new(&decoder)
-            .read(&decoder, ("", 0), &line, &line.value, |slots| Ok(Expr::from(&filter).holds(slots)))
+            .read(&decoder, ("", 0), &line, &line.value, |slots| Ok(filter.holds(slots)))
             .unwrap()
     }
 

@@ -208,6 +208,10 @@ impl<'t, 's> Parser<'t, 's> {
 }
 
 pub fn regex_error(error: &regex::Error) -> String {
+    invalid_regex(error)
+}
+
+pub(crate) fn invalid_regex(error: &dyn std::error::Error) -> String {
     // The lines before the last draw the pattern, which the job file's own excerpt shows already.
     let report = error.to_string();
     format!("the regex is not valid: {}", report.lines().last().unwrap_or_default().trim_start_matches("error: "))

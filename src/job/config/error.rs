@@ -13,7 +13,7 @@ pub struct ConfigError {
 }
 
 impl ConfigError {
-    pub(super) fn new(span: Range<usize>, cause: impl ToString, fix: impl ToString) -> Self {
+    pub(crate) fn new(span: Range<usize>, cause: impl ToString, fix: impl ToString) -> Self {
         Self { span, cause: cause.to_string(), fix: fix.to_string() }
     }
 
@@ -30,11 +30,15 @@ impl ConfigError {
     }
 }
 
-/// Suggests the option nearest to `typed`, or lists them all.
-pub(super) fn suggest(typed: &str, options: &[&str]) -> String {
+/// The option that `typed` is most like, if it is much like any.
+pub(crate) fn nearest<'o>(typed: &str, options: &[&'o str]) -> Option<&'o str> {
     let likeness = |option: &&str| strsim::jaro_winkler(&typed.to_lowercase(), &option.to_lowercase());
-    match options.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) > 0.8)
-    {
+    options.iter().copied().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) > 0.8)
+}
+
+/// Suggests the option nearest to `typed`, or lists them all.
+pub(crate) fn suggest(typed: &str, options: &[&str]) -> String {
+    match nearest(typed, options) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => format!("use one of `{}`", options.join("`, `")),
     }

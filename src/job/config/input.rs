@@ -1,78 +1,70 @@
-//! `[input]`. It is read with the table of the job's work, because the fields that they name decide what is decoded.
+//! `[input]`. It is finished with the job's work, because the fields that they name decide what is decoded.
 
-use super::Purpose;
 use super::job::{kafka_name, needed};
+use super::named::Named;
 use super::section::{Read, Section, Setting};
-use super::{registry, syntax, work};
-use crate::expr::filter::{self, Filter};
-use crate::job::plan::{Input, Start, TimeField, Work};
+use super::{ConfigError, Purpose, registry, syntax};
+use crate::expr::filter::Filter;
+use crate::job::plan::{Input, Registry, Start, TimeField};
+use crate::job::sql::Term;
 use crate::model::time::Millis;
-use crate::record::survey::advice;
-use crate::record::{Decoder, Field, Fields, Format, Slot, Syntax, TimeFormat, spell};
+use crate::record::{Decoder, Field, Format, Syntax, TimeFormat};
 
 const MAX_AHEAD: Millis = 60_000;
 
-/// The fields named so far, checked against those that the format has.
-pub struct Named {
-    syntax: Syntax,
-    pub fields: Fields,
+/// All of `[input]` but its decoder.
+pub struct Draft {
+    pub named: Named,
+    pub registry: Option<Registry>,
+    pub max_ahead: Millis,
+    start: Start,
+    filter: Option<Filter>,
+    format: TimeFormat,
+    /// With what it stands for.
+    time: Option<(TimeField, Term)>,
 }
 
-impl Named {
-    pub fn slot(&mut self, field: &Field) -> Result<Slot, String> {
-        if let Field::Path(path) = field
-            && !self.syntax.allows(path)
-        {
-            let what = match &self.syntax {
-                Syntax::Text(_) => "the pattern".into(),
-                Syntax::Avro(_) => "the schema".into(),
-                Syntax::Protobuf(message) => {
-                    format!("the message `{}`, which `input.message` chooses,", message.name())
-                }
-                _ => "this format".into(),
-            };
-            return Err(format!("{what} has no field `{}`{}", spell(path), advice(path, &self.syntax.paths())));
-        }
-        Ok(self.fields.slot(field))
-    }
-
-    pub fn field(&mut self, setting: &Setting<'_>) -> Read<(Field, Slot)> {
-        let fix = "name a field as `a`, `a.b`, `\"a.b\"`, `@key`, `@topic`, `@partition` or `@headers.NAME`";
-        let field = Field::parse(&setting.text()?).map_err(|cause| setting.error(cause, fix))?;
-        let slot = self.slot(&field).map_err(|cause| setting.error(cause, fix))?;
-        Ok((field, slot))
-    }
-
-    fn filter(&mut self, setting: &Setting<'_>) -> Read<Filter> {
-        let text = setting.text()?;
-        let fix = r#"a filter reads like `level != "DEBUG" and (code >= 500 or message matches "time(d )?out")`"#;
-        filter::parse(&text, &mut |field| self.slot(field))
-            .map_err(|error| setting.error_within(&text, error.at, &error.cause, fix))
-    }
-}
-
-pub fn read(root: &Section<'_>, purpose: Purpose) -> Read<(Input, Work)> {
+/// `syntax` is that of a file which brings its own.
+pub fn read(root: &Section<'_>, purpose: Purpose, syntax: Option<Syntax>) -> Read<Draft> {
     let section = root.section("input")?;
-    section.allow(&["topics", "start", "format", "filter", "time", "pattern", "schema", "message", "registry"])?;
+    section.allow(&[
+        "topics", "start", "format", "filter", "fields", "time", "pattern", "schema", "message", "registry",
+    ])?;
     let topics = needed(&section, "topics", "[\"logs\"]", purpose)?
         .map_or(Ok(vec!["input".into()]), |topics| read_topics(&topics))?;
     let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
     let start = section.read("start", |setting| setting.choice(&starts))?.unwrap_or(Start::Earliest);
     let registry = section.read("registry", registry::read)?;
 
-    let mut named = Named { syntax: syntax::read(&section, purpose)?, fields: Fields::default() };
+    let mut named = Named::new(syntax.map_or_else(|| syntax::read(&section, purpose), Ok)?, topics);
+    named.define(&section.section("fields")?)?;
     let filter = section.read("filter", |setting| named.filter(setting))?;
     let clock = section.section("time")?;
-    let time = if root.get("repartition").is_some() {
-        // It is checked, and given no slot, which would have every value decoded for nothing.
-        time_field(&clock, &mut Named { syntax: named.syntax.clone(), fields: Fields::default() }).map(|_| None)?
-    } else {
-        time_field(&clock, &mut named)?
-    };
+    clock.allow(&["field", "format", "max_ahead"])?;
+    let format = clock.read("format", |setting| {
+        let fix =
+            "use auto, rfc3339, clf, unix_s, unix_ms, unix_us, unix_ns, or a pattern such as \"%Y-%m-%d %H:%M:%S\"";
+        TimeFormat::from_name(&setting.text()?).map_err(|cause| setting.error(cause, fix))
+    })?;
     let max_ahead = clock.read("max_ahead", Setting::millis)?.unwrap_or(MAX_AHEAD);
-    let work = work::read(root, &mut named)?;
-    let decoder = Decoder::new(named.syntax, named.fields);
-    Ok((Input { topics, start, decoder, registry, filter, time, max_ahead }, work))
+    let mut draft =
+        Draft { named, registry, max_ahead, start, filter, format: format.unwrap_or(TimeFormat::Auto), time: None };
+    if let Some(setting) = clock.get("field") {
+        let fields = draft.named.fields.clone();
+        let (field, _) = draft.named.field(&setting)?;
+        let term = draft.named.context().field(&field);
+        if term.reads_event_time() {
+            return Err(
+                setting.error("it is computed from `event_time()`, which it is to give", "compute it from fields")
+            );
+        }
+        // A job that repartitions has no use for it, and with a slot every value would be decoded for nothing.
+        match root.get("repartition") {
+            Some(_) => draft.named.fields = fields,
+            None => draft.set_time(field, term),
+        }
+    }
+    Ok(draft)
 }
 
 fn read_topics(setting: &Setting<'_>) -> Read<Vec<String>> {
@@ -86,23 +78,44 @@ fn read_topics(setting: &Setting<'_>) -> Read<Vec<String>> {
     }
 }
 
-fn time_field(section: &Section<'_>, named: &mut Named) -> Read<Option<TimeField>> {
-    section.allow(&["field", "format", "max_ahead"])?;
-    let format = section.read("format", |setting| {
-        let fix =
-            "use auto, rfc3339, clf, unix_s, unix_ms, unix_us, unix_ns, or a pattern such as \"%Y-%m-%d %H:%M:%S\"";
-        TimeFormat::from_name(&setting.text()?).map_err(|cause| setting.error(cause, fix))
-    })?;
-    let format = format.unwrap_or(TimeFormat::Auto);
-    let (field, slot) = match section.get("field") {
-        Some(setting) => named.field(&setting)?,
-        None if named.syntax.format() == Format::AccessLog => {
-            let field = Field::Path(vec!["time".into()]);
-            let slot = named.fields.slot(&field);
-            (field, slot)
+impl Draft {
+    fn set_time(&mut self, field: Field, term: Term) {
+        self.time =
+            Some((TimeField { field, slot: self.named.slot_of(term.clone()), format: self.format.clone() }, term));
+    }
+
+    /// Takes the event time that a query's window names. The error's span is in its SQL.
+    pub fn agree_on_time(&mut self, (label, term): (&str, &Term)) -> Result<(), ConfigError> {
+        match &self.time {
+            None => self.set_time(Field::Path(vec![label.into()]), term.clone()),
+            Some((_, known)) if known == term => {}
+            Some((TimeField { field, .. }, _)) => {
+                let cause = format_args!("a job has one event time, and it is `{}`", field.label());
+                return Err(
+                    term.error(cause, "use that in every window and in `input.time.field`, or write another job")
+                );
+            }
         }
-        None if format == TimeFormat::Auto => return Ok(None),
-        None => named.field(&section.require("field", "\"ts\"")?)?,
-    };
-    Ok(Some(TimeField { field, slot, format }))
+        Ok(())
+    }
+
+    /// Settles the event time, once every query has had its say.
+    pub fn default_time(&mut self, root: &Section<'_>) -> Read<()> {
+        let is_access_log = self.named.syntax.format() == Format::AccessLog;
+        let clock = root.section("input")?.section("time")?;
+        if self.time.is_none() && clock.get("field").is_none() && !is_access_log && self.format != TimeFormat::Auto {
+            clock.require("field", "\"ts\"")?;
+        } else if self.time.is_none() && is_access_log && root.get("repartition").is_none() {
+            let field = Field::Path(vec!["time".into()]);
+            self.set_time(field.clone(), Term::field(field, 0..0));
+        }
+        Ok(())
+    }
+
+    /// The slots of computed fields are still to be resolved.
+    pub fn finish(self) -> Input {
+        let Self { named: Named { syntax, topics, fields, .. }, registry, max_ahead, start, filter, time, .. } = self;
+        let time = time.map(|(time, _)| time);
+        Input { topics, start, decoder: Decoder::new(syntax, fields), registry, filter, time, max_ahead }
+    }
 }

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::Purpose;
+use super::output::Reads;
+use super::query::Compiled;
 use super::section::{Read, Section, Setting};
-use super::{input, overload, registry, runtime};
-use crate::job::plan::{Connection, Encoding, Input, Options, Output, Plan, Spec, Work};
+use super::{input, output, overload, query, runtime, work};
+use crate::job::plan::{Connection, Options, Plan, Spec, Work};
 use crate::model::time::Millis;
 use crate::model::window::Windows;
 
@@ -23,28 +25,52 @@ const RESERVED_PROPERTIES: [&str; 9] = [
 ];
 
 /// Each window is summed from its panes, and each record shows in this many rows.
-const PANES_MAX: i64 = 10_080;
+pub const PANES_MAX: i64 = 10_080;
+
+const WINDOW_KEYS: [&str; 5] = ["size", "every", "lateness", "idle_after", "max_wait"];
 
 /// Kafka's limit is 249, and `-partials` must fit too.
 const NAME_MAX: usize = 240;
 
 pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
-    let tables = ["name", "kafka", "input", "window", "aggregate", "repartition", "overload", "runtime", "output"];
+    let tables =
+        ["name", "kafka", "input", "window", "aggregate", "query", "repartition", "overload", "runtime", "output"];
     root.allow(&tables)?;
     let name = needed(&root, "name", "\"errors\"", purpose)?.map_or(Ok("try".into()), |name| kafka_name(&name))?;
     let kafka = connection(&root.section("kafka")?)?;
-    let (input, work) = input::read(&root, purpose)?;
-    let copies = matches!(work, Work::Repartition(_));
-    let (windows, idle_after) = if copies { (Windows::NONE, None) } else { windows(&root.section("window")?)? };
+    let mut input = input::read(&root, purpose, None)?;
+    let queries = query::read(&root, &mut input)?;
+    input.default_time(&root)?;
+    let work = work::read(&root, &mut input.named)?;
+    let (window, copies) = (root.section("window")?, matches!(work, Work::Repartition(_)));
+    let own_windows = (queries.is_empty() && !copies).then(|| windows(&window)).transpose()?;
+    if let Some(length) = window.get("size").or(window.get("every")).filter(|_| own_windows.is_none()) {
+        return Err(
+            length.error("each query has windows of its own", "remove it, and write `TUMBLE` or `HOP` in the SQL")
+        );
+    }
+    window.allow(&WINDOW_KEYS)?;
+    let idle_after = if copies { None } else { idle_after(&window)? };
+
+    let bound: Vec<_> = queries.iter().map(|query| (query.name, &query.bound)).collect();
+    let compiled = Compiled::new(&mut input.named, &bound, lateness(&window)?);
+    let compiled = compiled.map_err(|(at, error)| queries[at].sql.error_within(&queries[at].text, error))?;
+    let (input, windows) = (input.finish(), own_windows.unwrap_or(compiled.grid()));
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
-    let runtime = runtime::read(&root.section("runtime")?, &work)?;
-    let output = output(&root.section("output")?, &name, &input, copies, purpose)?;
+    let mut runtime = runtime::read(&root.section("runtime")?, &work)?;
+    // The dashboard has the rows of `[aggregate]` only.
+    runtime.show_rows &= queries.is_empty();
+    let reads = Reads { name: &name, topics: &input.topics };
+    let output = output::read(&root, &reads, input.registry.clone(), &queries, purpose)?;
     let options = Options {
-        max_wait: root.section("window")?.read("max_wait", positive)?,
+        max_wait: window.read("max_wait", positive)?,
         topic_config: topic_config(&root.section("output")?.section("topic_config")?, copies)?,
         forces_librdkafka: runtime::forces_librdkafka(&root.section("runtime")?)?,
     };
-    Ok(Spec { plan: Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output }, options })
+    let plan = Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output };
+    let mut pipeline = compiled.into_pipeline(&plan);
+    output::assign(&root, &plan, &queries, &mut pipeline.queries)?;
+    Ok(Spec { plan, options, pipeline })
 }
 
 /// A key that only a run on Kafka must have.
@@ -66,7 +92,7 @@ pub fn kafka_name(setting: &Setting<'_>) -> Read<String> {
     Ok(name)
 }
 
-fn connection(section: &Section<'_>) -> Read<Connection> {
+pub fn connection(section: &Section<'_>) -> Read<Connection> {
     section.allow(&["brokers", "properties"])?;
     let brokers = section.read("brokers", |setting| {
         let brokers: Vec<String> = setting.list()?.iter().map(Setting::text).collect::<Read<_>>()?;
@@ -125,8 +151,8 @@ fn positive(setting: &Setting<'_>) -> Read<Millis> {
     }
 }
 
-fn windows(section: &Section<'_>) -> Read<(Windows, Option<Duration>)> {
-    section.allow(&["size", "every", "lateness", "idle_after", "max_wait"])?;
+fn windows(section: &Section<'_>) -> Read<Windows> {
+    section.allow(&WINDOW_KEYS)?;
     let size = positive(&section.require("size", "\"10s\"")?)?;
     let every = section.read("every", |setting| match positive(setting)? {
         every if size % every != 0 => Err(setting.error("it does not divide `size`", "make `size` a multiple of it")),
@@ -135,39 +161,17 @@ fn windows(section: &Section<'_>) -> Read<(Windows, Option<Duration>)> {
         }
         every => Ok(every),
     })?;
-    let lateness = section.read("lateness", Setting::millis)?.unwrap_or(0);
+    Ok(Windows { size, every: every.unwrap_or(size), lateness: lateness(section)? })
+}
+
+fn lateness(section: &Section<'_>) -> Read<Millis> {
+    Ok(section.read("lateness", Setting::millis)?.unwrap_or(0))
+}
+
+fn idle_after(section: &Section<'_>) -> Read<Option<Duration>> {
     let idle_after = section.read("idle_after", |setting| match setting.scalar()?.as_str() {
         "off" => Ok(None),
         _ => setting.duration().map(Some),
     })?;
-    Ok((Windows { size, every: every.unwrap_or(size), lateness }, idle_after.unwrap_or(Some(Duration::from_secs(5)))))
-}
-
-fn output(section: &Section<'_>, name: &str, input: &Input, copies: bool, purpose: Purpose) -> Read<Output> {
-    section.allow(&["topic", "ledger", "dead_letters", "format", "registry", "partitions", "topic_config"])?;
-    let encodings = [("json", Encoding::Json), ("avro", Encoding::Avro)];
-    let encoding = section.read("format", |setting| setting.choice(&encodings))?.unwrap_or(Encoding::Json);
-    let registry = section.read("registry", registry::read)?.or(input.registry.clone());
-    let registry = registry.filter(|_| encoding == Encoding::Avro);
-    let partitions = section.read("partitions", |setting| setting.integer(1..=10_000))?;
-    let Some(rows) = needed(section, "topic", "\"log-counts\"", purpose)? else {
-        let (topic, ledger, dead_letters) = Default::default();
-        return Ok(Output { topic, ledger, dead_letters, partitions, encoding, registry });
-    };
-    let internal = [format!("{name}-partials"), format!("{name}-debts")];
-    let topic_of = |key: &str, suffix: &str| {
-        let own = section.get(key);
-        let setting = own.as_ref().unwrap_or(&rows);
-        let topic = kafka_name(setting)? + if own.is_some() { "" } else { suffix };
-        if input.topics.contains(&topic) || internal.contains(&topic) {
-            let cause = format_args!("the job would read its own output from `{topic}`, and never come to an end");
-            return Err(setting.error(cause, "write to another topic"));
-        }
-        if copies && key != "topic" && topic == kafka_name(&rows)? {
-            return Err(setting.error("these rows would be mixed with the copied records", "write to another topic"));
-        }
-        Ok(topic)
-    };
-    let (topic, ledger) = (topic_of("topic", "")?, topic_of("ledger", "-ledger")?);
-    Ok(Output { topic, ledger, dead_letters: topic_of("dead_letters", "-dead")?, partitions, encoding, registry })
+    Ok(idle_after.unwrap_or(Some(Duration::from_secs(5))))
 }

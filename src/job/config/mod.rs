@@ -1,9 +1,13 @@
 //! The job file: TOML with spans, to a validated [`Spec`]. Every refusal has a place, a cause and a way out.
 
+mod ad_hoc;
 mod error;
 mod input;
 mod job;
+mod named;
+mod output;
 mod overload;
+mod query;
 mod registry;
 mod runtime;
 mod secrets;
@@ -12,9 +16,13 @@ mod syntax;
 mod variables;
 mod work;
 
+pub use ad_hoc::{AdHoc, Loaded, Mistake};
 pub use error::ConfigError;
+pub(crate) use error::{nearest, suggest};
+pub(crate) use job::PANES_MAX;
 pub use job::is_kafka_name;
 pub use runtime::parse_address;
+pub(crate) use section::DURATION_MAX;
 pub use variables::look_up;
 
 use std::path::Path;
@@ -66,16 +74,21 @@ impl Host for Isolated {
 
 /// As [`load`], for a caller that takes only the plan. A key that a plan cannot hold is refused, and not ignored.
 pub fn parse(text: &str, purpose: Purpose, host: &dyn Host) -> Result<Plan, ConfigError> {
-    let Spec { plan, options } = load(text, purpose, host)?;
-    let refusal = |key| ConfigError::new(0..0, format!("a `Plan` cannot hold `{key}`"), "load it as a `dslash::Job`");
-    options.first_key().map_or(Ok(plan), |key| Err(refusal(key)))
+    let spec = load(text, purpose, host)?;
+    match spec.first_unplanned_key() {
+        Some(key) => Err(ConfigError::new(0..0, format!("a `Plan` cannot hold `{key}`"), "load it as a `dslash::Job`")),
+        None => Ok(spec.plan),
+    }
 }
 
 pub fn load(text: &str, purpose: Purpose, host: &dyn Host) -> Result<Spec, ConfigError> {
-    let document = DeTable::parse(text).map_err(|error| {
+    job::read(Section::root(text, &document(text)?, host), purpose)
+}
+
+fn document(text: &str) -> Result<DeTable<'_>, ConfigError> {
+    DeTable::parse(text).map(|document| document.into_inner()).map_err(|error| {
         let fix =
             "a job file is TOML: put text and durations in quotes, as in `size = \"10s\"`, and give each key once";
         ConfigError::new(error.span().unwrap_or(0..0), error.message(), fix)
-    })?;
-    job::read(Section::root(text, document.get_ref(), host), purpose)
+    })
 }

@@ -13,7 +13,7 @@ use crate::model::time::Millis;
 pub type Read<T> = Result<T, ConfigError>;
 
 /// Keeps all arithmetic on times far from overflow.
-const DURATION_MAX: Duration = Duration::from_secs(3_660 * 86_400);
+pub const DURATION_MAX: Duration = Duration::from_secs(3_660 * 86_400);
 
 #[derive(Clone)]
 struct Place<'a> {
@@ -99,11 +99,29 @@ impl<'a> Setting<'a> {
         ConfigError::new(self.place.span.clone(), format!("`{}`: {cause}", self.place.name), fix)
     }
 
-    /// Points at byte `at` of `content`, this string's value, if the file spells it with no escape or variable.
-    pub fn error_within(&self, content: &str, at: usize, cause: &str, fix: &str) -> ConfigError {
-        let Place { text, span, .. } = &self.place;
-        let within = text[span.clone()].find(content).map(|start| span.start + start + at);
-        ConfigError { span: within.map_or(span.clone(), |at| at..at + 1), ..self.error(cause, fix) }
+    /// Places an error whose span is in `content`, this string's value. That takes a line which the file spells with no
+    /// escape or variable; otherwise the error has the whole string, and says where in it.
+    pub fn error_within(&self, content: &str, ConfigError { span: within, cause, fix }: ConfigError) -> ConfigError {
+        let (Place { text, span, .. }, at) = (&self.place, content.floor_char_boundary(within.start));
+        let line_start = content[..at].rfind('\n').map_or(0, |end| end + 1);
+        let line = content[line_start..].lines().next().unwrap_or_default();
+        let written = &text[span.clone()];
+        let only_line = written.find(line).filter(|&start| written.rfind(line) == Some(start));
+        let start = written.find(content).map(|start| start + at).or(only_line.map(|start| start + at - line_start));
+        match start.map(|start| span.start + start) {
+            Some(start) => {
+                ConfigError { span: start..span.end.min(start + within.len().max(1)), ..self.error(cause, fix) }
+            }
+            None => {
+                let (line, column) = (content[..at].split('\n').count(), content[line_start..at].chars().count() + 1);
+                self.error(format_args!("{cause} (at line {line}, column {column} of its text)"), fix)
+            }
+        }
+    }
+
+    /// Where it is in the file.
+    pub fn position(&self) -> usize {
+        self.place.span.start
     }
 
     fn mistyped(&self, expected: &str, example: &str) -> ConfigError {

@@ -1,6 +1,6 @@
 //! `[aggregate]` or `[repartition]`: what the job does with its records.
 
-use super::input::Named;
+use super::named::{Named, refusal};
 use super::section::{Read, Section, Setting};
 use crate::control::grouping::{Grouping, Scheme};
 use crate::job::plan::{Aggregation, KeyPart, Repartition, Top, Work};
@@ -10,11 +10,25 @@ use crate::state::Values;
 const MAX_GROUPS: i32 = 1_000_000;
 
 pub fn read(root: &Section<'_>, named: &mut Named) -> Read<Work> {
-    if root.get("repartition").is_some() {
+    if root.get("query").is_some() {
+        Ok(beside_queries())
+    } else if root.get("repartition").is_some() {
         repartition(root, named).map(Work::Repartition)
     } else {
         aggregation(&root.section("aggregate")?, named).map(Work::Aggregate)
     }
+}
+
+/// A plan cannot hold queries. All that it says of a job that has them is that it has a merge stage, and no limit on groups.
+pub fn beside_queries() -> Work {
+    let scheme = Scheme { grouping: Grouping::Key, as_published: false };
+    Work::Aggregate(Aggregation {
+        group_by: Vec::new(),
+        values: Values::count(),
+        top: None,
+        max_groups: usize::MAX / 4,
+        scheme,
+    })
 }
 
 fn scheme(section: &Section<'_>, default: Grouping) -> Read<Scheme> {
@@ -77,7 +91,7 @@ fn values(setting: &Setting<'_>, named: &mut Named) -> Read<Values> {
         let (text, fix) =
             (item.text()?, "a value reads like `count()`, `sum(bytes)` or `quantile(ms, 0.99) where code < 500`");
         let pushed = values.push(name, &text, &mut |field| named.slot(field));
-        pushed.map_err(|error| item.error_within(&text, error.at, &error.cause, fix))?;
+        pushed.map_err(|error| refusal(&item, &text, error, fix))?;
     }
     if values.columns.is_empty() {
         Err(setting.error("there is nothing to compute", "write `{ count = \"count()\" }`"))

@@ -2,13 +2,31 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Job, Plan, Work};
+use super::{Job, Plan, Spec, Work};
+use crate::job::pipeline::Digest;
 use crate::model::fault::Fault;
+
+fn hash(part: String) -> String {
+    format!("{:08x}", xxh3_64(part.as_bytes()) as u32)
+}
+
+impl Spec {
+    /// As [`Plan::fingerprint`], with what a plan cannot hold.
+    pub fn fingerprint(&self) -> Fingerprint {
+        let Fingerprint(of_plan) = self.plan.fingerprint();
+        Fingerprint(match self.pipeline.digest {
+            Digest::Queries(digest) => {
+                format!("{}.{digest:016x}{}", hash(self.plan.input.topics.join("\n")), Fingerprint::QUERIES)
+            }
+            Digest::Fields(digest) if self.plan.repartition().is_none() => format!("{of_plan}.{:08x}", digest as u32),
+            _ => of_plan,
+        })
+    }
+}
 
 impl Plan {
     /// Hashes the parts of the job that give stored state its meaning. The texts hashed are a stored format.
     pub fn fingerprint(&self) -> Fingerprint {
-        let hash = |part: String| format!("{:08x}", xxh3_64(part.as_bytes()) as u32);
         let topics = self.input.topics.join("\n");
         let Work::Aggregate(aggregation) = &self.work else {
             return Fingerprint(hash(topics) + Fingerprint::REPARTITION);
@@ -38,18 +56,28 @@ impl Job {
 pub struct Fingerprint(pub String);
 
 impl Fingerprint {
-    const PARTS: [&str; 4] = ["input.topics", "window.size or window.every", "aggregate.group_by", "aggregate.values"];
+    const PARTS: [&str; 5] =
+        ["input.topics", "window.size or window.every", "aggregate.group_by", "aggregate.values", "input.fields"];
 
     /// Stands for all but the first part in a job that repartitions, whose key and grouping may change freely.
     const REPARTITION: &str = ".repartition";
 
+    /// Follows the two parts of a job in SQL.
+    const QUERIES: &str = ".sql";
+
+    pub(crate) fn is_sql(&self) -> bool {
+        self.0.ends_with(Self::QUERIES)
+    }
+
     /// The settings in which `stored` differs.
     pub fn changes(&self, stored: &Fingerprint) -> Vec<&'static str> {
-        if self.0.ends_with(Self::REPARTITION) != stored.0.ends_with(Self::REPARTITION) {
+        if self.is_sql() != stored.is_sql() {
+            return vec!["the choice of `[aggregate]`, `[query]` or `[repartition]`"];
+        } else if self.0.ends_with(Self::REPARTITION) != stored.0.ends_with(Self::REPARTITION) {
             return vec!["the choice of `[aggregate]` or `[repartition]`"];
         }
-        let mut stored = stored.0.split('.');
-        let parts = Self::PARTS.into_iter().zip(self.0.split('.'));
-        parts.filter(|(_, hash)| stored.next() != Some(hash)).map(|(name, _)| name).collect()
+        let names = if self.is_sql() { &["input.topics", "a query that aggregates"] } else { &Self::PARTS[..] };
+        let (mut own, mut stored) = (self.0.split('.'), stored.0.split('.'));
+        names.iter().copied().filter(|_| own.next() != stored.next()).collect()
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Connection, Plan};
+use crate::job::pipeline::{Digest, Pipeline, Shape};
 use crate::model::time::Millis;
 
 /// The broker aborts a crashed instance's transaction at its first look after this long. Readers of the output wait for
@@ -13,6 +14,7 @@ const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Spec {
     pub plan: Plan,
     pub options: Options,
+    pub pipeline: Pipeline,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -25,13 +27,17 @@ pub struct Options {
     pub forces_librdkafka: bool,
 }
 
-impl Options {
-    /// The first key that is set, if any is.
-    pub fn first_key(&self) -> Option<&'static str> {
+impl Spec {
+    /// The first key that is set, of those that a plan cannot hold.
+    pub fn first_unplanned_key(&self) -> Option<&'static str> {
+        let Self { options, pipeline, .. } = self;
         let keys = [
-            ("window.max_wait", self.max_wait.is_some()),
-            ("output.topic_config", !self.topic_config.is_empty()),
-            ("runtime.fetcher", self.forces_librdkafka),
+            ("query", pipeline.is_sql()),
+            ("input.fields", matches!(pipeline.digest, Digest::Fields(_))),
+            ("output.shape", pipeline.queries.iter().any(|query| query.shape != Shape::Nested)),
+            ("window.max_wait", options.max_wait.is_some()),
+            ("output.topic_config", !options.topic_config.is_empty()),
+            ("runtime.fetcher", options.forces_librdkafka),
         ];
         keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
     }
@@ -39,7 +45,7 @@ impl Options {
 
 impl From<Plan> for Spec {
     fn from(plan: Plan) -> Self {
-        Self { plan, options: Options::default() }
+        Self { pipeline: Pipeline::new(&plan), plan, options: Options::default() }
     }
 }
 

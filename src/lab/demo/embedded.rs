@@ -71,7 +71,7 @@ struct Player<'a> {
 impl<'a> Player<'a> {
     fn start(plan: Plan, log: &'a Mutex<Log>, drain: Option<Ends>) -> Result<Self, Error> {
         let fetcher = || LogFetcher { log, positions: BTreeMap::new(), end: 0 };
-        let engine = InProcess::start(plan, PARTITIONS, drain, vec![fetcher(), fetcher()])?;
+        let engine = InProcess::start(plan.into(), PARTITIONS, drain, vec![fetcher(), fetcher()])?;
         Ok(Self { engine, log, polled_at: f64::NEG_INFINITY })
     }
 

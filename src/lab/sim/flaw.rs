@@ -9,7 +9,7 @@ use super::cluster::{Client, Stage, Topics};
 use crate::engine::checkpoint::{self, MapCheckpoint, MergeCheckpoint};
 use crate::engine::driver::Transaction;
 use crate::engine::output::Destination;
-use crate::engine::partials::Partials;
+use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
 use crate::model::block::TopicPartition;
 use crate::model::time::{Millis, NEVER};
@@ -69,8 +69,8 @@ impl Saboteur {
         }
         let is_partials = |to| stage == Stage::Map && matches!(to, Destination::Partials(_));
         for message in transaction.messages.iter_mut().filter(|message| is_partials(message.to)) {
-            let mut partials = Partials::decode(&message.value).expect("it is ours");
-            for progress in &mut partials.progress {
+            let mut partials = FlatPartials::decode(&message.value).expect("it is ours");
+            for progress in &mut partials.rest.progress {
                 let partition = progress.topic_partition();
                 let fetched = client.position(partition).and_then(|offset| input.log(partition).time_before(offset));
                 let queued = fetched.filter(|_| self.flaw == Flaw::PromiseFromQueued);

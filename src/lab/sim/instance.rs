@@ -15,7 +15,8 @@ use crate::engine::fetcher::Delivery;
 use crate::engine::finding::Holder;
 use crate::engine::map::{self, Dispatch, Finished, MapStage, Mapper, Reduced};
 use crate::engine::merge::{self, MergeStage};
-use crate::job::plan::{Job, Options};
+use crate::job::plan::Job;
+use crate::job::program::Program;
 use crate::model::block::{Lane, Records, TopicPartition};
 use crate::model::time::{Now, Seconds};
 use crate::record::Format;
@@ -46,7 +47,7 @@ struct Link {
 
 pub struct Instance {
     id: u64,
-    job: Arc<Job>,
+    job: Arc<Program>,
     topic_ids: TopicIds,
     map: MapStage<RecordBatch>,
     merge: MergeStage,
@@ -110,15 +111,15 @@ impl Link {
 }
 
 impl Instance {
-    pub fn new(job: &Arc<Job>, options: &Options, topic_ids: TopicIds, id: u64) -> Self {
+    pub fn new(job: &Arc<Program>, topic_ids: TopicIds, id: u64) -> Self {
         let runtime = &job.plan.runtime;
-        let worker = |_| Worker { mapper: Mapper::new(Arc::clone(job)), free_at: 0.0, result: None };
+        let worker = |_| Worker { mapper: Mapper::of(Arc::clone(job)), free_at: 0.0, result: None };
         Self {
             id,
             job: Arc::clone(job),
-            map: MapStage::with(Arc::clone(job), options, topic_ids.clone(), None, id),
+            map: MapStage::with(Arc::clone(job), topic_ids.clone(), None, id),
             topic_ids,
-            merge: MergeStage::on_broker(Arc::clone(job)),
+            merge: MergeStage::with(Arc::clone(job), true),
             previewed_at: 0.0,
             input: Link::default(),
             backfill: Client::default(),
@@ -274,7 +275,7 @@ impl Instance {
                 map::Action::Reduce(task) => self.reduced.push(task.run()),
                 map::Action::Commit(batch) => {
                     self.guard(world)?;
-                    let transaction = batch.into_transaction(&self.job, now.wall);
+                    let transaction = batch.encode(&self.job, &self.job.pipeline, now.wall);
                     self.input.send(world, &self.job, Stage::Map, self.generation, transaction)
                 }
                 map::Action::Rejoin => world.cluster.leave(self.id),
@@ -292,7 +293,7 @@ impl Instance {
         }
         if let Some(outcome) = self.partials.outcome(world, Stage::Merge) {
             self.merge.handle_outcome(now, outcome);
-            self.merge.take_finding().iter().for_each(|finding| world.findings.add(finding));
+            self.merge.take_findings().iter().for_each(|finding| world.findings.add(finding));
         }
         if self.merge.needs_recovery() {
             self.merge.handle_recovered(&world.cluster.partials.recovery())?;

@@ -14,7 +14,8 @@ use crate::engine::continuity::Break;
 use crate::engine::event::Event;
 use crate::engine::output::Message;
 use crate::job::config::{self, ConfigError, Isolated, Purpose};
-use crate::job::plan::{Job, Options, Plan, Spec};
+use crate::job::plan::{Plan, Spec};
+use crate::job::program::Program;
 use crate::model::block::{Line, Offset};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Now, Seconds};
@@ -88,8 +89,7 @@ struct World {
 }
 
 pub struct Sim {
-    job: Arc<Job>,
-    options: Options,
+    job: Arc<Program>,
     world: World,
     instances: Vec<Instance>,
     started: u64,
@@ -98,10 +98,14 @@ pub struct Sim {
 impl Sim {
     /// A cluster with no instance yet. The input topics share the partitions evenly, and number them through.
     pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
-        let merge_partitions = plan.runtime.merge_partitions.unwrap_or(2);
-        let cluster = Cluster::new(&plan, partitions, merge_partitions as usize);
-        let findings = Findings::new(&plan);
-        let job = Arc::new(Job::offline(plan, merge_partitions));
+        Self::of(plan.into(), partitions, physics, seed)
+    }
+
+    fn of(spec: Spec, partitions: usize, physics: Physics, seed: u64) -> Self {
+        let merge_partitions = spec.plan.runtime.merge_partitions.unwrap_or(2);
+        let cluster = Cluster::new(&spec.plan, partitions, merge_partitions as usize);
+        let job = Arc::new(Program::offline(spec, merge_partitions));
+        let findings = Findings::of(&job);
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
         let (registry, reports, cut_off_until, saboteur, quota, overfull) = Default::default();
         let world = World {
@@ -118,13 +122,12 @@ impl Sim {
             batch_width: 1,
             findings,
         };
-        Self { job, options: Options::default(), world, instances: Vec::new(), started: 0 }
+        Self { job, world, instances: Vec::new(), started: 0 }
     }
 
     /// As [`Self::new`], from the text of a job file.
     pub fn parse(text: &str, partitions: usize, physics: Physics, seed: u64) -> Result<Self, ConfigError> {
-        let Spec { plan, options } = config::load(text, Purpose::Local, &Isolated)?;
-        Ok(Self { options, ..Self::new(plan, partitions, physics, seed) })
+        Ok(Self::of(config::load(text, Purpose::Local, &Isolated)?, partitions, physics, seed))
     }
 
     pub fn now(&self) -> Now {
@@ -246,7 +249,7 @@ impl Sim {
 
     pub fn start_instance(&mut self) {
         self.started += 1;
-        self.instances.push(Instance::new(&self.job, &self.options, self.world.cluster.ids.clone(), self.started));
+        self.instances.push(Instance::new(&self.job, self.world.cluster.ids.clone(), self.started));
         self.world.cluster.join(self.started);
     }
 

@@ -46,6 +46,10 @@ impl Layout {
     /// Checks that `bytes` is one JSON object, and fills the slots of the fields found in it.
     #[inline(always)]
     pub fn decode<'a>(&mut self, bytes: &'a [u8], slots: &mut [Value<'a>]) -> Result<(), Rejection> {
+        // The empty path names the whole record.
+        if let Some(slot) = self.root.slot {
+            slots[slot] = Value::Nested(bytes);
+        }
         dispatch!(self.level, simd => self.root.record(simd, bytes, slots))
     }
 }

@@ -3,12 +3,14 @@
 //! It builds nothing and does not check UTF-8, so a field that no one reads costs little and does no harm.
 
 mod chunk;
+mod compact;
 mod escape;
 mod layout;
 mod scanner;
 
 use fearless_simd::{Level, dispatch};
 
+pub(crate) use compact::{compact, compact_number};
 pub use escape::unescape;
 pub use layout::Layout;
 
@@ -18,10 +20,25 @@ use scanner::Scanner;
 
 /// The children of a [`Value::Nested`], with their names if it is an object.
 pub fn children(nested: &[u8]) -> Vec<(Option<Value<'_>>, Value<'_>)> {
-    let (text, mut found) = (Padded::new(nested), Vec::new());
-    let scanned = dispatch!(Level::baseline(), simd => {
-        Scanner::new(simd, &text).children(|name, value| found.push((name, value)))
-    });
-    debug_assert!(scanned.is_ok(), "the scanner has accepted these bytes once");
+    let mut found = Vec::new();
+    each_child(nested, |name, value| found.push((name, value)));
     found
+}
+
+/// As [`children`], one at a time.
+pub(crate) fn each_child<'a>(nested: &'a [u8], each: impl FnMut(Option<Value<'a>>, Value<'a>)) {
+    let text = Padded::new(nested);
+    let scanned = dispatch!(Level::baseline(), simd => Scanner::new(simd, &text).children(each));
+    debug_assert!(scanned.is_ok(), "the scanner has accepted these bytes once");
+}
+
+/// The value that the whole of `text` is, if it is JSON.
+pub(crate) fn parse(text: &[u8]) -> Option<Value<'_>> {
+    let padded = Padded::new(text);
+    dispatch!(Level::baseline(), simd => {
+        let mut scanner = Scanner::new(simd, &padded);
+        let value = scanner.value().ok()?;
+        scanner.peek();
+        (scanner.at == text.len()).then_some(value)
+    })
 }

@@ -101,7 +101,8 @@ impl Layout {
     pub(in crate::record) fn new(message: &MessageDescriptor, wanted: &Wanted) -> Self {
         let (root, slow) =
             if is_dynamic(message) { (Node(Vec::new()), wanted.clone()) } else { Node::new(message, wanted) };
-        let is_slow = |field: &FieldDescriptor| is_dynamic(message) || slow.get(field.name()).is_some();
+        let (slow, is_whole) = (Wanted { slot: wanted.slot, ..slow }, is_dynamic(message) || wanted.slot.is_some());
+        let is_slow = |field: &FieldDescriptor| is_whole || slow.get(field.name()).is_some();
         let needed = message.fields().filter(|field| is_slow(field) || rivals(field).iter().any(is_slow));
         let slow_numbers = needed.map(|field| field.number()).collect();
         Self {
@@ -109,7 +110,7 @@ impl Layout {
             slow_decimals: decimals(message, &slow),
             message: message.clone(),
             root,
-            slow: (!slow.children.is_empty()).then(|| json::Layout::new(&slow)),
+            slow: (!slow.slots().is_empty()).then(|| json::Layout::new(&slow)),
         }
     }
 

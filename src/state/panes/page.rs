@@ -1,4 +1,4 @@
-//! The part of a window that one transaction writes: its groups with a key hash in some range.
+//! The part of a window that one transaction writes: its groups whose route has a hash in some range.
 //!
 //! Pages are cut by hash and not by key, because the checkpoint records where the next one starts, and a key might not
 //! fit there.
@@ -26,14 +26,19 @@ fn in_order<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     items
 }
 
-/// The least `count` of some hashes, and perhaps more, sorted and each once. None comes more than `repeats` times.
-fn least(hashes: impl Iterator<Item = u64>, count: usize, repeats: usize) -> Vec<u64> {
-    let (mut hashes, enough) = (Vec::from_iter(hashes), count.saturating_mul(repeats));
-    if hashes.len() > enough {
+/// The hash at which a page of about `size` groups ends, of a window with these hashes in so many panes.
+fn last_hash(hashes: impl Iterator<Item = u64>, size: usize, panes: usize) -> u64 {
+    let (mut hashes, enough) = (Vec::from_iter(hashes), (size + 1).saturating_mul(panes));
+    let has_more = hashes.len() > enough;
+    if has_more {
         hashes.select_nth_unstable(enough);
         hashes.truncate(enough);
     }
-    in_order(hashes.into_iter())
+    match in_order(hashes.into_iter()) {
+        // Keys that share a route share a hash, so a few hashes may fill the page.
+        few if has_more && few.len() <= size => few[few.len() - 1],
+        least => *span(least, 0, size).end(),
+    }
 }
 
 /// The range from `from` that holds the first `size` of the sorted hashes `left`. The last page runs to the end.
@@ -57,7 +62,7 @@ impl<'a> Page<'a> {
             let hashes = if rows <= size {
                 from..=u64::MAX
             } else {
-                span(least(keys.map(key::hash).filter(|&hash| hash >= from), size + 1, panes), from, size)
+                from..=last_hash(keys.map(key::route_hash).filter(|&hash| hash >= from), size, panes)
             };
             return Self { hashes, is_full: false, last_in: None, groups: rows };
         }
@@ -82,7 +87,7 @@ impl<'a> Page<'a> {
     }
 
     pub fn holds(&self, group: &[u8]) -> bool {
-        self.is_whole() || self.hashes.contains(&key::hash(group))
+        self.is_whole() || self.hashes.contains(&key::route_hash(group))
     }
 
     /// The group that a key's records are counted in, if that is on this page.

@@ -74,9 +74,9 @@ impl Watermark {
         self.time = self.time.max(newest - windows.lateness);
     }
 
-    /// The partition has made rows for the pane that starts at `pane`.
-    pub fn handle_rows(&mut self, windows: Windows, pane: Millis) {
-        self.last_window_end = self.last_window_end.max(windows.last_end(pane));
+    /// The partition has made rows for windows up to that which ends at `end`.
+    pub fn handle_rows(&mut self, end: Millis) {
+        self.last_window_end = self.last_window_end.max(end);
     }
 }
 
@@ -90,7 +90,7 @@ mod tests {
         let mut watermark = Watermark::of(&MapCheckpoint::new(NEVER, 1));
         for newest in [7_000, 4_000] {
             watermark.handle_settled(windows, newest);
-            watermark.handle_rows(windows, windows.pane(newest));
+            watermark.handle_rows(windows.last_end(newest));
             assert_eq!((watermark.time, watermark.last_window_end), (6_700, 15_000));
         }
     }

@@ -1,110 +1,152 @@
-//! The operator of a query that aggregates: it combines a block's records into one row for each pane and key, and
-//! deals the rows out to the reducers.
+//! The operator of a job that has queries. Those that aggregate combine a block's records into one row for each pane and
+//! key; the others write a row for each record.
 
-use super::event_time::EventClock;
-use super::key_cache::{KeyCache, Packed};
+use super::event_time::{BadTime, EventClock};
+use super::groups::{Finder, Groups};
+use super::unnest::Combinations;
 use super::{Kept, Operator, Output};
-use crate::control::grouping::{Grouper, Hash};
-use crate::engine::finding::Skipped;
-use crate::engine::map::task::{MapTask, Notes};
-use crate::job::pipeline::{AggregateQuery, Source};
-use crate::model::block::Record;
+use crate::engine::map::task::{Dispatch, Notes};
+use crate::engine::output::{Message, RecordWriter};
+use crate::expr::{Frame, Origin, Scratch};
+use crate::job::pipeline::{Pipeline, Query, Source, Step};
+use crate::job::program::Program;
+use crate::model::block::{Record, TopicPartition};
 use crate::model::ledger::Rejection;
 use crate::model::time::Millis;
-use crate::model::timeline::Timeline;
 use crate::record::{Decoder, Value};
-use crate::state::{Rows, Table, key};
 
-/// How much of a skipped value is shown.
-const EXAMPLE_BYTES: usize = 60;
-
-/// A worker's table of groups. It is emptied after each block, and keeps its memory.
+/// Where one query's records go.
 #[derive(Debug)]
-pub struct Groups {
-    table: Table,
-    cache: KeyCache,
-    /// Where a key is built.
-    key: Vec<u8>,
-    grouper: Box<dyn Grouper>,
-    reducers: usize,
+enum Sink {
+    Groups(Finder),
+    Rows(RecordWriter),
 }
 
-impl Groups {
-    pub fn new(query: &AggregateQuery, reducers: usize) -> Self {
-        let grouper = query.scheme.grouper(reducers);
-        Self { table: Table::default(), cache: KeyCache::new(), key: Vec::new(), grouper, reducers }
-    }
+/// What a worker keeps for its queries from block to block.
+#[derive(Debug)]
+pub struct Sinks {
+    groups: Groups,
+    by_query: Vec<Sink>,
+}
 
-    /// Counts a record into its group. Returns how many of its values were skipped.
-    #[inline(always)]
-    fn add(&mut self, query: &AggregateQuery, pane: Millis, slots: &[Value<'_>]) -> Result<u64, Rejection> {
-        let packed = Packed::new(pane, &query.key, slots);
-        let row = match packed.as_ref().and_then(|packed| self.cache.get(packed)) {
-            Some(row) => row,
-            None => {
-                let row = self.look_up(query, pane, slots)?;
-                packed.into_iter().for_each(|packed| self.cache.set(packed, row));
-                row
-            }
+impl Sinks {
+    pub fn new(program: &Program) -> Self {
+        let sink = |(index, query): (usize, &Query)| match &query.aggregate {
+            Some(aggregate) => Sink::Groups(Finder::new(&program.pipeline, aggregate)),
+            None => Sink::Rows(RecordWriter::new(program, index)),
         };
-        Ok(query.values.accumulate(self.table.state_at(row), slots, &mut self.key))
+        Self { groups: Groups::new(program), by_query: program.pipeline.queries.iter().enumerate().map(sink).collect() }
+    }
+}
+
+pub struct Combiner<'w> {
+    pipeline: &'w Pipeline,
+    scratch: &'w mut Scratch,
+    by_query: &'w mut [Sink],
+    block: Block<'w>,
+}
+
+/// What the queries are making of a block.
+struct Block<'w> {
+    groups: &'w mut Groups,
+    clock: EventClock,
+    rows: Vec<Message>,
+    row_bytes: usize,
+    topic: &'w str,
+    partition: TopicPartition,
+}
+
+/// Why a query that takes a record cannot count it.
+enum Refusal {
+    Time(BadTime),
+    Other(Rejection),
+}
+
+impl<'w> Combiner<'w> {
+    pub fn new<R>(
+        program: &'w Program,
+        pipeline: &'w Pipeline,
+        scratch: &'w mut Scratch,
+        Sinks { groups, by_query }: &'w mut Sinks,
+        dispatch: &Dispatch<R>,
+    ) -> Self {
+        let (partition, clock) = (dispatch.task.ticket.source, EventClock::new(program, dispatch));
+        let topic = &program.plan.input.topics[partition.topic];
+        Self {
+            pipeline,
+            scratch,
+            by_query,
+            block: Block { groups, clock, rows: Vec::new(), row_bytes: 0, topic, partition },
+        }
+    }
+}
+
+impl Block<'_> {
+    /// Runs one query on a record.
+    #[inline(always)]
+    fn run<'a>(
+        &mut self,
+        (query, sink): (&'a Query, &mut Sink),
+        time: Result<Millis, BadTime>,
+        frame: &Frame<'_, 'a>,
+    ) -> Result<Kept, Refusal> {
+        match Step::pass(&query.steps, frame) {
+            None => Ok(Kept::Filtered),
+            Some([]) => self.take((query, sink), time, frame, None).map(|()| Kept::Counted),
+            Some(steps) => self.run_each((query, sink), steps, time, frame),
+        }
     }
 
     #[inline(never)]
-    fn look_up(&mut self, query: &AggregateQuery, pane: Millis, slots: &[Value<'_>]) -> Result<usize, Rejection> {
-        key::encode(query.key.iter().map(|part| part.value(slots)), &mut self.key)?;
-        Ok(self.table.row(pane, &self.key))
-    }
-
-    /// Empties the table into one bundle for each reducer.
-    fn deal(&mut self) -> Vec<Rows> {
-        // Rows are routed, not records: each row is one merge for its reducer, however many records it stands for.
-        let hashes: Vec<_> = self.table.rows().iter().map(|(_, key, _)| Some(key::hash(key) as Hash)).collect();
-        let (reducers, mut sizes) = (self.grouper.route(&hashes), vec![(0, 0); self.reducers]);
-        for ((_, key, _), &reducer) in self.table.rows().iter().zip(&reducers) {
-            let (rows, key_bytes) = &mut sizes[reducer as usize];
-            (*rows, *key_bytes) = (*rows + 1, *key_bytes + key.len());
+    fn run_each<'a>(
+        &mut self,
+        (query, sink): (&'a Query, &mut Sink),
+        steps: &'a [Step],
+        time: Result<Millis, BadTime>,
+        frame: &Frame<'_, 'a>,
+    ) -> Result<Kept, Refusal> {
+        let mut kept = Kept::Filtered;
+        for (item, columns) in Combinations::new(steps, frame).map_err(Refusal::Other)?.iter().enumerate() {
+            self.take((query, sink), time, &frame.with(columns, frame.origin), Some(item))?;
+            kept = Kept::Multiplied;
         }
-        let mut bundles = Vec::from_iter(sizes.into_iter().map(|(rows, key_bytes)| Rows::with_room(rows, key_bytes)));
-        let mut reducers = reducers.into_iter();
-        self.table.drain(|pane, key, state| {
-            bundles[reducers.next().expect("each row has a reducer") as usize].push(pane, key, state)
-        });
-        self.cache.clear();
-        bundles
+        Ok(kept)
     }
-}
 
-pub struct Combiner<'a> {
-    source: &'a Source,
-    query: &'a AggregateQuery,
-    groups: &'a mut Groups,
-    clock: EventClock,
-    skipped: Option<Skipped>,
-}
-
-impl<'a> Combiner<'a> {
-    pub fn new<R>(
-        source: &'a Source,
-        query: &'a AggregateQuery,
-        groups: &'a mut Groups,
-        task: &MapTask<R>,
-        timeline: Timeline,
-    ) -> Self {
-        Self { source, query, groups, clock: EventClock::new(query.windows, task, timeline), skipped: None }
+    /// `item` tells apart the rows that one record makes.
+    #[inline(always)]
+    fn take<'a>(
+        &mut self,
+        (query, sink): (&'a Query, &mut Sink),
+        time: Result<Millis, BadTime>,
+        frame: &Frame<'_, 'a>,
+        item: Option<usize>,
+    ) -> Result<(), Refusal> {
+        let time = if query.needs_time { time.map_err(Refusal::Time)? } else { 0 };
+        match (sink, &query.aggregate) {
+            (Sink::Groups(finder), Some(aggregate)) => {
+                self.clock.place(time, finder).map_err(Refusal::Time)?;
+                self.groups.add(aggregate, finder, frame).map_err(Refusal::Other)
+            }
+            (Sink::Rows(writer), _) => {
+                let row =
+                    writer.row(query, (self.topic, self.partition.partition), item, frame).map_err(Refusal::Other)?;
+                self.row_bytes += row.key.len() + row.value.len();
+                frame
+                    .scratch
+                    .spend(self.rows.push_mut(row).value.len())
+                    .map_err(|_| Refusal::Other(super::makes_too_much()))
+            }
+            (Sink::Groups(_), None) => unreachable!("only a query that aggregates has groups"),
+        }
     }
 
     #[cold]
-    fn note_skipped(&mut self, values: u64, record: &impl Record, slots: &[Value<'_>]) {
-        let example = || {
-            let (column, value) = self.query.values.first_skipped(slots).expect("a value was skipped");
-            let mut json = Vec::new();
-            // A value that is too large to be a key is shown as far as it was written.
-            _ = key::encode([value].into_iter(), &mut json);
-            let text = String::from_utf8_lossy(&json[..json.len().min(EXAMPLE_BYTES)]).into();
-            Skipped { values: 0, offset: record.offset(), column: column.into(), text }
-        };
-        self.skipped.get_or_insert_with(example).values += values;
+    fn reject(&mut self, source: &Source, refusal: Refusal) -> Rejection {
+        match refusal {
+            Refusal::Time(fault) => self.clock.reject(source, fault),
+            Refusal::Other(rejection) => rejection,
+        }
     }
 }
 
@@ -114,7 +156,8 @@ impl Operator for Combiner<'_> {
         Some(decoder.body(record)).filter(|body| !body.is_empty())
     }
 
-    /// A record takes the first fate that fits: filtered, no time, future, late, counted.
+    /// In each query, a record takes the first fate that fits: filtered, no time, future, late, counted. It is one dead
+    /// letter if any query refuses it, and still counts in the others.
     #[inline(always)]
     fn push(
         &mut self,
@@ -122,25 +165,42 @@ impl Operator for Combiner<'_> {
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
     ) -> Result<Kept, Rejection> {
+        self.scratch.reset();
+        let (Pipeline { source, queries, shared, .. }, scratch) = (self.pipeline, &*self.scratch);
+        let origin = Origin { timestamp, offset: Some(record.offset()), ..Origin::default() };
+        let frame = Frame::of_record(slots, &origin, *shared, scratch);
+        scratch.query.set(0);
         // A filtered record moves the watermark too, or windows would stay open while nothing passes the filter.
-        let pane = self.clock.pane_of(self.source, record, timestamp, slots);
-        if !self.source.accepts(slots) {
+        let time = self.block.clock.time_of(source, record.offset(), timestamp, &frame);
+        let origin = Origin { event_time: time.or_else(BadTime::future).ok(), ..origin };
+        let frame = frame.with(&[], &origin);
+        if !source.accepts(&frame) {
             return Ok(Kept::Filtered);
         }
-        let pane = pane.map_err(|fault| self.clock.reject(self.source, fault))?;
-        let skipped = self.groups.add(self.query, pane, slots)?;
-        if skipped > 0 {
-            self.note_skipped(skipped, record, slots);
+        let (mut kept, mut refused) = (Kept::Filtered, None);
+        for (index, query) in queries.iter().zip(&mut *self.by_query).enumerate() {
+            scratch.query.set(index);
+            match self.block.run(query, time, &frame) {
+                Ok(fate) => kept = kept.max(fate),
+                Err(refusal) => _ = refused.get_or_insert(refusal),
+            }
         }
-        Ok(Kept::Counted)
+        refused.map_or(Ok(kept), |refusal| Err(self.block.reject(source, refusal)))
     }
 
     fn bytes(&self) -> usize {
-        self.groups.table.least_bytes()
+        self.block.groups.bytes() + self.block.row_bytes
     }
 
     fn finish(self) -> Output {
-        let notes = Notes { skipped: self.skipped, ..self.clock.notes() };
-        Output { bundles: self.groups.deal(), times: self.clock.times(), notes, ..Output::default() }
+        let Block { groups, clock, rows, .. } = self.block;
+        for sink in self.by_query {
+            if let Sink::Groups(finder) = sink {
+                finder.clear();
+            }
+        }
+        let (bundles, last_window_end) = groups.deal();
+        let notes = Notes { skipped: self.scratch.take_skips(), last_window_end, ..clock.notes() };
+        Output { bundles, rows, times: clock.times(), notes, ..Output::default() }
     }
 }

@@ -1,8 +1,10 @@
 //! The operator of a job that repartitions: it filters a block, and copies and hashes what is left.
 
 use super::{Kept, Operator, Output};
+use crate::engine::map::task::Notes;
 use crate::engine::repartition::{self, Copies};
-use crate::job::pipeline::{CopyQuery, Source};
+use crate::expr::{Expr, Frame, Origin, Scratch};
+use crate::job::pipeline::Pipeline;
 use crate::job::plan::Job;
 use crate::model::block::Record;
 use crate::model::ledger::Rejection;
@@ -10,18 +12,13 @@ use crate::model::time::Millis;
 use crate::record::{Decoder, Value};
 
 pub struct Copier<'a> {
-    job: &'a Job,
-    source: &'a Source,
-    query: &'a CopyQuery,
-    wall: Millis,
+    pub job: &'a Job,
+    pub pipeline: &'a Pipeline,
+    pub key: &'a Expr,
+    pub wall: Millis,
+    pub scratch: &'a mut Scratch,
     /// The worker's own, which is empty between blocks and keeps its memory.
-    copies: &'a mut Copies,
-}
-
-impl<'a> Copier<'a> {
-    pub fn new(job: &'a Job, source: &'a Source, query: &'a CopyQuery, copies: &'a mut Copies, wall: Millis) -> Self {
-        Self { job, source, query, wall, copies }
-    }
+    pub copies: &'a mut Copies,
 }
 
 impl Operator for Copier<'_> {
@@ -38,12 +35,15 @@ impl Operator for Copier<'_> {
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
     ) -> Result<Kept, Rejection> {
+        self.scratch.reset();
+        let origin = Origin { event_time: timestamp, timestamp, offset: Some(record.offset()), ..Origin::default() };
+        let frame = Frame::of_record(slots, &origin, self.pipeline.shared, self.scratch);
         // Tombstones and blanks pass the filter: they have no fields to be judged by.
-        if !self.source.accepts(slots) && !self.job.plan.input.decoder.body(record).is_empty() {
+        if !self.pipeline.source.accepts(&frame) && !self.job.plan.input.decoder.body(record).is_empty() {
             return Ok(Kept::Filtered);
         }
         self.job.target.check_timestamp(timestamp, self.wall)?;
-        let hash = repartition::key_of(self.query.key.value(slots))?.map(|key| repartition::hash(&key));
+        let hash = repartition::key_of(*self.key.lend(&frame, &mut None))?.map(|key| repartition::hash(&key));
         self.copies.push(record, timestamp, hash, self.job.target.record_bytes).map(|()| Kept::Counted)
     }
 
@@ -52,6 +52,7 @@ impl Operator for Copier<'_> {
     }
 
     fn finish(self) -> Output {
-        Output { copies: self.copies.take(), ..Output::default() }
+        let notes = Notes { skipped: self.scratch.take_skips(), ..Notes::default() };
+        Output { copies: self.copies.take(), notes, ..Output::default() }
     }
 }

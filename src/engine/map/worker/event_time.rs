@@ -1,8 +1,11 @@
-//! Event time within one block: each record's pane, or why it has none.
+//! Event time within one block: each record's time and pane, or why it has none.
 
-use crate::engine::map::task::{MapTask, Notes, Times};
+use super::groups::Finder;
+use crate::engine::map::task::{Dispatch, MapTask, Notes, Times};
+use crate::expr::Frame;
 use crate::job::pipeline::Source;
-use crate::model::block::{Offset, Record};
+use crate::job::program::Program;
+use crate::model::block::Offset;
 use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::{Millis, NEVER, Rfc3339};
 use crate::model::timeline::{Dated, LateCause, Push, Timeline};
@@ -10,7 +13,12 @@ use crate::model::window::Windows;
 use crate::record::Value;
 
 pub struct EventClock {
+    /// The job's grid, whose panes are as short as any query's.
     windows: Windows,
+    /// Whether a record that is late by the grid can be on time for a query.
+    has_longer_panes: bool,
+    /// The oldest such record.
+    straggler: Option<Millis>,
     /// The task's, as raised by the block's records so far.
     watermark: Millis,
     /// A record whose pane starts at or after this is rejected as future.
@@ -36,11 +44,23 @@ struct Newest {
 }
 
 impl EventClock {
-    pub fn new<R>(windows: Windows, task: &MapTask<R>, timeline: Timeline) -> Self {
+    pub fn new<R>(program: &Program, &Dispatch { ref task, timeline, .. }: &Dispatch<R>) -> Self {
         let newest = Newest { time: timeline.newest.map_or(NEVER, |newest| newest.time), offset: None };
-        let &MapTask { promise: watermark, before, wall, .. } = task;
-        let (late_by_record, late_by_push) = ((0, newest), 0);
-        Self { windows, watermark, before, wall, times: None, pane: 0, timeline, newest, late_by_record, late_by_push }
+        let (&MapTask { promise: watermark, before, wall, .. }, windows) = (task, program.plan.windows);
+        Self {
+            windows,
+            has_longer_panes: program.pipeline.windowings.iter().any(|it| it.every > windows.every),
+            straggler: None,
+            watermark,
+            before,
+            wall,
+            times: None,
+            pane: 0,
+            timeline,
+            newest,
+            late_by_record: (0, newest),
+            late_by_push: 0,
+        }
     }
 
     pub fn notes(&self) -> Notes {
@@ -49,7 +69,7 @@ impl EventClock {
         let by_record = in_block(closer).or(self.timeline.newest).map(|record| (LateCause::Record(record), by_record));
         let by_push = self.timeline.pushed_by.map(|push| (LateCause::Pushed(push), self.late_by_push));
         let late = by_record.into_iter().chain(by_push).filter(|&(_, records)| records > 0).collect();
-        Notes { newest: in_block(self.newest), late, ..Notes::default() }
+        Notes { newest: in_block(self.newest), late, straggler: self.straggler, ..Notes::default() }
     }
 
     /// Of the records that had a pane.
@@ -57,48 +77,71 @@ impl EventClock {
         self.times
     }
 
-    /// Moves time on by a record, and returns the start of its pane.
+    /// Reads a record's time, and moves the watermark on by it.
     #[inline(always)]
-    pub fn pane_of(
+    pub fn time_of<'a>(
         &mut self,
-        source: &Source,
-        record: &impl Record,
+        source: &'a Source,
+        offset: Offset,
         timestamp: Option<Millis>,
-        slots: &[Value<'_>],
+        frame: &Frame<'_, 'a>,
     ) -> Result<Millis, BadTime> {
         let (time, present) = match &source.time {
-            Some(field) if matches!(slots[field.slot], Value::Null) => return Err(BadTime::Missing),
-            Some(field) => {
-                let present = timestamp.map_or(self.wall, |timestamp| timestamp.min(self.wall));
-                (field.format.read(&slots[field.slot]).ok_or(BadTime::Unreadable)?, present)
-            }
+            Some(clock) => match clock.value.lend(frame, &mut None) {
+                Value::Null => return Err(BadTime::Missing),
+                value => {
+                    let present = timestamp.map_or(self.wall, |timestamp| timestamp.min(self.wall));
+                    (clock.format.read(value).ok_or(BadTime::Unreadable)?, present)
+                }
+            },
             None => (timestamp.ok_or(BadTime::Missing)?, self.wall),
         };
         if time > present + source.max_ahead {
             return Err(BadTime::Future(time));
         }
+        if source.has_watermarks {
+            self.advance(time, offset);
+        }
+        Ok(time)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, time: Millis, offset: Offset) {
         if !(self.pane..self.pane + self.windows.every).contains(&time) {
             self.pane = self.windows.pane(time);
         }
         if self.pane >= self.before {
-            return Err(BadTime::PastDebt(time));
+            return;
         }
         if time > self.newest.time {
-            self.newest = Newest { time, offset: Some(record.offset()) };
+            self.newest = Newest { time, offset: Some(offset) };
         }
         if self.pane + self.windows.every <= self.watermark {
-            return Err(BadTime::Late(time));
+            self.straggler = self.has_longer_panes.then(|| self.straggler.map_or(time, |oldest| oldest.min(time)));
+            return;
         }
         self.watermark = self.watermark.max(time - self.windows.lateness);
         let times = self.times.get_or_insert(Times { first: time, oldest: time, newest: NEVER });
         (times.oldest, times.newest) = (times.oldest.min(time), times.newest.max(time));
-        Ok(self.pane)
     }
 
-    /// Words the fault that [`Self::pane_of`] has just found.
+    /// Sets a query's pane to that of a record's time. Each query judges lateness by its own windows.
+    #[inline(always)]
+    pub fn place(&self, time: Millis, Finder { windows, pane, is_timeless, .. }: &mut Finder) -> Result<(), BadTime> {
+        if !(*pane..*pane + windows.every).contains(&time) && !*is_timeless {
+            *pane = windows.pane(time);
+        }
+        match *pane {
+            pane if pane >= self.before => Err(BadTime::PastDebt(time)),
+            pane if pane + windows.every <= self.watermark => Err(BadTime::Late(time, pane + windows.every)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Words the fault that has just been found.
     #[cold]
     pub fn reject(&mut self, source: &Source, fault: BadTime) -> Rejection {
-        let what = source.time.as_ref().map(|time| format!("field `{}`", time.field.label()));
+        let what = source.time.as_ref().map(|time| format!("field `{}`", time.label));
         let what = what.as_deref().unwrap_or("the Kafka timestamp");
         match fault {
             BadTime::Missing => Rejection::new(Reason::NoTime, format_args!("{what} is missing or null")),
@@ -113,12 +156,12 @@ impl EventClock {
                 let why = "more than `lateness` past the window of the record that followed its shed range";
                 Rejection::new(Reason::Future, format_args!("{} is {why}", Rfc3339(time)))
             }
-            BadTime::Late(time) => self.reject_late(time),
+            BadTime::Late(time, end) => self.reject_late(time, end),
         }
     }
 
-    fn reject_late(&mut self, time: Millis) -> Rejection {
-        let is_by_record = self.windows.is_late(time, self.newest.time - self.windows.lateness);
+    fn reject_late(&mut self, time: Millis, end: Millis) -> Rejection {
+        let is_by_record = end <= self.newest.time - self.windows.lateness;
         if is_by_record {
             self.late_by_record = (self.late_by_record.0 + 1, self.newest);
         } else {
@@ -130,16 +173,26 @@ impl EventClock {
             Some(Push::MaxWait) => " because the partition trailed the others by more than `window.max_wait`",
             Some(Push::Added) => " before the partition was added",
         };
-        let (end, time) = (Rfc3339(self.windows.first_end(time)), Rfc3339(time));
+        let (end, time) = (Rfc3339(end), Rfc3339(time));
         Rejection::new(Reason::Late, format_args!("{time} is in the window to {end}, which had closed{why}"))
     }
 }
 
 /// Not yet a rejection: the filter may still drop the record, and then no words are needed.
+#[derive(Clone, Copy)]
 pub enum BadTime {
     Missing,
     Unreadable,
     Future(Millis),
     PastDebt(Millis),
-    Late(Millis),
+    /// With the end of its first window.
+    Late(Millis, Millis),
+}
+
+impl BadTime {
+    /// The time of a record that has one, though it is too far ahead for a window.
+    #[inline(always)]
+    pub fn future(self) -> Result<Millis, Self> {
+        if let BadTime::Future(time) = self { Ok(time) } else { Err(self) }
+    }
 }

@@ -3,7 +3,7 @@
 //! Most jobs group by a few short fields, such as a status and a method. This is a cache in front of a block's table: a
 //! miss costs one store, and two spellings of one key only take two places.
 
-use crate::expr::Expr;
+use crate::expr::{Datum, Expr};
 use crate::model::time::Millis;
 use crate::record::Value;
 
@@ -20,20 +20,34 @@ pub struct Packed {
 }
 
 impl Packed {
-    /// `None` if there are too many fields, or one is too long.
+    /// For a key of bare fields, which stay in their slots. `None` if there are too many, or one is too long.
     #[inline(always)]
-    pub fn new(pane: Millis, key: &[Expr], slots: &[Value<'_>]) -> Option<Self> {
+    pub fn of_slots(pane: Millis, key: &[Expr], slots: &[Value<'_>]) -> Option<Self> {
+        Self::new(pane, key, |field| {
+            let (&Expr::Slot(slot) | &Expr::Declared(slot)) = field else { return None };
+            match slots[slot] {
+                Value::Text(text) => part(Datum::Text(text)),
+                Value::Integer(integer) => part(Datum::Integer(integer)),
+                Value::Bool(truth) => part(Datum::Bool(truth)),
+                Value::Null => part(Datum::Null),
+                _ => None,
+            }
+        })
+    }
+
+    /// As [`Self::of_slots`], for a key that is computed.
+    #[inline(always)]
+    pub fn of_values(pane: Millis, key: &[Datum<'_>]) -> Option<Self> {
+        Self::new(pane, key, |&field| part(field))
+    }
+
+    #[inline(always)]
+    fn new<T>(pane: Millis, key: &[T], pack: impl Fn(&T) -> Option<(u64, [u64; 2])>) -> Option<Self> {
         let (mut packed, mut fields) = (Self { pane, ..Self::default() }, key.iter());
         for part in &mut packed.parts {
             let Some(field) = fields.next() else { break };
             let kind;
-            (kind, *part) = match *field.lend(slots, &mut None) {
-                Value::Text(text) => (text.len() as u64, words(text)?),
-                Value::Integer(integer) => (32, [integer as u64, 0]),
-                Value::Bool(truth) => (33, [truth.into(), 0]),
-                Value::Null => (34, [0, 0]),
-                _ => return None,
-            };
+            (kind, *part) = pack(field)?;
             packed.kinds = packed.kinds << 8 | kind;
         }
         (fields.len() == 0).then_some(packed)
@@ -55,6 +69,20 @@ impl Packed {
         let words = self.parts.as_flattened().iter().zip(other.parts.as_flattened());
         words.fold((self.pane ^ other.pane) as u64 | (self.kinds ^ other.kinds), |differ, (a, b)| differ | (a ^ b)) == 0
     }
+}
+
+/// A field's kind, and its words.
+#[inline(always)]
+fn part(field: Datum<'_>) -> Option<(u64, [u64; 2])> {
+    Some(match field {
+        Datum::Text(text) => (text.len() as u64, words(text)?),
+        Datum::Integer(integer) => (32, [integer as u64, 0]),
+        Datum::Bool(truth) => (33, [truth.into(), 0]),
+        Datum::Null => (34, [0, 0]),
+        Datum::Time(time) => (35, [time as u64, 0]),
+        Datum::Float(float) => (36, [float.to_bits(), 0]),
+        _ => return None,
+    })
 }
 
 /// The start and the end of a text, which between them hold all of it.
@@ -109,7 +137,7 @@ mod tests {
     use super::*;
 
     fn packed(pane: Millis, fields: &[Value<'_>]) -> Option<Packed> {
-        Packed::new(pane, &Vec::from_iter((0..fields.len()).map(Expr::Slot)), fields)
+        Packed::of_slots(pane, &Vec::from_iter((0..fields.len()).map(Expr::Slot)), fields)
     }
 
     #[test]

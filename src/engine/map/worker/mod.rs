@@ -1,47 +1,61 @@
-//! What a worker does with a block: it unpacks and decodes each record once, and hands its fields to the pipeline's query.
+//! What a worker does with a block: it unpacks and decodes each record once, and hands its fields to the pipeline's queries.
 //!
 //! Apart from which reducer gets a row, the result depends on the task alone, and not on the worker or the time.
 
 mod combiner;
 mod copier;
 mod event_time;
+mod groups;
 mod key_cache;
 mod scan;
+mod unnest;
 
 use std::sync::Arc;
 
 use super::task::{Dispatch, Finished, Notes, Times};
+use crate::engine::output::Message;
 use crate::engine::repartition::Copies;
-use crate::job::pipeline::{Pipeline, Query};
+use crate::expr::{RECORD_BUDGET, Scratch};
+use crate::job::pipeline::Pipeline;
 use crate::job::plan::Job;
+use crate::job::program::Program;
 use crate::model::block::Record;
 use crate::model::failure;
-use crate::model::ledger::Rejection;
+use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::Millis;
 use crate::record::batch::Unpacker;
 use crate::record::{Decoder, RecordReader, Unpack, Value};
 use crate::state::Rows;
-use combiner::{Combiner, Groups};
+use combiner::{Combiner, Sinks};
 use copier::Copier;
 use scan::scan;
 
-/// The fate of a record that is no dead letter.
+/// The fate of a record that is no dead letter. Of those that several queries give it, the last here holds.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Kept {
     Empty,
     Filtered,
     Counted,
+    /// Counted for each of its items, so its size says little of how much it has made.
+    Multiplied,
 }
 
-/// What a query has made of a block. These become fields of [`Finished`].
+#[cold]
+fn makes_too_much() -> Rejection {
+    Rejection::new(Reason::TooLarge, format_args!("the queries make more than {RECORD_BUDGET} bytes of it"))
+}
+
+/// What an operator has made of a block. These become fields of [`Finished`].
 #[derive(Default)]
 struct Output {
     bundles: Vec<Rows>,
+    rows: Vec<Message>,
     copies: Copies,
     times: Option<Times>,
     notes: Notes,
 }
 
-/// One query at work on one block.
+/// A job's queries, or its copying, at work on one block.
 trait Operator {
     /// The part of a record to decode. `None` if the record counts as empty.
     fn body<'a>(decoder: &Decoder, record: &'a impl Record) -> Option<&'a [u8]>;
@@ -59,33 +73,39 @@ trait Operator {
 /// What one worker keeps from block to block.
 #[derive(Debug)]
 pub struct Mapper {
-    job: Arc<Job>,
+    program: Arc<Program>,
     pipeline: Pipeline,
     unpacker: Unpacker,
     reader: RecordReader,
-    /// Made for the first block of a query that aggregates.
-    groups: Option<Groups>,
+    scratch: Scratch,
+    /// Made for the first block of a job that has queries.
+    sinks: Option<Sinks>,
     copies: Copies,
 }
 
 impl Mapper {
     pub fn new(job: Arc<Job>) -> Self {
-        let (pipeline, reader) = (Pipeline::new(&job.plan), RecordReader::new(&job.plan.input.decoder));
-        Self { job, pipeline, unpacker: Unpacker::default(), reader, groups: None, copies: Copies::default() }
+        Self::of(Program::of_job(job))
+    }
+
+    pub(crate) fn of(program: Arc<Program>) -> Self {
+        let (pipeline, reader) = (program.pipeline.clone(), RecordReader::new(&program.plan.input.decoder));
+        let (unpacker, scratch, sinks, copies) = Default::default();
+        Self { program, pipeline, unpacker, reader, scratch, sinks, copies }
     }
 
     /// Fails only if a record batch cannot be unpacked, which no retry cures.
     pub(crate) fn run<R: Unpack>(&mut self, dispatch: Dispatch<R>) -> failure::Result<Finished<R>> {
-        let Self { job, pipeline: Pipeline { source, query }, unpacker, reader, groups, copies } = self;
-        match query {
-            Query::Aggregate(query) => {
-                let groups = groups.get_or_insert_with(|| Groups::new(query, job.plan.runtime.workers));
-                let combiner = Combiner::new(source, query, groups, &dispatch.task, dispatch.timeline);
-                scan(job, unpacker, reader, dispatch, combiner)
+        let Self { program, pipeline, unpacker, reader, scratch, sinks, copies } = self;
+        match &pipeline.copy_key {
+            None => {
+                let sinks = sinks.get_or_insert_with(|| Sinks::new(program));
+                let combiner = Combiner::new(program, pipeline, scratch, sinks, &dispatch);
+                scan(program, unpacker, reader, dispatch, combiner)
             }
-            Query::Copy(query) => {
-                let copier = Copier::new(job, source, query, copies, dispatch.task.wall);
-                scan(job, unpacker, reader, dispatch, copier)
+            Some(key) => {
+                let copier = Copier { job: program, pipeline, key, wall: dispatch.task.wall, scratch, copies };
+                scan(program, unpacker, reader, dispatch, copier)
             }
         }
     }

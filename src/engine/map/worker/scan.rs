@@ -57,9 +57,10 @@ pub fn scan<R: Unpack, O: Operator>(
         stopped_at: None,
     };
     let unpacked = unpack(&task.records, unpacker, &mut scan);
-    let Scan { reader, operator, tally, dead_letters, oldest, stopped_at, .. } = scan;
-    let (Output { bundles, copies, times, notes }, unknown) = (operator.finish(), reader.take_unknown());
+    let Scan { reader, operator, tally, mut dead_letters, oldest, stopped_at, .. } = scan;
+    let (Output { bundles, rows, copies, times, notes }, unknown) = (operator.finish(), reader.take_unknown());
     unpacked.map_err(|damage| damage.of(topic, partition.partition))?;
+    dead_letters.extend(rows);
     let oldest_timestamp = (oldest < Millis::MAX).then_some(oldest);
     let mapped = Mapped { task, tally, dead_letters, bundles, copies, times, oldest_timestamp, unknown };
     Ok(Finished { mapped, notes: Notes { stopped_at, ..notes } })
@@ -89,6 +90,7 @@ impl<O: Operator> Sink for Scan<'_, O> {
         };
         match fate {
             Ok(Kept::Counted) => self.tally.counted += 1,
+            Ok(Kept::Multiplied) => (self.tally.counted, self.unmeasured) = (self.tally.counted + 1, MEASURE_EVERY),
             Ok(Kept::Filtered) => self.tally.filtered += 1,
             Ok(Kept::Empty) => self.tally.empty += 1,
             Err(rejection) => self.reject(record, &rejection),
@@ -110,5 +112,7 @@ impl<O: Operator> Scan<'_, O> {
         let letter = output::dead_letter(self.job, self.partition, record, rejection);
         self.letter_bytes += letter.value.capacity();
         self.dead_letters.push(letter);
+        // One query may have multiplied it before another refused it.
+        self.unmeasured = MEASURE_EVERY;
     }
 }

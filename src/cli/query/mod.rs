@@ -1,0 +1,155 @@
+//! `dslash query`: one query, on the engine that runs jobs.
+
+mod answer;
+mod print;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Usage, connection, records};
+use crate::job::config::{AdHoc, Loaded, Mistake};
+use crate::model::time::Millis;
+use crate::observe::clock;
+use crate::record::{Syntax, TimeFormat, Value};
+use crate::runtime::host::{ThisHost, read_text};
+use crate::runtime::{Error, local, one_off};
+use answer::{Answer, Source};
+use print::Form;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  dslash query 'SELECT * FROM input LIMIT 5' records.jsonl
+  dslash query 'SELECT status, count(*) FROM input GROUP BY 1 ORDER BY 2 DESC' access.log --format access-log
+  dslash query 'SELECT approx_quantile(ms, 0.99) FROM input' --topic requests --since -2h")]
+pub struct Args {
+    /// The query. Its table is `input`, and its columns are the records' fields
+    #[arg(allow_hyphen_values = true)]
+    sql: String,
+    /// The records: one a line, or an Avro container file; plain or gzipped [default: the topic, or stdin]
+    #[arg(conflicts_with_all = ["topic", "brokers", "property"])]
+    file: Option<PathBuf>,
+    /// Read this topic, up to its present end. Nothing is written, and no group is joined
+    #[arg(long, value_parser = connection::topic)]
+    topic: Option<String>,
+    #[command(flatten)]
+    kafka: connection::Args,
+    /// Take `[kafka]` and `[input]` from this job file, for any format, a registry or a login
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["brokers", "property", "format"])]
+    job: Option<PathBuf>,
+    /// The format of the records
+    #[arg(long, default_value = "json", value_parser = ["json", "access-log", "avro"])]
+    format: String,
+    /// Each line of the file is a record in base64, as Avro and Protobuf need
+    #[arg(long)]
+    base64: bool,
+    /// Take only records from this time on, such as 2024-03-01T12:00:00Z or -2h
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time)]
+    since: Option<Millis>,
+    /// Take only records before this time
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time)]
+    until: Option<Millis>,
+    /// Print one JSON object for each row
+    #[arg(long, conflicts_with = "csv")]
+    json: bool,
+    /// Print CSV with a header
+    #[arg(long)]
+    csv: bool,
+}
+
+/// A time, or how long ago it was.
+fn time(text: &str) -> Result<Millis, &'static str> {
+    // A capital M would be read as months, where minutes were surely meant.
+    let ago = humantime::parse_duration(text.trim_start_matches('-')).ok().filter(|_| !text.contains('M'));
+    let value = ago.map_or(Value::Text(text.as_bytes()), |ago| {
+        Value::Time(
+            clock::now().wall.saturating_sub_unsigned(ago.as_millis().try_into().unwrap_or(u64::MAX)),
+            1_000_000,
+        )
+    });
+    TimeFormat::Auto.read(&value).ok_or("write a time such as 2024-03-01T12:00:00Z, or one before now such as -2h")
+}
+
+impl Args {
+    /// `syntax` is that of a file which brings its own.
+    fn load(&self, syntax: Option<Syntax>) -> Result<Loaded, Usage> {
+        let path = self.job.as_deref().unwrap_or(Path::new("--format"));
+        let job = match self.job {
+            Some(_) => read_text(path).map_err(Usage::new)?,
+            None => format!("input.format = \"{}\"", self.format),
+        };
+        let ad_hoc =
+            AdHoc { sql: &self.sql, job: &job, topic: self.topic.as_deref(), syntax, times: [self.since, self.until] };
+        ad_hoc.load(&ThisHost::beside(path)).map_err(|mistake| match mistake {
+            Mistake::Job(error) => Usage(error.render(&path.display().to_string(), &job)),
+            Mistake::Sql(error) => Usage(error.render("SQL", &self.sql)),
+        })
+    }
+
+    fn form(&self) -> Form {
+        match self {
+            Self { json: true, .. } => Form::Json,
+            Self { csv: true, .. } => Form::Csv,
+            _ => Form::Table,
+        }
+    }
+}
+
+pub fn main(args: &Args) -> anyhow::Result<()> {
+    let loaded = args.load(None)?;
+    let answered = match loaded {
+        Loaded { reads_input: false, spec, .. } => {
+            let mut answer = Answer::new(&spec, args.form(), indicatif::ProgressBar::hidden(), Source::File);
+            let result =
+                local::run_stream(spec, Vec::new().into_iter(), |it| answer.add(it), |it| tracing::warn!("{it}"));
+            answer.finish(result.map(drop))
+        }
+        Loaded { has_topics: true, .. } if args.file.is_none() => on_topics(args, loaded)?,
+        _ => on_file(args, loaded)?,
+    };
+    match answered {
+        // The reader of our output, such as `head`, has all that it wants.
+        Err(Error::Io(_, error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => Ok(other?),
+    }
+}
+
+fn on_file(args: &Args, mut loaded: Loaded) -> Result<Result<(), Error>, Usage> {
+    if args.since.or(args.until).is_some() && loaded.spec.plan.input.time.is_none() {
+        let fix = "name its field in `TUMBLE`, or as `input.time.field` of a `--job`; or test it in `WHERE`";
+        return Err(Usage::new(format_args!(
+            "a file has no Kafka timestamps, so `--since` and `--until` need an event time; {fix}"
+        )));
+    }
+    let (records, progress) =
+        records::open(args.file.as_deref(), args.base64, &loaded.spec.plan.input, args.job.is_some())?;
+    if let Some(syntax) = records.syntax() {
+        loaded = args.load(Some(syntax))?;
+    }
+    let mut answer = Answer::new(&loaded.spec, args.form(), progress.clone(), Source::File);
+    let warn = |warning: &String| progress.suspend(|| tracing::warn!("{warning}"));
+    let result = local::run_stream(loaded.spec, records, |it| answer.add(it), warn);
+    Ok(answer.finish(result.map(drop)))
+}
+
+fn on_topics(args: &Args, Loaded { mut spec, .. }: Loaded) -> Result<Result<(), Error>, Usage> {
+    let input = &spec.plan.input;
+    if matches!(input.decoder.syntax, Syntax::Framed(_)) && input.registry.is_none() {
+        return Err(Usage::new(
+            "Avro in a topic needs a schema; give `--job` a file with `input.registry` or `input.schema`",
+        ));
+    }
+    // A job takes no record that is dated further ahead of its Kafka timestamp than `max_ahead`.
+    let since = args.since.map(|since| if input.time.is_some() { since - input.max_ahead } else { since });
+    if args.job.is_none() {
+        spec.plan.kafka = args.kafka.connection()?;
+    }
+    let progress = records::progress(None, "{wide_bar} {human_pos} of {human_len} offsets, {eta} left");
+    let mut answer = Answer::new(&spec, args.form(), progress.clone(), Source::Topics);
+    let warn = |warning: &String| progress.suspend(|| tracing::warn!("{warning}"));
+    let show = |done, all| {
+        progress.set_length(all);
+        progress.set_position(done);
+    };
+    let result = one_off::run(spec, since, |it| answer.add(it), warn, show);
+    Ok(answer.finish(result))
+}

@@ -1,0 +1,159 @@
+//! Rows on stdout. Each comes as a JSON object. Text from records never reaches a terminal with its control characters.
+
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+
+use foldhash::HashMap;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::job::pipeline::{Column, Content};
+use crate::record::survey::printable;
+use crate::record::{Value, json};
+
+/// On a terminal, a wider cell is cut.
+const CELL_WIDTH_MAX: usize = 60;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(Clone, Default)]
+enum Cell {
+    #[default]
+    Null,
+    Number(String),
+    Text(String),
+}
+
+pub struct Printer {
+    form: Form,
+    out: BufWriter<Stdout>,
+    is_terminal: bool,
+    /// The columns in the order in which they were first met.
+    names: Vec<String>,
+    places: HashMap<String, usize>,
+    /// Whether the query has `*`, so that its columns are known only once all rows are.
+    has_star: bool,
+    /// Those that wait for the widths of a table, or for the header of a CSV.
+    rows: Vec<Vec<Cell>>,
+    has_header: bool,
+}
+
+impl Printer {
+    pub fn new(form: Form, columns: &[Column]) -> Self {
+        let has_star = columns.iter().any(|column| matches!(column.content, Content::Members(..)));
+        let (names, places, rows, has_header) = Default::default();
+        let (out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
+        let mut printer = Self { form, out, is_terminal, names, places, has_star, rows, has_header };
+        columns.iter().filter(|_| !has_star).for_each(|column| _ = printer.place(&column.name));
+        printer
+    }
+
+    fn place(&mut self, name: &str) -> usize {
+        self.places.get(name).copied().unwrap_or_else(|| {
+            self.places.insert(name.into(), self.names.len());
+            self.names.push(name.into());
+            self.names.len() - 1
+        })
+    }
+
+    pub fn row(&mut self, object: &[u8]) -> io::Result<()> {
+        if self.form == Form::Json {
+            return self.out.write_all(object).and_then(|()| self.out.write_all(b"\n"));
+        }
+        let (mut row, lossy) = (Vec::new(), |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        json::each_child(object, |name, value| {
+            let place = self.place(&lossy(&name.and_then(Value::text).unwrap_or_default()));
+            row.resize(row.len().max(place + 1), Cell::Null);
+            row[place] = match value {
+                Value::Null => Cell::Null,
+                Value::Integer(integer) => Cell::Number(integer.to_string()),
+                Value::Decimal(digits) => Cell::Number(lossy(digits)),
+                Value::Nested(json) => Cell::Text(lossy(json)),
+                Value::Bool(truth) => Cell::Text(truth.to_string()),
+                _ => Cell::Text(lossy(&value.text().unwrap_or_default())),
+            };
+        });
+        self.rows.push(row);
+        Ok(())
+    }
+
+    /// Writes the rows so far, if they need not wait for the rest.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.form == Form::Csv && !self.has_star && !self.rows.is_empty() {
+            self.csv()?;
+        }
+        self.out.flush()
+    }
+
+    pub fn finish(&mut self) -> io::Result<()> {
+        match self.form {
+            Form::Table => self.table()?,
+            Form::Csv if !self.names.is_empty() => self.csv()?,
+            Form::Csv | Form::Json => {}
+        }
+        self.out.flush()
+    }
+
+    fn csv(&mut self) -> io::Result<()> {
+        let header = (!std::mem::replace(&mut self.has_header, true))
+            .then(|| self.names.iter().cloned().map(Cell::Text).collect());
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        for mut row in header.into_iter().chain(self.rows.drain(..)) {
+            row.resize(self.names.len(), Cell::Null);
+            writer.write_record(row.into_iter().map(|cell| match cell {
+                Cell::Null => String::new(),
+                Cell::Text(text) if self.is_terminal => printable(&text),
+                Cell::Number(text) | Cell::Text(text) => text,
+            }))?;
+        }
+        self.out.write_all(&writer.into_inner().map_err(|error| error.into_error())?)
+    }
+
+    /// The text of a cell in a table.
+    fn shown(&self, cell: &Cell) -> String {
+        let text = match cell {
+            Cell::Null => return "NULL".into(),
+            Cell::Number(digits) => return digits.clone(),
+            Cell::Text(text) => printable(text),
+        };
+        if !self.is_terminal || text.width() <= CELL_WIDTH_MAX {
+            return text;
+        }
+        let mut width = 0;
+        let fits = |letter: &char| {
+            width += letter.width().unwrap_or(0);
+            width < CELL_WIDTH_MAX
+        };
+        text.chars().take_while(fits).chain(['…']).collect()
+    }
+
+    /// As `psql` draws it. A column of numbers is aligned to the right.
+    fn table(&mut self) -> io::Result<()> {
+        let (rows, columns) = (std::mem::take(&mut self.rows), self.names.len());
+        let cells = |at: usize| rows.iter().map(move |row| row.get(at).unwrap_or(&Cell::Null));
+        let names: Vec<_> = self.names.iter().map(|name| self.shown(&Cell::Text(name.clone()))).collect();
+        let widths = Vec::from_iter(
+            (0..columns).map(|at| cells(at).map(|it| self.shown(it).width()).fold(names[at].width(), usize::max)),
+        );
+        let is_numeric = Vec::from_iter((0..columns).map(|at| !cells(at).any(|cell| matches!(cell, Cell::Text(_)))));
+        let line = |texts: Vec<String>| {
+            let padded = texts.iter().enumerate().map(|(at, text)| {
+                let space = " ".repeat(widths[at] - text.width());
+                if is_numeric[at] { space + text } else { format!("{text}{space}") }
+            });
+            format!(" {}", Vec::from_iter(padded).join(" | ")).trim_end().to_owned()
+        };
+        if columns > 0 {
+            writeln!(self.out, "{}", line(names))?;
+            writeln!(self.out, "-{}-", Vec::from_iter(widths.iter().map(|&width| "-".repeat(width))).join("-+-"))?;
+        }
+        for row in &rows {
+            let line = line((0..columns).map(|at| self.shown(row.get(at).unwrap_or(&Cell::Null))).collect());
+            writeln!(self.out, "{line}")?;
+        }
+        writeln!(self.out, "({} row{})", rows.len(), if rows.len() == 1 { "" } else { "s" })
+    }
+}

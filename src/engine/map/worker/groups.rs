@@ -1,0 +1,132 @@
+//! A worker's table of groups, which all queries share. It is emptied after each block, and keeps its memory.
+
+use super::key_cache::{KeyCache, Packed};
+use crate::control::grouping::{Grouper, Hash};
+use crate::expr::{Datum, Expr, Frame};
+use crate::job::pipeline::{Aggregate, Pipeline};
+use crate::job::program::Program;
+use crate::model::ledger::Rejection;
+use crate::model::time::{Millis, NEVER};
+use crate::model::window::Windows;
+use crate::state::{Rows, Table, key};
+
+#[derive(Debug)]
+pub struct Groups {
+    table: Table,
+    /// Where a key is built.
+    key: Vec<u8>,
+    grouper: Box<dyn Grouper>,
+    reducers: usize,
+    /// The end of the last window that a group is in.
+    last_window_end: Millis,
+}
+
+/// One query's way to its groups.
+#[derive(Debug)]
+pub struct Finder {
+    cache: KeyCache,
+    has_bare_key: bool,
+    pub windows: Windows,
+    /// The last pane computed. Most records fall in it, which spares them a division.
+    pub pane: Millis,
+    /// Whether the query has no windows, and so one pane for all time.
+    pub is_timeless: bool,
+}
+
+impl Finder {
+    pub fn new(pipeline: &Pipeline, aggregate: &Aggregate) -> Self {
+        let has_bare_key = aggregate.group_by().key.iter().all(|it| matches!(it, Expr::Slot(_) | Expr::Declared(_)));
+        Self {
+            cache: KeyCache::new(),
+            has_bare_key,
+            windows: pipeline.windowings[aggregate.windowing],
+            pane: 0,
+            is_timeless: pipeline.is_timeless(),
+        }
+    }
+
+    /// The table has been emptied.
+    pub fn clear(&mut self) {
+        self.cache.clear();
+    }
+}
+
+impl Groups {
+    pub fn new(program: &Program) -> Self {
+        let reducers = program.plan.runtime.workers;
+        let grouper = program.plan.aggregation().scheme.grouper(reducers);
+        Self { table: Table::default(), key: Vec::new(), grouper, reducers, last_window_end: NEVER }
+    }
+
+    /// Counts a record into its group in the finder's pane.
+    #[inline(always)]
+    pub fn add<'a>(
+        &mut self,
+        aggregate: &'a Aggregate,
+        finder: &mut Finder,
+        frame: &Frame<'_, 'a>,
+    ) -> Result<(), Rejection> {
+        let group_by = aggregate.group_by();
+        let values = || group_by.key.iter().map(|field| field.value(frame));
+        let row = if finder.has_bare_key {
+            self.find(aggregate, finder, Packed::of_slots(finder.pane, &group_by.key, frame.slots), values(), frame)?
+        } else {
+            let values = &*frame.scratch.bump().alloc_slice_fill_iter(values());
+            self.find(aggregate, finder, Packed::of_values(finder.pane, values), values.iter().copied(), frame)?
+        };
+        group_by.add(&mut self.table, row, frame, &mut self.key);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn find<'a>(
+        &mut self,
+        aggregate: &Aggregate,
+        finder: &mut Finder,
+        packed: Option<Packed>,
+        fields: impl Iterator<Item = Datum<'a>>,
+        frame: &Frame<'_, 'a>,
+    ) -> Result<usize, Rejection> {
+        if let Some(row) = packed.as_ref().and_then(|packed| finder.cache.get(packed)) {
+            return Ok(row);
+        }
+        let row = self.look_up(aggregate, finder, fields, frame)?;
+        packed.into_iter().for_each(|packed| finder.cache.set(packed, row));
+        Ok(row)
+    }
+
+    #[inline(never)]
+    fn look_up<'a>(
+        &mut self,
+        aggregate: &Aggregate,
+        finder: &Finder,
+        fields: impl Iterator<Item = Datum<'a>>,
+        frame: &Frame<'_, 'a>,
+    ) -> Result<usize, Rejection> {
+        aggregate.group_by().encode(&aggregate.tag, fields, &mut self.key)?;
+        frame.scratch.spend(self.key.len()).map_err(|_| super::makes_too_much())?;
+        self.last_window_end = self.last_window_end.max(finder.pane + finder.windows.size);
+        Ok(self.table.row(finder.pane, &self.key))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.table.least_bytes()
+    }
+
+    /// Empties the table into one bundle for each reducer. With them comes the end of their last window.
+    pub fn deal(&mut self) -> (Vec<Rows>, Option<Millis>) {
+        // Rows are routed, not records: each row is one merge for its reducer, however many records it stands for.
+        let hashes: Vec<_> = self.table.rows().iter().map(|(_, key, _)| Some(key::hash(key) as Hash)).collect();
+        let (reducers, mut sizes) = (self.grouper.route(&hashes), vec![(0, 0); self.reducers]);
+        for ((_, key, _), &reducer) in self.table.rows().iter().zip(&reducers) {
+            let (rows, key_bytes) = &mut sizes[reducer as usize];
+            (*rows, *key_bytes) = (*rows + 1, *key_bytes + key.len());
+        }
+        let mut bundles = Vec::from_iter(sizes.into_iter().map(|(rows, key_bytes)| Rows::with_room(rows, key_bytes)));
+        let mut reducers = reducers.into_iter();
+        self.table.drain(|pane, key, state| {
+            bundles[reducers.next().expect("each row has a reducer") as usize].push(pane, key, state)
+        });
+        (bundles, Some(std::mem::replace(&mut self.last_window_end, NEVER)).filter(|&end| end != NEVER))
+    }
+}

@@ -1,0 +1,169 @@
+//! From a query's groups to its rows: their values, and then its filters, rankings and further groupings.
+//!
+//! The groups of one route are finished together, or each one alone if the query needs no other.
+
+use std::cmp::Ordering;
+
+use bumpalo::collections::Vec as BumpVec;
+
+use crate::expr::order::{Direction, sort};
+use crate::expr::{Datum, Frame, Misfit, Origin, Scratch};
+use crate::job::pipeline::{Aggregate, Level, Rank, Stage, Ties};
+use crate::state::{State, Table, Weights, key};
+
+/// A group on its way to being a row.
+pub struct Candidate<'a> {
+    pub key: &'a [u8],
+    /// The JSON of the fields of its level's key.
+    pub fields: &'a [&'a [u8]],
+    /// The records read.
+    pub seen: u64,
+    /// Its key's fields, its values, and its ranks.
+    pub columns: &'a mut [Datum<'a>],
+    /// One for each value, or none in an exact window.
+    pub intervals: &'a [Option<[u64; 2]>],
+    /// One that a filter has dropped stays, because its row may have to be retracted.
+    pub is_kept: bool,
+}
+
+pub type Candidates<'a> = BumpVec<'a, Candidate<'a>>;
+
+#[derive(Clone, Copy)]
+pub struct Finisher<'a> {
+    pub aggregate: &'a Aggregate,
+    pub origin: &'a Origin,
+    pub scratch: &'a Scratch,
+}
+
+impl<'a> Finisher<'a> {
+    /// Each row has the whole budget.
+    pub fn frame<'f>(&self, candidate: &'f Candidate<'a>) -> Frame<'f, 'a> {
+        self.scratch.renew();
+        Frame::of_row(candidate.columns, self.origin, self.scratch)
+    }
+
+    /// `members` are the keys that follow the group's, and belong to its sets.
+    #[inline]
+    pub fn candidate<'k>(
+        &self,
+        level: &'a Level,
+        (key, state): (&'a [u8], &State),
+        members: impl Iterator<Item = &'k [u8]>,
+        weights: Option<Weights<'_>>,
+    ) -> Candidate<'a> {
+        self.scratch.renew();
+        let (group_by, bump) = (&level.group_by, self.scratch.bump());
+        let sizes = bump.alloc_slice_fill_copy(group_by.values.sets(), 0);
+        members.filter_map(key::set_of).for_each(|set| sizes.get_mut(set).into_iter().for_each(|size| *size += 1));
+        // A later level's key begins with the route's fields.
+        let all = BumpVec::from_iter_in(key::fields(key), bump).into_bump_slice();
+        let fields = &all[all.len().saturating_sub(group_by.key.len())..];
+
+        let (keys, values) = (group_by.key.len(), &group_by.values.columns);
+        let columns = bump.alloc_slice_fill_copy(keys + values.len() + level.stages.len(), Datum::Null);
+        if level.reads_key {
+            columns.iter_mut().zip(group_by.decode(fields, self.scratch)).for_each(|(column, field)| *column = field);
+        }
+        let intervals = bump.alloc_slice_fill_copy(if weights.is_some() { values.len() } else { 0 }, None);
+        for (at, value) in values.iter().enumerate() {
+            let interval;
+            (columns[keys + at], interval) = value.value((state, sizes), weights, self.scratch);
+            intervals.get_mut(at).into_iter().for_each(|place| *place = interval);
+        }
+        Candidate { key, fields, seen: state.seen, columns, intervals, is_kept: true }
+    }
+
+    /// That of a group with no records.
+    pub fn empty(&self, level: &'a Level, key: &'a [u8]) -> Candidate<'a> {
+        self.candidate(level, (key, &State::default()), std::iter::empty(), None)
+    }
+
+    /// Takes the first level's candidates, and returns the last's.
+    #[inline]
+    pub fn finish(&self, mut candidates: Candidates<'a>) -> Candidates<'a> {
+        for (number, level) in self.aggregate.levels.iter().enumerate() {
+            if number > 0 {
+                candidates = self.regroup(level, &candidates);
+            }
+            if level.is_total && candidates.is_empty() {
+                candidates.push(self.empty(level, &self.aggregate.tag));
+            }
+            let mut rank_column = level.group_by.key.len() + level.group_by.values.columns.len()..;
+            for stage in &level.stages {
+                match stage {
+                    // The overflow is no group, and is written whatever the top.
+                    Stage::Filter(condition) => candidates.iter_mut().filter(|it| it.is_ranked()).for_each(|it| {
+                        it.is_kept = condition.holds(&self.frame(it));
+                    }),
+                    Stage::Rank(rank) => self.rank(rank, rank_column.next().expect("it has no end"), &mut candidates),
+                }
+            }
+        }
+        candidates
+    }
+
+    /// Sorts the candidates, and gives each its rank. Those that it does not rank come last.
+    fn rank(&self, rank: &'a Rank, column: usize, candidates: &mut Candidates<'a>) {
+        let exprs = || rank.partition.iter().chain(rank.order.iter().map(|(expr, _)| expr));
+        let values = |it: &Candidate<'a>| {
+            let frame = self.frame(it);
+            self.scratch.bump().alloc_slice_fill_iter(Vec::from_iter(exprs().map(|expr| expr.value(&frame))))
+        };
+        let (ranked, others): (Vec<_>, Vec<_>) = candidates.drain(..).partition(Candidate::is_ranked);
+        let mut ranked: Vec<_> = ranked.into_iter().map(|it| (&*values(&it), it)).collect();
+        let width = rank.partition.len();
+        let directions = || std::iter::repeat_n(Direction::ASCENDING, width).chain(rank.order.iter().map(|it| it.1));
+        let order = |a: &[Datum<'_>], b: &[Datum<'_>]| {
+            let mut each = directions().zip(a.iter().zip(b)).map(|(direction, (&a, &b))| direction.sort(a, b));
+            each.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+        };
+        ranked.sort_by(|a, b| order(a.0, b.0).then_with(|| a.1.key.cmp(b.1.key)));
+        let is_same_partition =
+            |a: &[Datum<'_>], b: &[Datum<'_>]| a.iter().zip(b).take(width).all(|(&a, &b)| sort(a, b).is_eq());
+        for partition in ranked.chunk_by_mut(|a, b| is_same_partition(a.0, b.0)) {
+            let mut before = 0;
+            for (dense, tied) in
+                (1..).zip(partition.chunk_by_mut(|a, b| rank.ties != Ties::Broken && order(a.0, b.0).is_eq()))
+            {
+                let place = if rank.ties == Ties::Dense { dense } else { before + 1 };
+                tied.iter_mut().for_each(|(_, it)| it.columns[column] = Datum::Integer(place));
+                before += tied.len() as i64;
+            }
+        }
+        candidates.extend(ranked.into_iter().map(|(_, it)| it).chain(others));
+    }
+
+    /// Groups the rows of one level by the next.
+    fn regroup(&self, level: &'a Level, rows: &[Candidate<'a>]) -> Candidates<'a> {
+        let (mut table, mut key, mut seen) = (Table::default(), Vec::new(), Vec::new());
+        for row in rows.iter().filter(|row| row.is_kept) {
+            let frame = self.frame(row);
+            let fields = level.group_by.key.iter().map(|field| field.value(&frame));
+            if level.group_by.encode(key::route(row.key), fields, &mut key).is_err() {
+                frame.skip(Misfit::TooLarge, "GROUP BY", &[]);
+                continue;
+            }
+            let at = table.row(0, &key);
+            level.group_by.add(&mut table, at, &frame, &mut key);
+            seen.resize(table.rows().count(), 0);
+            seen[at] += row.seen;
+        }
+        let mut groups: Vec<_> =
+            table.rows().iter().zip(seen).map(|((_, key, state), seen)| (key, state, seen)).collect();
+        key::sort(&mut groups, |group| group.0);
+        let candidates = groups.chunk_by(|_, next| key::set_of(next.0).is_some()).map(|group| {
+            let ((key, state, seen), members) = (group[0], group[1..].iter().map(|member| member.0));
+            Candidate {
+                seen,
+                ..self.candidate(level, (self.scratch.bump().alloc_slice_copy(key), state), members, None)
+            }
+        });
+        BumpVec::from_iter_in(candidates, self.scratch.bump())
+    }
+}
+
+impl Candidate<'_> {
+    fn is_ranked(&self) -> bool {
+        self.is_kept && self.key != key::OVERFLOW
+    }
+}

@@ -1,0 +1,71 @@
+//! The Avro schemas of rows and of the ledger. Those of a job in SQL are made from its queries.
+
+use serde_json::{Value, json};
+
+use crate::expr::{Decimal, Type};
+use crate::job::pipeline::{Column, Query, Shape};
+
+pub const ROW_SCHEMA: &str = include_str!("../../../schemas/row.avsc");
+pub const LEDGER_SCHEMA: &str = include_str!("../../../schemas/ledger.avsc");
+
+fn parsed(schema: &str) -> Value {
+    serde_json::from_str(schema).expect("the schema is JSON")
+}
+
+fn nullable(name: &str, types: &[Value]) -> Value {
+    json!({ "name": name, "type": ([&[json!("null")], types].concat()), "default": null })
+}
+
+/// Adds `query` at the end, with a default. A registry takes that as the next version of the schema.
+fn with_query(mut schema: Value) -> String {
+    schema["fields"].as_array_mut().expect("it is a record").push(nullable("query", &[json!("string")]));
+    schema.to_string()
+}
+
+pub fn of_ledger(is_sql: bool) -> String {
+    if is_sql { with_query(parsed(LEDGER_SCHEMA)) } else { LEDGER_SCHEMA.into() }
+}
+
+pub fn of_rows(query: &Query) -> String {
+    let mut nested = parsed(ROW_SCHEMA);
+    let fields: Vec<Value> = match (&query.aggregate, query.shape) {
+        (None, _) => query.columns.iter().map(field).collect(),
+        (_, Shape::Flat) => flat_fields(query, nested["fields"].as_array().expect("it is a record")),
+        _ if query.name.is_none() => return ROW_SCHEMA.into(),
+        _ => {
+            let values = nested.pointer_mut("/fields/3/type/values").and_then(Value::as_array_mut);
+            values.expect("the values are a map of a union").push(json!("boolean"));
+            return with_query(nested);
+        }
+    };
+    let name = query.label().replace(['.', '-'], "_");
+    json!({ "type": "record", "name": format!("Row_{name}"), "namespace": "dslash", "fields": fields }).to_string()
+}
+
+/// The columns take the place of a nested row's `key`, `values` and `intervals`.
+fn flat_fields(query: &Query, nested: &[Value]) -> Vec<Value> {
+    let columns = || query.columns.iter().filter(|column| !column.is_window_field());
+    let bound = |column: &Column, end| nullable(&format!("{}_{end}", column.name), &[json!("long"), json!("double")]);
+    let bounds = columns().filter(|it| it.interval.is_some()).flat_map(|it| [bound(it, "low"), bound(it, "high")]);
+    let is_of_top_or_overflow =
+        |field: &Value| ["rank", "overflow", "shard", "shards"].iter().any(|it| field["name"] == *it);
+    let rest = nested[5..].iter().filter(|field| query.name.is_none() || !is_of_top_or_overflow(field)).cloned();
+    let name = query.name.as_ref().map(|_| nullable("query", &[json!("string")]));
+    nested[..2].iter().cloned().chain(columns().map(field)).chain(bounds).chain(rest).chain(name).collect()
+}
+
+fn field(column: &Column) -> Value {
+    let only = match column.type_of {
+        Type::Any => return nullable(&column.name, &["long", "double", "string", "boolean"].map(Value::from)),
+        Type::Bool => json!("boolean"),
+        Type::Integer => json!("long"),
+        Type::Float => json!("double"),
+        Type::Decimal(scale) => {
+            json!({ "type": "bytes", "logicalType": "decimal", "precision": Decimal::DIGITS, "scale": scale })
+        }
+        Type::Text | Type::Interval | Type::Json => json!("string"),
+        Type::Time => json!({ "type": "long", "logicalType": "timestamp-micros" }),
+        Type::Date => json!({ "type": "int", "logicalType": "date" }),
+    };
+    nullable(&column.name, &[only])
+}

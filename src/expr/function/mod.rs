@@ -1,0 +1,217 @@
+//! SQL's functions and operators, in one table for each subject. Where DuckDB has one, its result is the model.
+
+mod arithmetic;
+mod calendar;
+mod cast;
+mod choice;
+mod json;
+mod like;
+mod list;
+mod math;
+mod network;
+mod regex;
+mod text;
+mod time_text;
+
+use std::ops::RangeInclusive;
+
+pub use cast::Target;
+pub use choice::{common_type, in_list};
+pub use json::is_json_path;
+pub use list::each_item;
+
+use super::{Answer, Datum, Expr, Frame, Scratch, Type};
+
+const TABLES: [&[Function]; 11] = [
+    arithmetic::FUNCTIONS,
+    calendar::FUNCTIONS,
+    choice::FUNCTIONS,
+    json::FUNCTIONS,
+    like::FUNCTIONS,
+    list::FUNCTIONS,
+    math::FUNCTIONS,
+    network::FUNCTIONS,
+    regex::FUNCTIONS,
+    text::FUNCTIONS,
+    time_text::FUNCTIONS,
+];
+
+/// For a function that takes any number of arguments.
+const MANY: usize = usize::MAX;
+
+/// What is known of an argument before any record is read.
+#[derive(Clone, Copy, Debug)]
+pub struct Known<'a> {
+    pub type_of: Type,
+    pub constant: Option<Datum<'a>>,
+}
+
+type Plain = for<'a> fn(&[Datum<'a>], &'a Scratch) -> Answer<'a>;
+
+/// Makes a function's code from the arguments that must be constants, or says what is wrong with them.
+type Prepare = fn(&[Datum<'_>]) -> Result<Box<dyn Kernel>, String>;
+
+#[derive(Clone, Copy)]
+enum Body {
+    Plain(Plain),
+    /// With the places of the arguments that may differ from record to record.
+    Prepared(&'static [usize], Prepare),
+}
+
+#[derive(Clone, Copy)]
+enum Returns {
+    Always(Type),
+    Depending(fn(&[Known<'_>]) -> Type),
+}
+
+pub struct Function {
+    /// With spaces between. Fingerprints hash the first, so it never changes.
+    names: &'static str,
+    pub arity: RangeInclusive<usize>,
+    returns: Returns,
+    body: Body,
+    /// If not, a null argument makes the result null.
+    takes_null: bool,
+}
+
+impl Function {
+    const fn new(names: &'static str, arity: RangeInclusive<usize>, returns: Type, body: Plain) -> Self {
+        Self { names, arity, returns: Returns::Always(returns), body: Body::Plain(body), takes_null: false }
+    }
+
+    const fn generic(
+        names: &'static str,
+        arity: RangeInclusive<usize>,
+        returns: fn(&[Known<'_>]) -> Type,
+        body: Plain,
+    ) -> Self {
+        Self { names, arity, returns: Returns::Depending(returns), body: Body::Plain(body), takes_null: false }
+    }
+
+    const fn prepared(
+        names: &'static str,
+        arity: RangeInclusive<usize>,
+        returns: Type,
+        operands: &'static [usize],
+        prepare: Prepare,
+    ) -> Self {
+        Self {
+            names,
+            arity,
+            returns: Returns::Always(returns),
+            body: Body::Prepared(operands, prepare),
+            takes_null: false,
+        }
+    }
+
+    const fn taking_null(mut self) -> Self {
+        self.takes_null = true;
+        self
+    }
+
+    /// `name` is in lower case.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TABLES.into_iter().flatten().find(|function| function.names.split(' ').any(|it| it == name))
+    }
+
+    /// Those that can be written as a call.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        let names = TABLES.into_iter().flatten().flat_map(|function| function.names.split(' '));
+        names.filter(|name| name.starts_with(|first: char| first.is_ascii_lowercase()))
+    }
+
+    /// Whether the argument at this place is evaluated for each record. Any other must be a constant.
+    pub fn is_operand(&self, place: usize) -> bool {
+        match self.body {
+            Body::Plain(_) => true,
+            Body::Prepared(operands, _) => operands.contains(&place),
+        }
+    }
+
+    pub fn returns(&self, arguments: &[Known<'_>]) -> Type {
+        match self.returns {
+            Returns::Always(type_of) => type_of,
+            Returns::Depending(infer) => infer(arguments),
+        }
+    }
+
+    /// `constants` are the arguments that are not operands.
+    pub fn call(&self, constants: &[Datum<'_>]) -> Result<Call, String> {
+        let kernel = match self.body {
+            Body::Plain(body) => Box::new(body),
+            Body::Prepared(_, prepare) => prepare(constants)?,
+        };
+        let name = self.names.split(' ').next().unwrap_or_default().into();
+        Ok(Call { name, kernel, takes_null: self.takes_null })
+    }
+}
+
+/// A function's code, with whatever it has prepared.
+trait Kernel: Send + Sync {
+    fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch) -> Answer<'a>;
+    fn duplicate(&self) -> Box<dyn Kernel>;
+}
+
+impl<F> Kernel for F
+where
+    F: for<'a> Fn(&[Datum<'a>], &'a Scratch) -> Answer<'a> + Clone + Send + Sync + 'static,
+{
+    fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch) -> Answer<'a> {
+        self(operands, scratch)
+    }
+
+    fn duplicate(&self) -> Box<dyn Kernel> {
+        Box::new(self.clone())
+    }
+}
+
+fn kernel(
+    code: impl for<'a> Fn(&[Datum<'a>], &'a Scratch) -> Answer<'a> + Clone + Send + Sync + 'static,
+) -> Box<dyn Kernel> {
+    Box::new(code)
+}
+
+/// A constant that a function needs as text. `what` names it in the error.
+fn constant_text<'a>(constant: Datum<'a>, what: &str) -> Result<&'a str, String> {
+    let text = if let Datum::Text(text) = constant { str::from_utf8(text).ok() } else { None };
+    text.ok_or_else(|| format!("{what} must be text in single quotes"))
+}
+
+/// A function that is ready to run.
+pub struct Call {
+    pub name: String,
+    kernel: Box<dyn Kernel>,
+    takes_null: bool,
+}
+
+impl Clone for Call {
+    fn clone(&self) -> Self {
+        Self { name: self.name.clone(), kernel: self.kernel.duplicate(), takes_null: self.takes_null }
+    }
+}
+
+impl std::fmt::Debug for Call {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+impl Call {
+    #[inline]
+    pub(super) fn value<'a>(&self, operands: &'a [Expr], frame: &Frame<'_, 'a>) -> Datum<'a> {
+        match operands {
+            [only] => self.run(&[only.value(frame)], frame),
+            [first, second] => self.run(&[first.value(frame), second.value(frame)], frame),
+            [first, second, third] => self.run(&[first.value(frame), second.value(frame), third.value(frame)], frame),
+            _ => self.run(&Vec::from_iter(operands.iter().map(|operand| operand.value(frame))), frame),
+        }
+    }
+
+    #[inline(always)]
+    fn run<'a>(&self, operands: &[Datum<'a>], frame: &Frame<'_, 'a>) -> Datum<'a> {
+        if !self.takes_null && operands.iter().any(Datum::is_null) {
+            return Datum::Null;
+        }
+        self.kernel.run(operands, frame.scratch).unwrap_or_else(|misfit| frame.skip(misfit, &self.name, operands))
+    }
+}

@@ -1,0 +1,108 @@
+//! What can be applied to operands. Those here choose which of them to evaluate; all else is a function's [`Call`].
+
+use std::cmp::Ordering;
+
+use super::function::Call;
+use super::{Datum, Expr, Frame, order};
+
+#[derive(Clone, Debug)]
+pub enum Operator {
+    Not,
+    /// `AND` of any number, up to the first that is false.
+    All,
+    /// `OR` of any number, up to the first that is true.
+    Any,
+    Compare(Comparison),
+    /// Conditions and their results by turns, and last the result if none holds.
+    Case,
+    Coalesce,
+    Call(Call),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Comparison {
+    pub symbol: &'static str,
+    /// Whether it holds if the left is less, equal and greater.
+    holds: [bool; 3],
+}
+
+impl Comparison {
+    pub const EQUAL: Self = Self { symbol: "=", holds: [false, true, false] };
+    pub const UNEQUAL: Self = Self { symbol: "<>", holds: [true, false, true] };
+    pub const LESS: Self = Self { symbol: "<", holds: [true, false, false] };
+    pub const AT_MOST: Self = Self { symbol: "<=", holds: [true, true, false] };
+    pub const GREATER: Self = Self { symbol: ">", holds: [false, false, true] };
+    pub const AT_LEAST: Self = Self { symbol: ">=", holds: [false, true, true] };
+    pub const ALL: [Self; 6] = [Self::EQUAL, Self::UNEQUAL, Self::LESS, Self::AT_MOST, Self::GREATER, Self::AT_LEAST];
+
+    #[inline(always)]
+    fn accepts(&self, ordering: Ordering) -> bool {
+        self.holds[(ordering as isize + 1) as usize]
+    }
+}
+
+impl Operator {
+    /// Fingerprints hash it, so it never changes.
+    pub fn name(&self) -> &str {
+        match self {
+            Operator::Not => "NOT",
+            Operator::All => "AND",
+            Operator::Any => "OR",
+            Operator::Compare(comparison) => comparison.symbol,
+            Operator::Case => "CASE",
+            Operator::Coalesce => "coalesce",
+            Operator::Call(call) => &call.name,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_logical(&self) -> bool {
+        matches!(self, Operator::Not | Operator::All | Operator::Any | Operator::Compare(_))
+    }
+
+    #[inline]
+    pub(super) fn value<'a>(&'a self, operands: &'a [Expr], frame: &Frame<'_, 'a>) -> Datum<'a> {
+        match self {
+            Operator::Call(call) => call.value(operands, frame),
+            Operator::Case => {
+                let (branches, otherwise) = operands.as_chunks();
+                let taken = branches.iter().find(|[condition, _]| condition.holds(frame));
+                taken.map_or(&otherwise[0], |[_, result]| result).value(frame)
+            }
+            Operator::Coalesce => {
+                operands.iter().map(|it| it.value(frame)).find(|it| !it.is_null()).unwrap_or(Datum::Null)
+            }
+            _ => self.truth(operands, frame).map_or(Datum::Null, Datum::Bool),
+        }
+    }
+
+    /// SQL's three-valued logic, in which `None` is null.
+    #[inline]
+    pub(super) fn truth<'a>(&'a self, operands: &'a [Expr], frame: &Frame<'_, 'a>) -> Option<bool> {
+        let until = |decisive: bool| {
+            let mut otherwise = Some(!decisive);
+            for operand in operands {
+                match operand.truth(frame) {
+                    Some(truth) if truth == decisive => return Some(decisive),
+                    Some(_) => {}
+                    None => otherwise = None,
+                }
+            }
+            otherwise
+        };
+        match self {
+            Operator::Compare(comparison) => {
+                let (left, right) = (operands[0].value(frame), operands[1].value(frame));
+                if left.is_null() || right.is_null() {
+                    return None;
+                }
+                let skip = |&misfit: &_| _ = frame.skip(misfit, comparison.symbol, &[left, right]);
+                Some(comparison.accepts(order::compare(left, right).inspect_err(skip).ok()?))
+            }
+            Operator::Not => operands[0].truth(frame).map(|truth| !truth),
+            Operator::All => until(false),
+            Operator::Any => until(true),
+            _ => unreachable!("only a logical operator is asked"),
+        }
+    }
+}

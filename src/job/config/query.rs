@@ -1,0 +1,142 @@
+//! `[query.NAME]`, and the pipeline that a job's queries make together.
+
+use std::collections::BTreeSet;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::ConfigError;
+use super::input::Draft;
+use super::job::is_kafka_name;
+use super::named::{FIRST_COMPUTED, Named};
+use super::section::{Read, Section, Setting};
+use crate::expr::Expr;
+use crate::job::pipeline::{Digest, Pipeline, Query};
+use crate::job::plan::Plan;
+use crate::job::sql::{Bound, Lowerer};
+use crate::model::time::Millis;
+use crate::model::window::Windows;
+use crate::state::key;
+
+const NAME_BYTES_MAX: usize = 64;
+
+/// Each has its own part of a merge checkpoint, which must fit Kafka's 4 KiB of metadata.
+const WINDOWINGS_MAX: usize = 16;
+
+/// One query of a job file.
+pub struct Declared<'a> {
+    pub name: &'a str,
+    pub section: Section<'a>,
+    pub sql: Setting<'a>,
+    pub text: String,
+    pub bound: Bound,
+}
+
+pub fn read<'a>(root: &Section<'a>, input: &mut Draft) -> Read<Vec<Declared<'a>>> {
+    let Some(all) = root.get("query") else { return Ok(Vec::new()) };
+    if let Some(other) = root.get("aggregate").or(root.get("repartition")) {
+        return Err(other
+            .error("a job with queries has no other work", "write it as one more `[query.NAME]`, or as another job"));
+    }
+    let mut entries: Vec<_> = all.table()?.entries().collect();
+    entries.sort_by_key(|(_, setting)| setting.position());
+    if entries.first().is_none_or(|(_, first)| !first.is_table()) {
+        return Err(all.error("a query needs a name", "write `[query.NAME]`, and under it `sql = \"SELECT ...\"`"));
+    }
+    let mut queries = Vec::new();
+    let (mut windowings, mut tags) = (BTreeSet::new(), BTreeSet::new());
+    for (name, setting) in entries {
+        let section = setting.table()?;
+        section.allow(&["sql", "topic", "shape", "reorder"])?;
+        let sql = section.require("sql", "\"SELECT * FROM input\"")?;
+        let text = sql.text()?;
+        let bound = input.named.context().query(&text).map_err(|error| sql.error_within(&text, error))?;
+        bound
+            .time()
+            .map_or(Ok(()), |time| input.agree_on_time(time))
+            .map_err(|error| sql.error_within(&text, error))?;
+        windowings.extend(bound.window());
+        let may_reorder = section.read("reorder", Setting::boolean)?.unwrap_or(false);
+        if !is_kafka_name(name) || name.len() > NAME_BYTES_MAX {
+            return Err(setting.error(
+                "this is not a query's name",
+                format!("use 1 to {NAME_BYTES_MAX} letters, digits, `.`, `_` and `-`"),
+            ));
+        } else if !tags.insert(key::tag(bound.digest(name))) {
+            return Err(
+                setting.error("by a rare chance, its stored keys would be taken for another query's", "rename it")
+            );
+        } else if windowings.len() > WINDOWINGS_MAX {
+            return Err(sql.error(
+                format_args!("a job may have {WINDOWINGS_MAX} different windows"),
+                "move some queries to another job",
+            ));
+        } else if !bound.is_grouped() && !may_reorder && root.get("overload").is_some() {
+            let fix = format!("add `reorder = true` under `[query.{name}]` to accept that, or remove `[overload]`");
+            return Err(sql.error("the rows of records that are shed would be written later, after newer ones", fix));
+        }
+        queries.push(Declared { name, section, sql, text, bound });
+    }
+    Ok(queries)
+}
+
+/// What a job's SQL has become, until there is a plan to make a pipeline with.
+pub struct Compiled {
+    queries: Vec<Query>,
+    windowings: Vec<Windows>,
+    computed: Vec<Expr>,
+    shared: usize,
+    digest: Digest,
+}
+
+impl Compiled {
+    /// An error comes with the index of the query in whose SQL its span is.
+    pub fn new(named: &mut Named, queries: &[(&str, &Bound)], lateness: Millis) -> Result<Self, (usize, ConfigError)> {
+        let mut lowerer =
+            Lowerer::new(&mut named.fields, &named.syntax, queries.iter().map(|it| it.1), &named.computed);
+        let computed = named.computed.iter().map(|term| lowerer.field(term)).collect();
+        // They are sorted, so that their numbers do not depend on the order of the file.
+        let lengths: BTreeSet<_> = queries.iter().filter_map(|(_, bound)| bound.window()).collect();
+        let (mut compiled, mut digests) = (Vec::new(), BTreeSet::new());
+        for (index, &(name, bound)) in queries.iter().enumerate() {
+            let mut query = Query { name: Some(name.into()), ..lowerer.query(bound).map_err(|error| (index, error))? };
+            if let Some(aggregate) = &mut query.aggregate {
+                aggregate.tag = key::tag(bound.digest(name));
+                aggregate.windowing = lengths.iter().position(|&it| Some(it) == bound.window()).unwrap_or(0);
+                digests.insert(bound.digest(name));
+            }
+            compiled.push(query);
+        }
+        let digest = match (queries, &named.defined[..]) {
+            ([], []) => Digest::None,
+            ([], defined) => {
+                let fields: BTreeSet<_> =
+                    defined.iter().map(|(name, term)| format!("{name}={:x}\n", term.id)).collect();
+                Digest::Fields(xxh3_64(String::from_iter(fields).as_bytes()))
+            }
+            _ => Digest::Queries(xxh3_64(&Vec::from_iter(digests.into_iter().flat_map(u64::to_le_bytes)))),
+        };
+        let windowings = lengths.into_iter().map(|(size, every)| Windows { size, every, lateness }).collect();
+        Ok(Self { queries: compiled, windowings, computed, shared: lowerer.shared(), digest })
+    }
+
+    /// The windows that the map stage keeps time by. Every window of every query starts and ends where one of these does.
+    pub fn grid(&self) -> Windows {
+        fn gcd(a: Millis, b: Millis) -> Millis {
+            if b == 0 { a } else { gcd(b, a % b) }
+        }
+        let joined = |a: Windows, b: Windows| Windows { size: a.size.max(b.size), every: gcd(a.every, b.every), ..a };
+        self.windowings.iter().copied().reduce(joined).unwrap_or(Windows::NONE)
+    }
+
+    pub fn into_pipeline(self, plan: &Plan) -> Pipeline {
+        let resolve =
+            |slot: usize| slot.checked_sub(FIRST_COMPUTED).map_or(Expr::Slot(slot), |at| self.computed[at].clone());
+        let mut pipeline = Pipeline { shared: self.shared, digest: self.digest, ..Pipeline::resolved(plan, &resolve) };
+        if pipeline.is_sql() {
+            pipeline.queries = self.queries;
+            pipeline.source.has_watermarks = !self.windowings.is_empty();
+            pipeline.windowings = if self.windowings.is_empty() { vec![Windows::NONE] } else { self.windowings };
+        }
+        pipeline
+    }
+}

@@ -1,0 +1,171 @@
+//! What the engine runs: one source, whose records are decoded once, and the queries that take them.
+//!
+//! A [`Plan`] is what the released library knows of a job file. A pipeline is private, and so is the type that can grow.
+//! `[aggregate]` compiles to one query, as SQL does.
+
+mod query;
+
+use std::collections::BTreeSet;
+
+pub use query::{Aggregate, Column, Content, Level, Order, Query, Rank, Role, Shape, Stage, Step, Ties};
+
+use super::plan::{Aggregation, Plan, Top, Work};
+use crate::expr::order::Direction;
+use crate::expr::{Comparison, Datum, Expr, Frame, Operator, Type};
+use crate::model::time::Millis;
+use crate::model::window::Windows;
+use crate::record::{Slot, TimeFormat};
+use crate::state::{GroupBy, key};
+
+/// Each worker has a clone of its own, as [`Expr`] asks.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub source: Source,
+    /// There is none in a job that repartitions.
+    pub queries: Vec<Query>,
+    /// What such a job has in their place: the key that a grouping picks each record's partition for.
+    pub copy_key: Option<Expr>,
+    /// Each size and hop that a query has. The queries of one share their panes, and close their windows together. If no
+    /// query has windows there is still one, which carries the job's progress.
+    pub windowings: Vec<Windows>,
+    /// How many expressions are [shared](Expr::Shared).
+    pub shared: usize,
+    /// What gives stored state its meaning, beside the plan.
+    pub digest: Digest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Digest {
+    None,
+    /// Of `input.fields`, in a job with no SQL query.
+    Fields(u64),
+    Queries(u64),
+}
+
+/// What holds for a record whichever query takes it: `[input]`, once it is decoded.
+#[derive(Clone, Debug)]
+pub struct Source {
+    filter: Option<Expr>,
+    /// `None` for the Kafka timestamp.
+    pub time: Option<Clock>,
+    pub max_ahead: Millis,
+    /// If not, no record is late, and no window closes before the input ends.
+    pub has_watermarks: bool,
+}
+
+/// Where a record's event time comes from.
+#[derive(Clone, Debug)]
+pub struct Clock {
+    pub label: String,
+    pub value: Expr,
+    pub format: TimeFormat,
+}
+
+impl Source {
+    /// Whether a record passes `input.filter`.
+    #[inline(always)]
+    pub fn accepts<'a>(&'a self, frame: &Frame<'_, 'a>) -> bool {
+        self.filter.as_ref().is_none_or(|filter| filter.holds(frame))
+    }
+}
+
+impl Pipeline {
+    pub fn new(plan: &Plan) -> Self {
+        Self::resolved(plan, &Expr::Slot)
+    }
+
+    /// `resolve` gives what each of the plan's slots stands for: itself, or one of `input.fields`.
+    pub fn resolved(plan: &Plan, resolve: &impl Fn(Slot) -> Expr) -> Self {
+        let input = &plan.input;
+        let mut filter = input.filter.as_ref().map(Expr::from);
+        filter.iter_mut().for_each(|filter| filter.resolve(resolve));
+        let time = (input.time.as_ref()).map(|time| Clock {
+            label: time.field.label(),
+            value: resolve(time.slot),
+            format: time.format.clone(),
+        });
+        let (queries, copy_key) = match &plan.work {
+            Work::Aggregate(aggregation) => (vec![query_of(aggregation, &plan.output.topic, resolve)], None),
+            Work::Repartition(repartition) => (Vec::new(), Some(resolve(repartition.key))),
+        };
+        let source = Source { filter, time, max_ahead: input.max_ahead, has_watermarks: copy_key.is_none() };
+        Self { source, queries, copy_key, windowings: vec![plan.windows], shared: 0, digest: Digest::None }
+    }
+
+    pub fn is_sql(&self) -> bool {
+        matches!(self.digest, Digest::Queries(_))
+    }
+
+    /// The topics that rows or copies go to, each once.
+    pub fn row_topics<'a>(&'a self, plan: &'a Plan) -> Vec<&'a String> {
+        let copies = self.copy_key.as_ref().map(|_| &plan.output.topic);
+        Vec::from_iter(self.queries.iter().map(|query| &query.topic).chain(copies).collect::<BTreeSet<_>>())
+    }
+
+    /// Whether no query has windows. One of `dslash query` may then aggregate all of its input.
+    pub fn is_timeless(&self) -> bool {
+        !self.source.has_watermarks && self.windowings == [Windows::NONE]
+    }
+
+    /// Whether the map stage writes a message for each record.
+    pub fn writes_records(&self) -> bool {
+        self.copy_key.is_some() || self.queries.iter().any(|query| query.aggregate.is_none())
+    }
+
+    /// The queries that aggregate, each with its index among all.
+    pub fn aggregates(&self) -> impl Iterator<Item = (usize, &Query, &Aggregate)> {
+        self.queries.iter().enumerate().filter_map(|(index, query)| Some((index, query, query.aggregate.as_ref()?)))
+    }
+
+    /// That of the query that a key belongs to.
+    #[inline]
+    pub fn aggregate_of(&self, key: &[u8]) -> Option<&Aggregate> {
+        let tag = key::tag_of(key);
+        self.aggregates().map(|(.., aggregate)| aggregate).find(|aggregate| aggregate.tag.iter().eq(tag))
+    }
+}
+
+/// `[aggregate]`, as the query that it stands for.
+fn query_of(aggregation: &Aggregation, topic: &str, resolve: &impl Fn(Slot) -> Expr) -> Query {
+    let Aggregation { group_by: parts, values, top, .. } = aggregation;
+    let key = parts.iter().map(|part| resolve(part.slot)).collect();
+    let mut group_by = GroupBy { key, types: vec![Type::Any; parts.len()], route: None, values: values.clone() };
+    group_by.values.resolve(resolve);
+
+    let column = |name: &String, content, role, interval| Column {
+        name: name.clone(),
+        content,
+        role,
+        type_of: Type::Any,
+        interval,
+    };
+    let key_columns =
+        parts.iter().enumerate().map(|(at, part)| column(&part.name, Content::KeyField(at), Role::Key, None));
+    let value_columns = values.columns.iter().enumerate().map(|(at, value)| {
+        column(
+            &value.name,
+            Content::Expr(Expr::Column(parts.len() + at)),
+            Role::Value,
+            value.has_interval().then_some(at),
+        )
+    });
+    let rank = parts.len() + values.columns.len();
+    let stages = top.map_or(Vec::new(), |Top { n, by }| {
+        let order = vec![(Expr::Column(parts.len() + by), Direction::DESCENDING)];
+        let operands = vec![Expr::Column(rank), Expr::constant(Datum::Integer(n as i64))];
+        let is_in_top = Expr::Apply(Operator::Compare(Comparison::AT_MOST), operands);
+        vec![Stage::Rank(Rank { partition: Vec::new(), order, ties: Ties::Broken }), Stage::Filter(is_in_top)]
+    });
+    let levels = vec![Level { group_by, stages, reads_key: false, is_total: false }];
+    Query {
+        name: None,
+        steps: Vec::new(),
+        needs_time: true,
+        aggregate: Some(Aggregate { tag: Vec::new(), windowing: 0, levels, top: top.map(|_| rank), hides_key: false }),
+        columns: key_columns.chain(value_columns).collect(),
+        order: Order::default(),
+        topic: topic.into(),
+        shape: Shape::Nested,
+        reads: Vec::new(),
+    }
+}

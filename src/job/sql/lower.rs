@@ -1,0 +1,275 @@
+//! Terms to the expressions that the engine evaluates. Fields get their slots here, and whatever a job's queries compute
+//! more than once for a record is shared.
+
+use foldhash::HashMap;
+
+use super::Read;
+use super::relation::{self, Bound};
+use super::term::{Term, Uses, What};
+use crate::expr::{Datum, Expr, Fact, Type};
+use crate::job::pipeline::{Aggregate, Column, Content, Level, Order, Query, Rank, Role, Shape, Stage, Step};
+use crate::model::time::Millis;
+use crate::record::{Field, Fields, Syntax};
+use crate::state::{self, GroupBy, Operands, Values};
+
+pub struct Lowerer<'f> {
+    fields: &'f mut Fields,
+    is_declared: bool,
+    /// By a term's id: how many places need it.
+    needs: HashMap<u128, usize>,
+    /// And its number, if it is shared.
+    numbers: HashMap<u128, usize>,
+}
+
+/// What the terms at one point of a query read.
+enum Source<'l> {
+    /// With the size of its windows.
+    Record(Millis),
+    /// A level's rows. `places` has each key's place in the key, and `values` their number.
+    Rows { places: &'l [usize], values: usize, reads_key: bool },
+}
+
+impl<'f> Lowerer<'f> {
+    /// It must be told at once of all that it will lower: the queries, and the terms that stand for fields.
+    pub fn new<'t>(
+        fields: &'f mut Fields,
+        syntax: &Syntax,
+        queries: impl Iterator<Item = &'t Bound>,
+        terms: &[Term],
+    ) -> Self {
+        let (needs, numbers) = Default::default();
+        let mut lowerer = Self { fields, is_declared: syntax.format().is_binary(), needs, numbers };
+        // A field may be named any number of times, and a term after an `UNNEST` is needed for each item.
+        terms.iter().for_each(|term| lowerer.need(term, 2));
+        for query in queries {
+            let times = if query.relation.unnests() > 0 { 2 } else { 1 };
+            query.record_terms().into_iter().for_each(|term| lowerer.need(term, times));
+        }
+        lowerer
+    }
+
+    fn need(&mut self, term: &Term, times: usize) {
+        if term.uses(Uses::ITEM | Uses::WINDOW) {
+            return term.args.iter().for_each(|arg| self.need(arg, times));
+        }
+        let needs = self.needs.entry(term.id).or_default();
+        if std::mem::replace(needs, *needs + times) == 0 {
+            term.args.iter().for_each(|arg| self.need(arg, 1));
+        }
+    }
+
+    /// How many expressions are shared.
+    pub fn shared(&self) -> usize {
+        self.numbers.len()
+    }
+
+    /// A term of one record, with no window.
+    pub fn field(&mut self, term: &Term) -> Expr {
+        self.expr(term, &mut Source::Record(1))
+    }
+
+    fn expr(&mut self, term: &Term, source: &mut Source<'_>) -> Expr {
+        match (&term.what, &mut *source) {
+            (What::Constant(constant), _) => Expr::Constant(constant.clone()),
+            (What::Field(field), _) if self.is_declared => Expr::Declared(self.fields.slot(field)),
+            (What::Field(field), _) => Expr::Slot(self.fields.slot(field)),
+            (&What::Fact(Fact::Window(edge)), &mut Source::Record(size)) => Expr::Fact(Fact::Tumble(edge, size)),
+            (&What::Fact(fact), _) => Expr::Fact(fact),
+            (&What::Item(index), _) => Expr::Column(index),
+            (&What::Key(_, index), Source::Rows { places, reads_key, .. }) => {
+                *reads_key = true;
+                Expr::Column(places[index])
+            }
+            (What::Value(_, index), Source::Rows { places, .. }) => Expr::Column(places.len() + index),
+            (What::Rank(_, index), Source::Rows { places, values, .. }) => Expr::Column(places.len() + *values + index),
+            (What::Apply(operator), _) => {
+                let expr = Expr::Apply(operator.clone(), self.exprs(&term.args, source));
+                let is_repeated = self.needs.get(&term.id).is_some_and(|&needs| needs > 1);
+                if !(is_repeated && term.uses(Uses::CALL) && matches!(source, Source::Record(_))) {
+                    return expr;
+                }
+                let next = self.numbers.len();
+                Expr::Shared(*self.numbers.entry(term.id).or_insert(next), Box::new(expr))
+            }
+            _ => unreachable!("the binder has put each term where it can be computed"),
+        }
+    }
+
+    fn exprs<'t>(&mut self, terms: impl IntoIterator<Item = &'t Term>, source: &mut Source<'_>) -> Vec<Expr> {
+        terms.into_iter().map(|term| self.expr(term, source)).collect()
+    }
+
+    /// The caller has yet to give the query its name, its tag, its windowing and its output.
+    pub fn query(&mut self, bound: &Bound) -> Read<Query> {
+        let relation = &bound.relation;
+        let mut source = Source::Record(relation.window.map_or(1, |(size, _)| size));
+        let steps = relation.steps.iter().map(|step| match step {
+            relation::Step::Filter(condition) => Step::Filter(self.expr(condition, &mut source)),
+            &relation::Step::Unnest { ref list, keeps_empty } => {
+                Step::Unnest { list: self.expr(list, &mut source), keeps_empty }
+            }
+        });
+        let steps = steps.collect();
+        let route = route(&relation.levels);
+        let places: Vec<_> = relation
+            .levels
+            .iter()
+            .enumerate()
+            .map(|(number, level)| {
+                key_places(level.keys.len(), route.as_deref().filter(|_| number == 0).unwrap_or_default())
+            })
+            .collect();
+
+        let mut levels: Vec<Level> = Vec::new();
+        for (level, places) in relation.levels.iter().zip(&places) {
+            let route = route.as_ref().filter(|_| levels.is_empty()).map(Vec::len);
+            let group_by = self.group_by(level, places, route, &mut source)?;
+            finish(levels.last_mut(), &source);
+            source = Source::Rows { places, values: level.aggregates.len(), reads_key: false };
+            let stages = level.stages.iter().map(|stage| self.stage(stage, &mut source)).collect();
+            levels.push(Level { group_by, stages, reads_key: false, is_total: level.is_total });
+        }
+        let columns =
+            relation.columns().map(|column| self.column(column, relation.levels.last(), &mut source)).collect();
+        let sort_key = |term: &Term| Term::call("SORT_KEY", vec![term.clone()]);
+        let by =
+            bound.order.iter().map(|(term, direction)| (self.expr(&sort_key(term), &mut source), *direction)).collect();
+        finish(levels.last_mut(), &source);
+
+        let is_shown =
+            |index| relation.columns().any(|column| matches!(column.term.what, What::Key(_, shown) if shown == index));
+        let hides_key = relation.levels.last().is_some_and(|level| !(0..level.keys.len()).all(is_shown));
+        let mut reads: Vec<Field> = Vec::new();
+        for term in bound.time().map(|(_, term)| term).into_iter().chain(bound.record_terms()) {
+            term.fields(&mut |field, _| reads.extend((!reads.contains(field)).then(|| field.clone())));
+        }
+        Ok(Query {
+            name: None,
+            steps,
+            needs_time: relation.time.is_some(),
+            aggregate: bound.is_grouped().then_some(Aggregate {
+                tag: Vec::new(),
+                windowing: 0,
+                levels,
+                top: None,
+                hides_key,
+            }),
+            columns,
+            order: Order { by, offset: bound.offset, limit: bound.limit },
+            topic: String::new(),
+            shape: Shape::Bare,
+            reads,
+        })
+    }
+
+    fn group_by(
+        &mut self,
+        level: &relation::Level,
+        places: &[usize],
+        route: Option<usize>,
+        source: &mut Source<'_>,
+    ) -> Read<GroupBy> {
+        let mut keys: Vec<_> = level.keys.iter().zip(places).collect();
+        keys.sort_by_key(|&(_, place)| place);
+        let mut values = Values::default();
+        for term in &level.aggregates {
+            let What::Aggregate(function, name) = &term.what else { unreachable!("a level lists aggregates") };
+            let is_true = |term: &Term| matches!(term.constant(), Some(Datum::Bool(true)));
+            // The last argument is what `arg_min` compares, and the only one of any other.
+            let (condition, argument) = (&term.args[0], &term.args[term.args.len() - 1]);
+            let counts_records = *function == state::Function::Count && is_true(argument);
+            let operands = Operands {
+                argument: (!counts_records).then(|| self.expr(argument, source)),
+                with: (term.args.len() > 2).then(|| self.expr(&term.args[1], source)),
+                condition: (!is_true(condition)).then(|| self.expr(condition, source)),
+                identity: term.args.iter().map(|arg| format!("{:x} ", arg.id)).collect(),
+            };
+            values
+                .push_sql(name, *function, operands)
+                .map_err(|cause| term.error(cause, "move some to another query"))?;
+        }
+        let types = keys.iter().map(|(key, _)| key.type_of).collect();
+        Ok(GroupBy { key: self.exprs(keys.into_iter().map(|(key, _)| key), source), types, route, values })
+    }
+
+    fn stage(&mut self, stage: &Term, source: &mut Source<'_>) -> Stage {
+        let What::Over(ties, directions) = &stage.what else { return Stage::Filter(self.expr(stage, source)) };
+        let (partition, order) = stage.args.split_at(stage.args.len() - directions.len());
+        let partition = self.exprs(partition.iter().filter(|term| !term.uses_only(Uses::WINDOW)), source);
+        Stage::Rank(Rank {
+            partition,
+            order: self.exprs(order, source).into_iter().zip(directions.clone()).collect(),
+            ties: *ties,
+        })
+    }
+
+    fn column(
+        &mut self,
+        column: &relation::Column,
+        level: Option<&relation::Level>,
+        source: &mut Source<'_>,
+    ) -> Column {
+        let term = &column.term;
+        let content = match (&column.except, &term.what, &*source) {
+            (Some(except), ..) => Content::Members(self.expr(term, source), except.clone()),
+            (_, &What::Key(_, index), Source::Rows { places, .. }) if term.type_of == Type::Any => {
+                Content::KeyField(places[index])
+            }
+            _ => Content::Expr(self.expr(term, source)),
+        };
+        // In `coalesce(a, 0) AS a ... GROUP BY a`, SQL groups by the field. The column is still what the user calls the key.
+        let is_named = level.is_some_and(|level| level.names.contains(&column.name));
+        let role = match term.what {
+            What::Fact(Fact::Window(_)) if level.is_some() => Role::Window,
+            What::Key(..) => Role::Key,
+            _ if is_named && term.uses_only(Uses::KEY) => Role::Key,
+            _ => Role::Value,
+        };
+        let interval = match (&term.what, level) {
+            (&What::Value(0, index), Some(level)) => {
+                matches!(level.aggregates[index].what, What::Aggregate(state::Function::Count, _)).then_some(index)
+            }
+            _ => None,
+        };
+        Column { name: column.name.clone(), content, role, type_of: term.type_of, interval }
+    }
+}
+
+/// All that reads a level's rows has been lowered.
+fn finish(level: Option<&mut Level>, source: &Source<'_>) {
+    if let (Some(level), &Source::Rows { reads_key, .. }) = (level, source) {
+        level.reads_key = reads_key;
+    }
+}
+
+/// The first level's keys that every ranking partitions by and every later level groups by. Groups that agree in those
+/// can be finished apart from all others, so no third stage is needed. `None` if each group can be finished alone.
+fn route(levels: &[relation::Level]) -> Option<Vec<usize>> {
+    // For each key of the level at hand, the first level's key that it is a copy of.
+    let mut origins: Vec<Option<usize>> = (0..levels.first()?.keys.len()).map(Some).collect();
+    let mut route: Option<Vec<usize>> = None;
+    let mut narrow = |kept: &[Option<usize>]| {
+        route.get_or_insert_with(|| (0..levels[0].keys.len()).collect()).retain(|&key| kept.contains(&Some(key)))
+    };
+    let trace = |terms: &[Term], origins: &[Option<usize>]| {
+        Vec::from_iter(terms.iter().map(|term| if let What::Key(_, index) = term.what { origins[index] } else { None }))
+    };
+    for (number, level) in levels.iter().enumerate() {
+        if number > 0 {
+            origins = trace(&level.keys, &origins);
+            narrow(&origins);
+        }
+        for stage in &level.stages {
+            if let What::Over(_, directions) = &stage.what {
+                narrow(&trace(&stage.args[..stage.args.len() - directions.len()], &origins));
+            }
+        }
+    }
+    route
+}
+
+/// Each key's place in the encoded key, which begins with the route.
+fn key_places(keys: usize, route: &[usize]) -> Vec<usize> {
+    let mut later = route.len()..;
+    (0..keys).filter_map(|key| route.iter().position(|&routed| routed == key).or_else(|| later.next())).collect()
+}
