@@ -46,6 +46,11 @@ interop: venv
     target/venv/bin/pip install -q -r tests/interop/requirements-confluent.txt
     target/venv/bin/pytest tests/interop/test_confluent.py
 
+# Compare generated queries with DuckDB, twenty for each seed
+test-sql seeds="0..500": venv
+    cargo build
+    DSLASH_SQL_SEEDS={{ seeds }} target/venv/bin/pytest -q tests/interop/test_sql.py
+
 # The folder is hidden because `cargo install --git` refuses a repository in which it finds two packages with binaries.
 [doc("Fuzz each parser; needs cargo-fuzz and a nightly Rust")]
 fuzz seconds="600":
@@ -66,15 +71,15 @@ chaos *scenarios:
 bench-scale *measures:
     cargo bench --bench scale -- {{ measures }}
 
-# Drain twenty million records beside loops that only walk or consume them, and from 20 ms away
-bench:
-    cargo bench --bench throughput
+# Drain twenty million records beside loops that only walk or consume them, and from 20 ms away (`limits`), and in SQL (`queries`)
+bench *experiments:
+    cargo bench --bench throughput -- {{ experiments }}
 
 # Drain them beside the last release's binary
 bench-release:
     release=$(tests/compat.sh binary) && DSLASH_RELEASE=$release cargo bench --bench throughput
 
-# Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `small`, `zstd`, `steady`, `burst`, or all; needs a JDK
+# Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `small`, `zstd`, `sql`, `wide-sql`, `steady`, `burst`, or all; needs a JDK
 bench-peers *experiments:
     cargo bench --bench peers -- {{ experiments }}
 

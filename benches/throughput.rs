@@ -1,5 +1,5 @@
-//! Drains twenty million log records beside two loops that do less, over a long round trip, and beside the binary that
-//! `DSLASH_RELEASE` names, if any. `docs/performance.md` has the method, and gets the table.
+//! Drains twenty million log records beside two loops that do less, over a long round trip, in SQL, and beside the
+//! binary that `DSLASH_RELEASE` names, if any. `docs/performance.md` has the method, and gets the tables.
 
 use std::process::{Command, ExitCode};
 
@@ -20,6 +20,14 @@ const ROUNDS: usize = 7;
 /// A difference of 3% needs more rounds to show.
 const RELEASE_ROUNDS: usize = 21;
 const JOB: &str = "input.time.field = 'ts'\nwindow.size = '10s'\naggregate.group_by = ['severity', 'code']\n";
+/// The columns and the window of five queries. The first says what [`JOB`] says, and each sees every record.
+const QUERIES: [(&str, &str); 5] = [
+    ("severity, code, count(*) AS count", "'10' SECOND"),
+    ("host, count(*) AS lines", "'1' MINUTE"),
+    ("code, count(*) FILTER (WHERE severity = 'ERROR') / count(*) AS error_rate", "'10' SECOND"),
+    ("severity, avg(code) AS mean, max(code) AS worst", "'10' SECOND"),
+    ("code >= 500 AS failed, approx_count_distinct(host) AS hosts", "'1' MINUTE"),
+];
 const CONSUME: &str = "DSLASH_BENCH_CONSUME";
 const WALK: &str = "DSLASH_BENCH_WALK";
 
@@ -32,7 +40,7 @@ fn main() -> ExitCode {
         _ if std::env::var_os("DSLASH_RELEASE").is_some() => {
             return page::run(&[("performance", &[("release", release)])]);
         }
-        _ => return page::run(&[("performance", &[("limits", limits)])]),
+        _ => return page::run(&[("performance", &[("limits", limits), ("queries", queries)])]),
     }
     ExitCode::SUCCESS
 }
@@ -44,9 +52,22 @@ fn backlog() -> String {
 }
 
 fn drain(topic: &str, binary: Command, more: &str) -> Usage {
-    let job = Job::new(topic, &format!("{JOB}{more}"));
+    drain_job(&Job::new(topic, &format!("{JOB}{more}")), binary, 1)
+}
+
+fn drain_queries(topic: &str, queries: &[(&str, &str)]) -> Usage {
+    let line = |(index, (columns, size))| {
+        format!(
+            "query.q{index}.sql = \"SELECT window_start, {columns} FROM TUMBLE(input, ts, INTERVAL {size}) GROUP BY ALL\"\n"
+        )
+    };
+    let text: String = queries.iter().copied().enumerate().map(line).collect();
+    drain_job(&Job::new(topic, &text), job::dslash(), queries.len())
+}
+
+fn drain_job(job: &Job, binary: Command, queries: usize) -> Usage {
     let usage = measure::process(&mut job.command_of(binary, &["run", "--drain"]));
-    assert_eq!(job.read("").iter().map(|row| int(row, "seen")).sum::<i64>(), RECORDS as i64);
+    assert_eq!(job.read("").iter().map(|row| int(row, "seen")).sum::<i64>(), (queries * RECORDS) as i64);
     usage
 }
 
@@ -70,11 +91,46 @@ fn limits(page: &mut Page) {
         ("rate, over the loop that only consumes", rate, "at least 1.3", rate[1] >= 1.3),
         ("rate 20 ms away, over that on loopback", kept, "at least 0.7", kept[1] >= 0.7),
     ];
+    let ratios = judge(page, "dslash's", ratios);
+    page.write("limits", &format!("{rows}\n{ratios}"));
+}
+
+fn queries(page: &mut Page) {
+    let topic = &backlog();
+    let one_by_one = || {
+        let jobs = QUERIES.chunks(1).map(|query| drain_queries(topic, query));
+        let add = |sum: Usage, job: Usage| Usage {
+            seconds: sum.seconds + job.seconds,
+            cpu_seconds: sum.cpu_seconds + job.cpu_seconds,
+            peak_mib: sum.peak_mib + job.peak_mib,
+        };
+        jobs.reduce(add).expect("there are five")
+    };
+    let (rows, [aggregate, sql, apart, together]) = compare(
+        ROUNDS,
+        [
+            ("`[aggregate]`", &|| drain(topic, job::dslash(), "")),
+            ("the same in SQL", &|| drain_queries(topic, &QUERIES[..1])),
+            ("five jobs", &one_by_one),
+            ("five queries in one job", &|| drain_queries(topic, &QUERIES)),
+        ],
+    );
+    let speed = speedup(&sql, &aggregate, |it| it.cpu_seconds);
+    let share = speedup(&apart, &together, |it| it.cpu_seconds);
+    let ratios = [
+        ("SQL's records a CPU-second, over those of `[aggregate]`", speed, "at least 0.95", speed[1] >= 0.95),
+        ("the CPU of five queries, over that of five jobs", share, "under 0.4", share[1] < 0.4),
+    ];
+    let ratios = judge(page, "ratio", ratios);
+    page.write("queries", &format!("{rows}\n{ratios}"));
+}
+
+/// A table of ratios, each with its name, its target, and whether it meets that.
+fn judge<const N: usize>(page: &mut Page, head: &str, ratios: [(&str, [f64; 3], &str, bool); N]) -> String {
     let row = |(name, ratio, target, is_met): (&str, _, _, _)| {
         [name.into(), show(ratio, 2), format!("{target}: {}", page.check(is_met))]
     };
-    let ratios = table(["dslash's", "round by round", "target"], ratios.map(row));
-    page.write("limits", &format!("{rows}\n{ratios}"));
+    table([head, "round by round", "target"], ratios.map(row))
 }
 
 fn release(page: &mut Page) {

@@ -37,8 +37,10 @@ impl Round {
     fn new(workload: Workload) -> Self {
         // Checkpoints of a million keys every second would take most of Flink's time.
         let (records, windows, commit, heap_gib) = match workload {
-            Workload::Paper | Workload::Avro | Workload::Small | Workload::Zstd => (5_000_000, 6, 1_000, 1),
-            Workload::Wide => (1_000_000, 6, 1_000, 1),
+            Workload::Paper | Workload::Avro | Workload::Small | Workload::Zstd | Workload::Sql => {
+                (5_000_000, 6, 1_000, 1)
+            }
+            Workload::Wide | Workload::WideSql => (1_000_000, 6, 1_000, 1),
             Workload::Keys => (4_000_000, 1, 5_000, 4),
         };
         let setup = Setup { workload, cost: Duration::ZERO, commit, skew: windows * WINDOW, heap_gib };
@@ -93,8 +95,10 @@ fn peak(rounds: &[Usage]) -> [f64; 3] {
 
 pub fn compare(page: &mut Page, name: &str, workload: Workload) {
     let round = Round::new(workload);
+    // Only Flink takes the same SQL.
+    let can_run = |(name, _): &(&str, Engine)| workload.query().is_none() || *name == "Flink";
     let matches: Vec<_> = round.warm(("dslash", Engine::Dslash("")), |own, feed| {
-        engine::chosen(&[]).into_iter().map(|peer| round.against(peer, own, feed)).collect()
+        engine::chosen(&[]).into_iter().filter(can_run).map(|peer| round.against(peer, own, feed)).collect()
     });
     let own: Vec<Usage> = matches.iter().flat_map(|it| it.own.clone()).collect();
     if own.is_empty() {
@@ -103,7 +107,7 @@ pub fn compare(page: &mut Page, name: &str, workload: Workload) {
     let heads = ["engine", "million records a second", "million a CPU-second", "dslash over that", "peak MiB"];
     let peers = matches.iter().map(|it| round.row(it.name, &it.peer, show(it.lead(), 1)));
     let rows = table(heads, [round.row("dslash", &own, "-".into())].into_iter().chain(peers));
-    if matches.len() < engine::PEERS.len() {
+    if matches.len() < engine::PEERS.into_iter().filter(can_run).count() {
         return println!("{rows}");
     }
     let speed = matches.iter().map(|it| it.lead()[1]).fold(f64::MAX, f64::min);

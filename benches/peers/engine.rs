@@ -90,6 +90,7 @@ fn java(module: &str, setup: Setup, feed: &Feed, output: &str, folder: &str) -> 
         ("groupBy", Some(setup.workload.group_by().join(","))),
         ("filter", setup.workload.filter().map(String::from)),
         ("schema", setup.workload.schema().map(String::from)),
+        ("query", setup.workload.query().map(String::from)),
         ("windowMs", Some(feed.window.to_string())),
         ("skewMs", Some(setup.skew.to_string())),
         ("commitMs", Some(setup.commit.to_string())),

@@ -17,6 +17,8 @@ const EXPERIMENTS: &[Experiment] = &[
     ("avro", |page| backlog::compare(page, "avro", Workload::Avro)),
     ("small", |page| backlog::compare(page, "small", Workload::Small)),
     ("zstd", |page| backlog::compare(page, "zstd", Workload::Zstd)),
+    ("sql", |page| backlog::compare(page, "sql", Workload::Sql)),
+    ("wide-sql", |page| backlog::compare(page, "wide-sql", Workload::WideSql)),
     ("steady", delay::steady),
     ("burst", delay::burst),
 ];

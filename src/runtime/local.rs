@@ -57,3 +57,34 @@ pub(crate) fn run_stream(
         }
     }
 }
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::output::Destination;
+    use crate::job::config::{self, Isolated, Purpose};
+
+    /// It has each kind of cell, key and window that only SQL has.
+    const JOB: &str = r#"
+        query.a.sql = """
+            SELECT window_start, k, count(DISTINCT s) AS d, sum(p::DECIMAL(4, 2)) AS sum, arg_max(s, p) AS top, stddev(p) AS sd
+            FROM TUMBLE(input, ts, INTERVAL '1' SECOND) GROUP BY ALL"""
+        query.b.sql = """
+            SELECT window_start, k, upper(s) AS u FROM HOP(input, ts, INTERVAL '1' SECOND, INTERVAL '2' SECOND) WHERE p > 0
+            GROUP BY ALL QUALIFY rank() OVER (PARTITION BY window_start, k ORDER BY u) = 1"""
+    "#;
+
+    /// `tests/stored_formats.rs` pins the formats whose types are public. These bytes never change either.
+    #[test]
+    fn partials_and_merge_checkpoint_version_5() {
+        let (mut partials, mut metadata) = (Vec::new(), String::new());
+        let write = |transaction: &Transaction| {
+            let messages = transaction.messages.iter().filter(|it| matches!(it.to, Destination::Partials(_)));
+            partials.extend(messages.map(|it| it.value.escape_ascii().to_string()).filter(|it| it.contains('#')));
+            metadata.clone_from(&transaction.offsets[0].1.metadata);
+            Ok(())
+        };
+        let records = vec![br#"{"ts":"1970-01-01T00:00:00Z","k":7,"s":"x","p":1.5}"#.to_vec()];
+        run_stream(config::load(JOB, Purpose::Local, &Isolated).unwrap(), records.into_iter(), write, |_| {}).unwrap();
+        assert_eq!((partials, metadata), (vec![], String::new()));
+    }
+}

@@ -9,6 +9,7 @@ mod library;
 mod limits;
 mod managed;
 mod overload;
+mod queries;
 mod registry;
 mod repartition;
 mod reset;

@@ -282,7 +282,7 @@ fn a_registry_may_need_a_login_and_certificates_and_no_secret_is_shown() {
 }
 
 /// A topic of Avro as JSON, by the schema of each message's frame, or by `bare`.
-fn read_avro(topic: &str, registry: &Registry, bare: Option<&str>) -> Vec<Value> {
+pub fn read_avro(topic: &str, registry: &Registry, bare: Option<&str>) -> Vec<Value> {
     let mut rows = Vec::new();
     broker::scan(topic, |message| {
         let (frame, mut data) = message.payload().unwrap().split_at(if bare.is_some() { 0 } else { 5 });

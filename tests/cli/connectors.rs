@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Folder, essence, json_lines, project, sorted};
+use crate::{Folder, json_lines, project, sorted};
 
 fn row(time: &str, key: Value, values: Value) -> Value {
     json!([format!("2024-03-01T{time}Z"), key, values])
@@ -56,10 +56,56 @@ fn results() -> Vec<(&'static str, &'static str, Vec<Value>)> {
     ]
 }
 
+/// The same for those in SQL. A row that is not nested is whole, but for how sure it is.
+fn results_in_sql() -> Vec<(&'static str, &'static str, Vec<Value>)> {
+    let (first, second, users, items) = ("12:00:00", "12:01:00", "/users/:id", "/carts/:id/items/:id");
+    let health = vec![
+        row(first, json!({"service": "accounts", "method": "GET", "route": users}), json!({"requests": 4})),
+        row(second, json!({"service": "shop", "method": "POST", "route": items}), json!({"requests": 1})),
+        row(first, json!({"service": "accounts", "fault": "client"}), json!({"errors": 1})),
+        row(first, json!({"service": "accounts", "fault": "server"}), json!({"errors": 1})),
+        row(second, json!({"service": "shop", "fault": "server"}), json!({"errors": 1})),
+        row(first, json!({"route": users}), json!({"mean": 135.0, "p99": 512.0, "slowest": 512})),
+        row(second, json!({"route": items}), json!({"mean": 64.0, "p99": 64.0, "slowest": 64})),
+        row(first, json!({"service": "accounts"}), json!({"clients": 3})),
+        row(first, json!({"service": "shop"}), json!({"clients": 1})),
+        row(first, json!({"route": users}), json!({"requests": 4, "error_rate": 0.25})),
+    ];
+    let charge = |hour: u8, product: &str, units: u64, amount: f64| {
+        json!({"window_start": format!("2024-03-01T{hour}:00:00Z"), "customer": "c-1", "product": product, "units": units,
+            "amount": amount})
+    };
+    let pages = ["11:55:00", first].map(|time| {
+        [("DE", "/", 2), ("DE", "/docs", 1), ("DE", "/pricing", 1), ("FR", "/terms", 1)]
+            .map(|it| row(time, json!({"country": it.0, "page": it.1}), json!({"views": it.2, "users": 1})))
+    });
+    let level = |(level, lines)| row(first, json!({"app": "checkout", "level": level}), json!({"lines": lines}));
+    let errors = [
+        json!({"app": "checkout", "id": 2, "message": "card \"4242\" declined", "status": 402}),
+        json!({"app": "checkout", "id": 4, "message": "timed out", "status": null}),
+    ];
+    vec![
+        ("route-health", "requests.jsonl", health),
+        ("usage-billing", "usage.jsonl", vec![charge(12, "requests", 8_004, 1.1001), charge(13, "storage", 3, 59.97)]),
+        ("pages-by-country", "views.jsonl", pages.concat()),
+        ("shipped-logs", "envelopes.jsonl", [&[("error", 2), ("info", 1), ("plain", 1)].map(level)[..], &errors].concat()),
+    ]
+}
+
+fn gist(mut row: Value) -> Value {
+    if row["values"].is_object() {
+        return json!([row["window_start"], row["key"], row["values"]]);
+    }
+    let others = ["query", "window_end", "seen", "unread", "exact", "final", "revision", "job", "epoch"];
+    row.as_object_mut().unwrap().retain(|name, _| !others.contains(&name.as_str()));
+    row
+}
+
 #[test]
 fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
     let files = project("connectors").read_dir().unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
-    assert_eq!(files.count(), results().len() + 1);
+    let results = [results(), results_in_sql()].concat();
+    assert_eq!(files.count(), results.len() + 1);
     let tried = |name: &str, sample: &[u8]| {
         let folder = Folder::with_job(&std::fs::read_to_string(project(&format!("connectors/{name}.toml"))).unwrap());
         assert!(folder.dslash(&["check", "job.toml"]).output().unwrap().status.success(), "{name}");
@@ -68,8 +114,8 @@ fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
         rows
     };
     let read = |sample| std::fs::read(project("connectors/samples").join(sample)).unwrap();
-    for (name, sample, want) in results() {
-        assert_eq!(essence(&tried(name, &read(sample))), sorted(want.into_iter()), "{name}");
+    for (name, sample, want) in results {
+        assert_eq!(sorted(tried(name, &read(sample)).into_iter().map(gist)), sorted(want.into_iter()), "{name}");
     }
     assert_eq!(tried("spread-hosts", &read("logs.jsonl")), json_lines(&read("logs.jsonl")));
 }

@@ -41,6 +41,9 @@ fn every_job_in_the_manual_is_valid() {
         for example in text.split("```toml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0) {
             let (part, mut whole) = (example.parse::<Table>().unwrap(), REST.parse::<Table>().unwrap());
             let is_whole = part.contains_key("name");
+            if part.contains_key("query") {
+                whole.retain(|table, _| !["window", "aggregate"].contains(&table));
+            }
             overlay(&mut whole, part);
             jobs.push((page.clone(), if is_whole { example.to_owned() } else { whole.to_string() }));
         }

@@ -5,6 +5,7 @@ mod demo;
 mod docs;
 mod formats;
 mod groups;
+mod sql;
 mod usage;
 
 use std::io::{BufRead, BufReader, Write};
@@ -176,7 +177,9 @@ fn a_bad_job_file_gets_its_line_its_cause_and_a_fix() {
     let aggregate = |line: &str| WHOLE.replace("[output]", &format!("{line}\n[output]"));
     let sketches: String = (10..27).map(|field| format!("values.v{field} = 'distinct(f{field})'\n")).collect();
     for (job, line, cause, fix) in [
-        (aggregate("values.v = 'avg(x)'"), 8, "expected count, sum, min, max, mean", "a value reads like"),
+        (aggregate("values.v = 'avg(x)'"), 8, "expected count, sum, min, max, mean", "write `mean`"),
+        (aggregate("values.v = 'sum(price*qty)'"), 8, "expected", "under `[input.fields]`"),
+        (input("filter = 'a > 1 AND b > 1'"), 3, "expected", "write `and` in lower case"),
         (aggregate("values.v = 'sum()'"), 8, "expected a field", "sum(bytes)"),
         (aggregate("values.v = 'quantile(x, 99)'"), 8, "a rank from 0 to 1", "0.99"),
         (aggregate("values.v = 'count() if x > 1'"), 8, "expected `where`", "where code < 500"),
@@ -207,7 +210,8 @@ fn a_bad_job_file_gets_its_line_its_cause_and_a_fix() {
         (WHOLE.replace("'out'", "'in'"), 9, "would read its own output", "another topic"),
         (WHOLE.replace("'n'", "'${DSLASH_UNSET}'"), 1, "DSLASH_UNSET is not set", "give a default"),
         (WHOLE.replace("'n'", "\"a\\u001b[2J\""), 1, "not a name that Kafka takes", "letters, digits"),
-        (input("filter = 'code = 500'"), 3, "expected ==", "a filter reads like"),
+        (input("filter = 'code = 500'"), 3, "expected ==", "write `==`"),
+        (input("filter = 'code'"), 3, "expected", "a filter reads like"),
         (input("format = 'acess-log'"), 3, "unknown value", "did you mean `access-log`?"),
         (input("format = 'access-log'").replace("'k'", "'staus'"), 8, "no field `staus`", "did you mean `status`?"),
         (input("time = { format = 'unix_s' }"), 3, "`input.time.field` is missing", "add `field = "),

@@ -5,6 +5,7 @@ mod continuity;
 mod control;
 mod faults;
 mod progress;
+mod queries;
 mod recovery;
 mod repartition;
 mod story;

@@ -149,7 +149,7 @@ impl Story {
     }
 
     /// Runs until no more rows come. A job that writes a few at a time may have many left.
-    fn final_rows(&mut self, seconds: f64) -> Vec<Value> {
+    pub fn final_rows(&mut self, seconds: f64) -> Vec<Value> {
         let count = |story: &Self| story.sim.output().iter().filter(|(_, it)| it.to == Destination::Rows).count();
         self.run(0.0, seconds);
         while count(self) < count(self.run(0.0, 1.0)) {}

@@ -10,7 +10,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new("list_value", 0..=MANY, Type::Json, |it, scratch| of_items(it.iter().copied().map(Ok), scratch))
         .taking_null(),
     Function::new("array_length json_array_length", 1..=1, Type::Integer, |it, scratch| length(it[0], scratch)),
-    Function::new("list_contains array_contains", 2..=2, Type::Bool, contains),
+    Function::new("list_contains array_contains", 2..=2, Type::Bool, contains).taking_null(),
     // `a[1]`, `a['b']` and `a.b`. As with a field's path, it is null where there is no such thing.
     Function::new("[]", 2..=2, Type::Any, |it, scratch| {
         let found = match (it[0], it[1]) {
@@ -66,7 +66,17 @@ pub fn length<'a>(list: Datum<'a>, scratch: &'a Scratch) -> Answer<'a> {
     each_item(list, scratch, |_| count += 1).map(|()| Datum::Integer(count))
 }
 
+/// Whether null is in a list is not known, unless the list is empty.
 pub fn contains<'a>(operands: &[Datum<'a>], scratch: &'a Scratch) -> Answer<'a> {
-    let mut is_found = false;
-    each_item(operands[0], scratch, |item| is_found |= is_same(item, operands[1])).map(|()| Datum::Bool(is_found))
+    let (list, wanted) = (operands[0], operands[1]);
+    if list.is_null() {
+        return Ok(Datum::Null);
+    }
+    let mut found = Datum::Bool(false);
+    each_item(list, scratch, |item| match wanted {
+        Datum::Null => found = Datum::Null,
+        _ if is_same(item, wanted) => found = Datum::Bool(true),
+        _ => {}
+    })?;
+    Ok(found)
 }

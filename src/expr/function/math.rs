@@ -46,7 +46,7 @@ fn round(number: Numeric, digits: i64) -> Answer<'static> {
     let digits = digits.clamp(-400, 400);
     let Some(exact) = number.exact() else {
         let (float, unit) = (number.as_f64(), 10_f64.powf(digits.abs() as f64));
-        let rounded = if digits < 0 { (float / unit).round() * unit } else { (float * unit).round() / unit };
+        let rounded = if digits < 0 { (float / unit).round() * unit } else { round_product(float, unit) / unit };
         return Ok(Datum::Float(if rounded.is_finite() {
             rounded
         } else if digits < 0 {
@@ -68,6 +68,13 @@ fn round(number: Numeric, digits: i64) -> Answer<'static> {
         }
         _ => Datum::decimal_of(rounded),
     }
+}
+
+/// 2.675 is stored as a little less than that, though its product with 100 comes out as a tie.
+fn round_product(float: f64, unit: f64) -> f64 {
+    let product = float * unit;
+    let falls_short = product.fract().abs() == 0.5 && float.mul_add(unit, -product) * product < 0.0;
+    if falls_short { product.trunc() } else { product.round() }
 }
 
 fn whole_type(operands: &[Known<'_>]) -> Type {

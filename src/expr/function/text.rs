@@ -61,8 +61,10 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     Function::new("contains", 2..=2, Type::Bool, |it, scratch| match it[0] {
         Datum::Json([b'[', ..]) => list::contains(it, scratch),
+        text if text.is_null() || it[1].is_null() => Ok(Datum::Null),
         text => Ok(Datum::Bool(memmem::find(text.text(scratch)?, it[1].text(scratch)?).is_some())),
-    }),
+    })
+    .taking_null(),
     Function::new("strpos instr", 2..=2, Type::Integer, |it, scratch| {
         let text = it[0].string(scratch)?;
         Ok(Datum::Integer(text.find(it[1].string(scratch)?).map_or(0, |at| text[..at].chars().count() as i64 + 1)))
@@ -121,7 +123,5 @@ fn concat<'a>(operands: &[Datum<'a>], scratch: &'a Scratch) -> Answer<'a> {
 
 /// An empty separator gives each character.
 fn split<'t>(text: &'t str, separator: &'t str) -> impl Iterator<Item = &'t str> {
-    let is_by_letter = separator.is_empty() && !text.is_empty();
-    let most = if text.is_empty() { 1 } else { usize::MAX };
-    text.split(separator).filter(move |piece| !(is_by_letter && piece.is_empty())).take(most)
+    text.split(separator).filter(move |piece| !(separator.is_empty() && piece.is_empty()))
 }

@@ -55,6 +55,7 @@ pub struct Context<'a> {
 struct Binder<'a> {
     context: Context<'a>,
     text: &'a str,
+    places: parse::Places,
     /// What `WITH` has named so far.
     named: Vec<(String, Relation)>,
     scope: Scope,
@@ -70,7 +71,16 @@ impl<'a> Context<'a> {
             return Err(ConfigError::new(0..0, cause, "split it into several queries, or shorten its lists"));
         }
         let scope = Scope::new(vec![Table::of_input(self.computed)], Clause::Where);
-        let mut binder = Binder { context: self, text, named: Vec::new(), scope, depth: 0, terms: 0, regexes: 0 };
+        let mut binder = Binder {
+            context: self,
+            text,
+            places: parse::Places::of(text),
+            named: Vec::new(),
+            scope,
+            depth: 0,
+            terms: 0,
+            regexes: 0,
+        };
         stacker::grow(STACK_BYTES, || bind(&mut binder))
     }
 
@@ -101,7 +111,7 @@ impl<'a> Context<'a> {
 
 impl Binder<'_> {
     fn place(&self, span: sqlparser::tokenizer::Span) -> Span {
-        parse::offset(self.text, span.start)..parse::offset(self.text, span.end)
+        self.places.byte(span.start)..self.places.byte(span.end)
     }
 
     fn error(&self, at: &impl Spanned, cause: impl ToString, fix: impl ToString) -> ConfigError {
@@ -118,6 +128,3 @@ impl Binder<'_> {
         Ok(term.clone())
     }
 }
-
-#[cfg(test)]
-mod tests;

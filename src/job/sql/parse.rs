@@ -115,10 +115,25 @@ fn adapt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     kept
 }
 
-/// The byte at a line and column. A place that is not known is the start.
-pub fn offset(text: &str, Location { line, column }: Location) -> usize {
-    let start: usize = text.split_inclusive('\n').take(line.saturating_sub(1) as usize).map(str::len).sum();
-    text[start..].char_indices().nth(column.saturating_sub(1) as usize).map_or(text.len(), |(at, _)| start + at)
+/// Turns the parser's lines and columns into bytes.
+pub struct Places {
+    /// Where each character of each line begins.
+    lines: Vec<Vec<usize>>,
+    end: usize,
+}
+
+impl Places {
+    pub fn of(text: &str) -> Self {
+        let letters = Vec::from_iter(text.char_indices());
+        let lines = letters.split_inclusive(|&(_, letter)| letter == '\n');
+        Self { lines: lines.map(|line| line.iter().map(|&(at, _)| at).collect()).collect(), end: text.len() }
+    }
+
+    /// A place that is not known is the start.
+    pub fn byte(&self, Location { line, column }: Location) -> usize {
+        let [line, column] = [line, column].map(|it| it.saturating_sub(1) as usize);
+        self.lines.get(line).and_then(|line| line.get(column)).copied().unwrap_or(self.end)
+    }
 }
 
 fn refusal(text: &str, error: ParserError) -> ConfigError {
@@ -129,7 +144,7 @@ fn refusal(text: &str, error: ParserError) -> ConfigError {
     // The library gives the place only as words.
     let placed = message.rsplit_once(" at Line: ").and_then(|(cause, place)| {
         let (line, column) = place.split_once(", Column: ")?;
-        Some((cause, offset(text, Location { line: line.parse().ok()?, column: column.parse().ok()? })))
+        Some((cause, Places::of(text).byte(Location { line: line.parse().ok()?, column: column.parse().ok()? })))
     });
     let (cause, start) = placed.unwrap_or((&message, text.trim_end().len()));
     let word = text[start..].find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(text.len() - start);

@@ -198,7 +198,9 @@ impl Term {
     /// `a.b`. Of a field it is a longer path, which the decoder finds by itself.
     pub fn member(self, name: &str, span: Span) -> Self {
         match &self.what {
-            What::Field(Field::Path(path)) => Self::field(Field::Path([path, &[name.into()][..]].concat()), span),
+            What::Field(Field::Path(path)) if path.len() < super::DEPTH_MAX => {
+                Self::field(Field::Path([path, &[name.into()][..]].concat()), span)
+            }
             _ => Self::call("[]", vec![self, Self::literal(Datum::Text(name.as_bytes()), 0..0)]).at(span),
         }
     }

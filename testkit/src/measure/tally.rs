@@ -17,6 +17,8 @@ pub struct Key<'a> {
     pub severity: Option<&'a str>,
     pub code: Option<u16>,
     pub host: Option<&'a str>,
+    pub rack: Option<&'a str>,
+    pub outcome: Option<&'a str>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]

@@ -16,6 +16,17 @@ const SCHEMA: &str = r#"{"type": "record", "name": "Log", "fields": [{"name": "s
 
 const FILTER: &str = "time(d )?out|connection (refused|reset)";
 
+/// A regex, a `CASE` and a ratio, in words that Flink takes too.
+const QUERY: &str = "
+    SELECT window_start, window_end, rack, outcome, count(*) AS requests,
+           CAST(count(*) FILTER (WHERE severity = 'ERROR') AS DOUBLE) / count(*) AS error_rate
+    FROM (
+      SELECT window_start, window_end, severity, regexp_extract(host, '^[a-z]+-([0-9]{2})', 1) AS rack,
+             CASE WHEN code >= 500 THEN 'server' WHEN code >= 400 THEN 'client' ELSE 'normal' END AS outcome
+      FROM TABLE(TUMBLE(TABLE input, DESCRIPTOR(ts), INTERVAL '10' SECOND))
+    )
+    GROUP BY window_start, window_end, rack, outcome";
+
 /// Each with whether [`FILTER`] finds it.
 const OUTCOMES: [(&str, bool); 6] = [
     ("completed in time and the response was cached", false),
@@ -48,6 +59,10 @@ pub enum Workload {
     Small,
     /// The paper's records, compressed with zstd.
     Zstd,
+    /// The paper's records, by [`QUERY`].
+    Sql,
+    /// The wide ones, by the same.
+    WideSql,
 }
 
 impl Workload {
@@ -73,8 +88,16 @@ impl Workload {
         (self == Self::Avro).then_some(SCHEMA)
     }
 
+    /// Its windows are of ten seconds.
+    pub fn query(self) -> Option<&'static str> {
+        matches!(self, Self::Sql | Self::WideSql).then_some(QUERY)
+    }
+
     /// Its part of a job file.
     pub fn settings(self, window: Millis) -> String {
+        if let Some(query) = self.query() {
+            return format!("window.idle_after = 'off'\nquery.bench.sql = \"\"\"{query}\"\"\"\n");
+        }
         let filter = self.filter().map(|regex| format!("input.filter = 'message matches \"{regex}\"'"));
         let format = self.schema().map(|_| "input.format = 'avro'\ninput.schema = 'log.avsc'");
         // Between backlogs the input is quiet, and its last window must stay open.
@@ -126,7 +149,19 @@ impl Stream {
 
     pub fn draw(&mut self, time: Millis) -> Drawn<'_> {
         let (log, out) = (self.logs.draw(time), &mut self.value);
-        let by_code = Key { severity: Some(log.severity), code: Some(log.code), host: None };
+        let by_code = Key { severity: Some(log.severity), code: Some(log.code), ..Key::default() };
+        let by_query = || {
+            let outcome = match log.code {
+                500.. => "server",
+                400.. => "client",
+                _ => "normal",
+            };
+            Key {
+                rack: log.host.split_once('-').map(|(_, number)| &number[..2]),
+                outcome: Some(outcome),
+                ..Key::default()
+            }
+        };
         out.clear();
         let (value, group) = match self.workload {
             Workload::Paper | Workload::Small | Workload::Zstd => (log.json, Some(by_code)),
@@ -134,6 +169,11 @@ impl Stream {
             Workload::Wide => {
                 let passes = write_wide(&log, time, &mut self.random, out);
                 (&out[..], passes.then_some(by_code))
+            }
+            Workload::Sql => (log.json, Some(by_query())),
+            Workload::WideSql => {
+                write_wide(&log, time, &mut self.random, out);
+                (&out[..], Some(by_query()))
             }
             Workload::Avro => {
                 put_bytes(log.severity.as_bytes(), out);

@@ -26,6 +26,9 @@ public final class Job {
   /** The schema of Avro input, or null for JSON. */
   public static final String SCHEMA = System.getProperty("job.schema");
 
+  /** SQL on the table {@code input} to run instead, or null. */
+  public static final String QUERY = System.getProperty("job.query");
+
   public static final long WINDOW_MS = Long.getLong("job.windowMs");
 
   /** How far apart in event time the partitions may get, for engines that take one for all. */

@@ -37,7 +37,7 @@ public final class Main {
         Job.GROUP_BY.stream().map(it -> it + " " + TYPES.get(it)).collect(Collectors.joining(","));
     // JSON fields that are not declared are skipped. Avro's must be those of the schema.
     String fields =
-        Job.SCHEMA != null
+        Job.SCHEMA != null || Job.QUERY != null
             ? "severity STRING NOT NULL, code INT NOT NULL, host STRING NOT NULL"
             : key + (Job.FILTER != null ? ", message STRING" : "");
     tables.executeSql(
@@ -57,34 +57,53 @@ public final class Main {
                 Job.INPUT,
                 Job.SCHEMA != null ? "avro" : "json",
                 Job.COST_NS > 0 ? 500 : 10_000));
+    tables.executeSql(Job.QUERY != null ? query(tables) : count(tables, key)).await();
+  }
+
+  private static void createSink(TableEnvironment tables, String key, String more) {
     tables.executeSql(
         """
-        CREATE TABLE counts (window_end BIGINT, `key` ROW<%s>, seen BIGINT) WITH (
-          'connector' = 'kafka', 'properties.bootstrap.servers' = '%s', 'topic' = '%s',
+        CREATE TABLE counts (window_end BIGINT, `key` ROW<%s>, seen BIGINT%4$s) WITH (
+          'connector' = 'kafka', 'properties.bootstrap.servers' = '%2$s', 'topic' = '%3$s',
           'format' = 'json', 'sink.delivery-guarantee' = 'exactly-once',
           'sink.transactional-id-prefix' = '%3$s', 'sink.transaction-naming-strategy' = 'POOLING',
           'properties.transaction.timeout.ms' = '60000', 'properties.compression.type' = 'lz4',
           'properties.batch.size' = '262144', 'properties.retry.backoff.ms' = '5'
         )
         """
-            .formatted(key, Job.BROKERS, Job.OUTPUT));
+            .formatted(key, Job.BROKERS, Job.OUTPUT, more));
+  }
+
+  /** The statement that runs {@link Job#QUERY}, and gives its rows the shape of the others. */
+  private static String query(TableEnvironment tables) {
+    createSink(tables, "rack STRING, outcome STRING", ", error_rate DOUBLE");
+    tables.executeSql("CREATE VIEW input AS SELECT severity, code, host, at_time AS ts FROM logs");
+    return """
+        INSERT INTO counts
+        SELECT UNIX_TIMESTAMP(CAST(window_end AS STRING)) * 1000, ROW(rack, outcome), requests,
+          error_rate
+        FROM (%s)
+        """
+        .formatted(Job.QUERY);
+  }
+
+  /** The statement that counts by key. */
+  private static String count(TableEnvironment tables, String key) {
+    createSink(tables, key, "");
     String test = Job.FILTER != null ? "REGEXP(message, '" + Job.FILTER + "')" : "TRUE";
     tables.executeSql(
         "CREATE VIEW kept AS SELECT * FROM logs WHERE " + (Job.COST_NS > 0 ? "burn(ts)" : test));
-    tables
-        .executeSql(
-            """
-            INSERT INTO counts
-            SELECT MAX(ts) / %2$d * %2$d + %2$d, ROW(%1$s), COUNT(*)
-            FROM TUMBLE(TABLE kept, DESCRIPTOR(at_time), INTERVAL '%3$d.%4$03d' SECOND)
-            GROUP BY window_start, window_end, %1$s
-            """
-                .formatted(
-                    String.join(",", Job.GROUP_BY),
-                    Job.WINDOW_MS,
-                    Job.WINDOW_MS / 1_000,
-                    Job.WINDOW_MS % 1_000))
-        .await();
+    return """
+        INSERT INTO counts
+        SELECT MAX(ts) / %2$d * %2$d + %2$d, ROW(%1$s), COUNT(*)
+        FROM TUMBLE(TABLE kept, DESCRIPTOR(at_time), INTERVAL '%3$d.%4$03d' SECOND)
+        GROUP BY window_start, window_end, %1$s
+        """
+        .formatted(
+            String.join(",", Job.GROUP_BY),
+            Job.WINDOW_MS,
+            Job.WINDOW_MS / 1_000,
+            Job.WINDOW_MS % 1_000);
   }
 
   private static Configuration settings() {
