@@ -17,15 +17,24 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const RECORDS: usize = 20_000_000;
 const PARTITIONS: usize = 4;
 const ROUNDS: usize = 7;
-/// A difference of 3% needs more rounds to show.
-const RELEASE_ROUNDS: usize = 21;
+/// A difference of 3% needs more rounds to show, and one of twofold needs fewer.
+const CLOSE_ROUNDS: usize = 21;
+const FAR_ROUNDS: usize = 5;
 const JOB: &str = "input.time.field = 'ts'\nwindow.size = '10s'\naggregate.group_by = ['severity', 'code']\n";
-/// The columns and the window of five queries. The first says what [`JOB`] says, and each sees every record.
-const QUERIES: [(&str, &str); 5] = [
+/// The columns and the window of five queries with few groups. The first says what [`JOB`] says, and each sees every record.
+const LIGHT: [(&str, &str); 5] = [
     ("severity, code, count(*) AS count", "'10' SECOND"),
-    ("host, count(*) AS lines", "'1' MINUTE"),
     ("code, count(*) FILTER (WHERE severity = 'ERROR') / count(*) AS error_rate", "'10' SECOND"),
     ("severity, avg(code) AS mean, max(code) AS worst", "'10' SECOND"),
+    ("severity, count(*) AS lines", "'1' MINUTE"),
+    ("code >= 500 AS failed, count(*) AS lines", "'1' MINUTE"),
+];
+/// The last two of these keep something for each of 10,000 hosts.
+const HEAVY: [(&str, &str); 5] = [
+    LIGHT[0],
+    LIGHT[1],
+    LIGHT[2],
+    ("host, count(*) AS lines", "'1' MINUTE"),
     ("code >= 500 AS failed, approx_count_distinct(host) AS hosts", "'1' MINUTE"),
 ];
 const CONSUME: &str = "DSLASH_BENCH_CONSUME";
@@ -97,32 +106,39 @@ fn limits(page: &mut Page) {
 
 fn queries(page: &mut Page) {
     let topic = &backlog();
-    let one_by_one = || {
-        let jobs = QUERIES.chunks(1).map(|query| drain_queries(topic, query));
+    let (same, [aggregate, sql]) = compare(
+        CLOSE_ROUNDS,
+        [
+            ("`[aggregate]`", &|| drain(topic, job::dslash(), "")),
+            ("the same in SQL", &|| drain_queries(topic, &LIGHT[..1])),
+        ],
+    );
+    let one_by_one = |queries: [_; 5]| {
         let add = |sum: Usage, job: Usage| Usage {
             seconds: sum.seconds + job.seconds,
             cpu_seconds: sum.cpu_seconds + job.cpu_seconds,
             peak_mib: sum.peak_mib + job.peak_mib,
         };
-        jobs.reduce(add).expect("there are five")
+        queries.map(|query| drain_queries(topic, &[query])).into_iter().reduce(add).expect("there are five")
     };
-    let (rows, [aggregate, sql, apart, together]) = compare(
-        ROUNDS,
+    let (five, [light_jobs, light, heavy_jobs, heavy]) = compare(
+        FAR_ROUNDS,
         [
-            ("`[aggregate]`", &|| drain(topic, job::dslash(), "")),
-            ("the same in SQL", &|| drain_queries(topic, &QUERIES[..1])),
-            ("five jobs", &one_by_one),
-            ("five queries in one job", &|| drain_queries(topic, &QUERIES)),
+            ("five light jobs", &|| one_by_one(LIGHT)),
+            ("their queries in one", &|| drain_queries(topic, &LIGHT)),
+            ("five jobs, two heavy", &|| one_by_one(HEAVY)),
+            ("their queries in one", &|| drain_queries(topic, &HEAVY)),
         ],
     );
-    let speed = speedup(&sql, &aggregate, |it| it.cpu_seconds);
-    let share = speedup(&apart, &together, |it| it.cpu_seconds);
+    let [speed, light, heavy] = [(&sql, &aggregate), (&light_jobs, &light), (&heavy_jobs, &heavy)]
+        .map(|(runs, others)| speedup(runs, others, |it| it.cpu_seconds));
     let ratios = [
         ("SQL's records a CPU-second, over those of `[aggregate]`", speed, "at least 0.95", speed[1] >= 0.95),
-        ("the CPU of five queries, over that of five jobs", share, "under 0.4", share[1] < 0.4),
+        ("the CPU of five light queries, over that of five jobs", light, "under 0.4", light[1] < 0.4),
+        ("the same, with two heavy", heavy, "under 0.4", heavy[1] < 0.4),
     ];
     let ratios = judge(page, "ratio", ratios);
-    page.write("queries", &format!("{rows}\n{ratios}"));
+    page.write("queries", &format!("{same}\n{five}\n{ratios}"));
 }
 
 /// A table of ratios, each with its name, its target, and whether it meets that.
@@ -136,7 +152,7 @@ fn judge<const N: usize>(page: &mut Page, head: &str, ratios: [(&str, [f64; 3], 
 fn release(page: &mut Page) {
     let (path, topic) = (std::env::var_os("DSLASH_RELEASE").expect("it is set"), &backlog());
     let (rows, [release, dslash]) = compare(
-        RELEASE_ROUNDS,
+        CLOSE_ROUNDS,
         [("the release", &|| drain(topic, Command::new(&path), "")), ("dslash", &|| drain(topic, job::dslash(), ""))],
     );
     let [rate, cpu] = [speedup(&dslash, &release, |it| it.seconds), speedup(&dslash, &release, |it| it.cpu_seconds)];

@@ -173,6 +173,15 @@ impl<'a> Datum<'a> {
         str::from_utf8(text).or_else(|_| scratch.string(&String::from_utf8_lossy(text)))
     }
 
+    /// The bytes of [`Self::string`], which for ASCII are quicker to get.
+    #[inline(always)]
+    pub fn utf8(&self, scratch: &'a Scratch) -> Result<&'a [u8], Misfit> {
+        match *self {
+            Datum::Text(text) if text.is_ascii() => Ok(text),
+            _ => self.string(scratch).map(str::as_bytes),
+        }
+    }
+
     pub fn time(self) -> Result<Micros, Misfit> {
         match self.unwrapped() {
             Datum::Time(time) | Datum::Date(time) => Ok(time),

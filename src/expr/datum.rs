@@ -209,7 +209,12 @@ pub struct Owned {
 impl Owned {
     #[inline(always)]
     pub fn get(&self) -> Datum<'_> {
-        if self.bytes.is_empty() { self.datum } else { self.datum.with_bytes(&self.bytes) }
+        match self.datum {
+            Datum::Text(_) => Datum::Text(&self.bytes),
+            Datum::Json(_) => Datum::Json(&self.bytes),
+            Datum::Digits(_) => Datum::Digits(&self.bytes),
+            plain => plain,
+        }
     }
 }
 

@@ -50,41 +50,64 @@ impl Expr {
         Expr::Constant(datum.into())
     }
 
-    /// Most expressions are a bare field or a constant, which costs a branch here and no call.
     #[inline(always)]
     pub fn value<'a>(&'a self, frame: &Frame<'_, 'a>) -> Datum<'a> {
+        let mut value = Datum::Null;
+        self.put(frame, &mut value);
+        value
+    }
+
+    /// Computes the value in the place where it will be read. A value that is returned is copied, and that copy stalls:
+    /// it reads across the stores that have just made the value.
+    ///
+    /// Most expressions are a bare field or a constant, which costs a branch here and no call.
+    #[inline(always)]
+    pub fn put<'a>(&'a self, frame: &Frame<'_, 'a>, out: &mut Datum<'a>) {
         match self {
             Expr::Slot(slot) | Expr::Declared(slot) => match frame.slots[*slot] {
-                Value::Integer(integer) => Datum::Integer(integer),
-                Value::Text(text) => Datum::Text(text),
-                _ => self.compute(frame),
+                Value::Integer(integer) => *out = Datum::Integer(integer),
+                Value::Text(text) => *out = Datum::Text(text),
+                _ => self.compute(frame, out),
             },
-            Expr::Constant(constant) => constant.get(),
-            _ => self.compute(frame),
+            Expr::Constant(constant) => *out = constant.get(),
+            _ => self.compute(frame, out),
         }
     }
 
-    /// The value as a field. A bare one stays in its slot: a copy would read across the stores that have just filled
-    /// that, and stall.
+    /// Hands `then` the values of several.
+    #[inline(always)]
+    pub fn with_values<'a, T>(exprs: &'a [Expr], frame: &Frame<'_, 'a>, then: impl FnOnce(&[Datum<'a>]) -> T) -> T {
+        let (mut few, mut many) = ([Datum::Null; 4], Vec::new());
+        let values = few.get_mut(..exprs.len()).unwrap_or_else(|| {
+            many.resize(exprs.len(), Datum::Null);
+            &mut many
+        });
+        for (expr, value) in exprs.iter().zip(&mut *values) {
+            expr.put(frame, value);
+        }
+        then(values)
+    }
+
+    /// The value as a field. A bare one stays in its slot, which spares it such a copy.
     #[inline(always)]
     pub fn lend<'s, 'a>(&'a self, frame: &Frame<'_, 'a>, computed: &'s mut Option<Value<'a>>) -> &'s Value<'a> {
         match *self {
             Expr::Slot(slot) => &frame.slots[slot],
-            _ => computed.insert(self.compute(frame).to_value(frame.scratch)),
+            _ => computed.insert(self.value(frame).to_value(frame.scratch)),
         }
     }
 
-    fn compute<'a>(&'a self, frame: &Frame<'_, 'a>) -> Datum<'a> {
+    fn compute<'a>(&'a self, frame: &Frame<'_, 'a>, out: &mut Datum<'a>) {
         let field = |datum: Answer<'a>| datum.unwrap_or_else(|misfit| frame.skip(misfit, "a field", &[]));
         match self {
-            Expr::Slot(slot) => field(Datum::of(frame.slots[*slot], frame.scratch)),
-            Expr::Declared(slot) => field(Datum::of_declared(frame.slots[*slot], frame.scratch)),
-            Expr::Column(index) => frame.columns[*index],
-            Expr::Fact(fact) => frame.origin.get(*fact),
-            Expr::Constant(constant) => constant.get(),
-            Expr::Shared(index, expr) => expr.once(*index, frame),
-            Expr::Test(..) => Datum::Bool(self.holds(frame)),
-            Expr::Apply(operator, operands) => operator.value(operands, frame),
+            Expr::Slot(slot) => *out = field(Datum::of(frame.slots[*slot], frame.scratch)),
+            Expr::Declared(slot) => *out = field(Datum::of_declared(frame.slots[*slot], frame.scratch)),
+            Expr::Column(index) => *out = frame.columns[*index],
+            Expr::Fact(fact) => *out = frame.origin.get(*fact),
+            Expr::Constant(constant) => *out = constant.get(),
+            Expr::Shared(index, expr) => *out = expr.once(*index, frame),
+            Expr::Test(..) => *out = Datum::Bool(self.holds(frame)),
+            Expr::Apply(operator, operands) => operator.put(operands, frame, out),
         }
     }
 
@@ -112,6 +135,7 @@ impl Expr {
     }
 
     /// `None` for null.
+    #[inline]
     fn truth<'a>(&'a self, frame: &Frame<'_, 'a>) -> Option<bool> {
         match self {
             Expr::Test(operand, test) => Some(test.accepts(*operand.lend(frame, &mut None))),

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::function::Call;
 use super::{Datum, Expr, Frame, order};
+use crate::record::Value;
 
 #[derive(Clone, Debug)]
 pub enum Operator {
@@ -39,6 +40,30 @@ impl Comparison {
     fn accepts(&self, ordering: Ordering) -> bool {
         self.holds[(ordering as isize + 1) as usize]
     }
+
+    #[inline(always)]
+    fn truth<'a>(&self, operands: &'a [Expr], frame: &Frame<'_, 'a>) -> Option<bool> {
+        // Most tests are of a field against a constant of its type, and those are compared where they lie.
+        if let [Expr::Slot(slot) | Expr::Declared(slot), Expr::Constant(constant)] = operands {
+            match (&frame.slots[*slot], constant.get()) {
+                (Value::Integer(left), Datum::Integer(right)) => return Some(self.accepts(left.cmp(&right))),
+                (Value::Text(left), Datum::Text(right)) => return Some(self.accepts((*left).cmp(right))),
+                _ => {}
+            }
+        }
+        self.truth_of_any(operands, frame)
+    }
+
+    fn truth_of_any<'a>(&self, operands: &'a [Expr], frame: &Frame<'_, 'a>) -> Option<bool> {
+        let mut values = [Datum::Null; 2];
+        operands[0].put(frame, &mut values[0]);
+        operands[1].put(frame, &mut values[1]);
+        if values.iter().any(Datum::is_null) {
+            return None;
+        }
+        let skip = |&misfit: &_| _ = frame.skip(misfit, self.symbol, &values);
+        Some(self.accepts(order::compare(&values[0], &values[1]).inspect_err(skip).ok()?))
+    }
 }
 
 impl Operator {
@@ -61,18 +86,23 @@ impl Operator {
     }
 
     #[inline]
-    pub(super) fn value<'a>(&'a self, operands: &'a [Expr], frame: &Frame<'_, 'a>) -> Datum<'a> {
+    pub(super) fn put<'a>(&'a self, operands: &'a [Expr], frame: &Frame<'_, 'a>, out: &mut Datum<'a>) {
         match self {
-            Operator::Call(call) => call.value(operands, frame),
+            Operator::Call(call) => call.put(operands, frame, out),
             Operator::Case => {
                 let (branches, otherwise) = operands.as_chunks();
                 let taken = branches.iter().find(|[condition, _]| condition.holds(frame));
-                taken.map_or(&otherwise[0], |[_, result]| result).value(frame)
+                taken.map_or(&otherwise[0], |[_, result]| result).put(frame, out)
             }
             Operator::Coalesce => {
-                operands.iter().map(|it| it.value(frame)).find(|it| !it.is_null()).unwrap_or(Datum::Null)
+                for operand in operands {
+                    operand.put(frame, out);
+                    if !out.is_null() {
+                        break;
+                    }
+                }
             }
-            _ => self.truth(operands, frame).map_or(Datum::Null, Datum::Bool),
+            _ => *out = self.truth(operands, frame).map_or(Datum::Null, Datum::Bool),
         }
     }
 
@@ -91,14 +121,7 @@ impl Operator {
             otherwise
         };
         match self {
-            Operator::Compare(comparison) => {
-                let (left, right) = (operands[0].value(frame), operands[1].value(frame));
-                if left.is_null() || right.is_null() {
-                    return None;
-                }
-                let skip = |&misfit: &_| _ = frame.skip(misfit, comparison.symbol, &[left, right]);
-                Some(comparison.accepts(order::compare(left, right).inspect_err(skip).ok()?))
-            }
+            Operator::Compare(comparison) => comparison.truth(operands, frame),
             Operator::Not => operands[0].truth(frame).map(|truth| !truth),
             Operator::All => until(false),
             Operator::Any => until(true),

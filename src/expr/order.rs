@@ -7,11 +7,11 @@ use super::{Datum, Decimal, Misfit};
 
 /// For `=`, `<` and their like. Neither is null. A string takes the type of the other side.
 #[inline(always)]
-pub fn compare(left: Datum<'_>, right: Datum<'_>) -> Result<Ordering, Misfit> {
+pub fn compare(left: &Datum<'_>, right: &Datum<'_>) -> Result<Ordering, Misfit> {
     match (left, right) {
-        (Datum::Integer(left), Datum::Integer(right)) => Ok(left.cmp(&right)),
+        (Datum::Integer(left), Datum::Integer(right)) => Ok(left.cmp(right)),
         (Datum::Text(left), Datum::Text(right)) => Ok(left.cmp(right)),
-        _ => compare_any(left, right),
+        _ => compare_any(*left, *right),
     }
 }
 

@@ -53,13 +53,14 @@ impl Cell {
 
     /// Fails if the cell takes numbers, and the value is neither one nor null. `buffer` is any.
     #[inline(always)]
-    pub fn add(&mut self, datum: Datum<'_>, buffer: &mut Vec<u8>) -> Result<(), Misfit> {
+    pub fn add(&mut self, datum: &Datum<'_>, buffer: &mut Vec<u8>) -> Result<(), Misfit> {
         match (&mut *self, datum) {
             (_, Datum::Null) => {}
             (Cell::Count(count), _) => *count += 1,
             (Cell::Distinct(distinct), _) => distinct.add(datum, buffer),
-            (Cell::Best(best), _) => best.add(datum, Datum::Null),
-            (Cell::Sum(sum), Datum::Decimal(decimal)) => sum.add_decimal(decimal),
+            (Cell::Best(best), _) => best.add(*datum, Datum::Null),
+            (Cell::Sum(sum), &Datum::Integer(integer)) => sum.add(Number::Integer(integer.into())),
+            (Cell::Sum(sum), &Datum::Decimal(decimal)) => sum.add_decimal(decimal),
             _ => self.add_number(datum.number()?),
         }
         Ok(())

@@ -28,9 +28,9 @@ impl Distinct {
         self.0.get_or_insert_with(|| Box::new(HllUnion::new(LOG_REGISTERS).expect("the size is in range")))
     }
 
-    pub fn add(&mut self, datum: Datum<'_>, buffer: &mut Vec<u8>) {
+    pub fn add(&mut self, datum: &Datum<'_>, buffer: &mut Vec<u8>) {
         buffer.clear();
-        let bytes = match (key::push(datum, buffer), datum) {
+        let bytes = match (key::push(datum, buffer), *datum) {
             // What is too long for a key is told apart by its spelling.
             (
                 Err(_),

@@ -20,15 +20,10 @@ pub struct GroupBy {
 impl GroupBy {
     /// Replaces `key` with `prefix` and the key of these fields.
     #[inline(always)]
-    pub fn encode<'a>(
-        &self,
-        prefix: &[u8],
-        fields: impl Iterator<Item = Datum<'a>>,
-        key: &mut Vec<u8>,
-    ) -> Result<(), Rejection> {
+    pub fn encode(&self, prefix: &[u8], fields: &[Datum<'_>], key: &mut Vec<u8>) -> Result<(), Rejection> {
         key.clear();
         key.extend_from_slice(prefix);
-        for (index, field) in fields.enumerate() {
+        for (index, field) in fields.iter().enumerate() {
             if Some(index) == self.route {
                 key.push(key::ROUTE_END);
             } else if index > 0 {

@@ -67,8 +67,8 @@ fn push_field(value: Value<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
 
 /// Adds one field to a key.
 #[inline(always)]
-pub fn push(datum: Datum<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
-    match datum {
+pub fn push(datum: &Datum<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
+    match *datum {
         Datum::Text(text) => push_field(Value::Text(text), key),
         Datum::Integer(integer) => push_field(Value::Integer(integer), key),
         Datum::Opaque(value) => push_field(*value, key),
@@ -134,7 +134,14 @@ pub fn fields(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 /// Whether JSON spells this text as it is. With no early way out, it compiles to vector instructions.
 #[inline(always)]
 fn is_plain(text: &[u8]) -> bool {
-    text.iter().fold(true, |plain, &byte| plain & matches!(byte, b' '..0x80) & (byte != b'"') & (byte != b'\\'))
+    let all = |bytes: &[u8]| {
+        bytes.iter().fold(true, |plain, &byte| plain & matches!(byte, b' '..0x80) & (byte != b'"') & (byte != b'\\'))
+    };
+    // Sixteen bytes are tested at once. The last sixteen overlap the others, so none is left to test singly.
+    match text.last_chunk::<16>() {
+        Some(last) => text.as_chunks::<16>().0.iter().all(|chunk| all(chunk)) && all(last),
+        None => all(text),
+    }
 }
 
 /// The JSON of each field of a key that has no tag.

@@ -55,17 +55,19 @@ struct Measure {
 }
 
 impl Measure {
-    /// Null if the record does not meet the condition.
     #[inline(always)]
-    fn argument<'a>(&'a self, frame: &Frame<'_, 'a>) -> Datum<'a> {
-        if self.condition.as_ref().is_none_or(|it| it.holds(frame)) { self.argument.value(frame) } else { Datum::Null }
+    fn takes<'a>(&'a self, frame: &Frame<'_, 'a>) -> bool {
+        self.condition.as_ref().is_none_or(|condition| condition.holds(frame))
     }
 
     #[inline(always)]
     fn add<'a>(&'a self, cell: &mut Cell, frame: &Frame<'_, 'a>, kept_bytes: usize, buffer: &mut Vec<u8>) {
-        match (cell, self.argument(frame)) {
+        let mut argument = Datum::Null;
+        self.argument.put(frame, &mut argument);
+        match (cell, &argument) {
             (_, Datum::Null) => {}
-            (Cell::Best(best), by) => match self.with.as_ref().map(|with| with.value(frame)) {
+            (Cell::Best(best), &Datum::Integer(by)) if self.with.is_none() => best.add(Datum::Integer(by), Datum::Null),
+            (Cell::Best(best), &by) => match self.with.as_ref().map(|with| with.value(frame)) {
                 Some(Datum::Null) => {}
                 with if let Some(large) =
                     [by].iter().chain(&with).find(|it| it.bytes().len() > kept_bytes || it.is_bulky()) =>
@@ -74,7 +76,7 @@ impl Measure {
                 }
                 with => best.add(by, with.unwrap_or(Datum::Null)),
             },
-            (cell, datum) => _ = cell.add(datum, buffer).map_err(|misfit| self.refuse(cell, datum, misfit, frame)),
+            (cell, datum) => _ = cell.add(datum, buffer).map_err(|misfit| self.refuse(cell, *datum, misfit, frame)),
         }
     }
 
@@ -83,7 +85,7 @@ impl Measure {
         match (cell, datum) {
             // In SQL, the sum of a truth counts where it holds.
             (cell @ Cell::Sum(_), Datum::Bool(truth)) if self.is_sql => {
-                _ = cell.add(Datum::Integer(truth.into()), &mut Vec::new())
+                _ = cell.add(&Datum::Integer(truth.into()), &mut Vec::new())
             }
             _ => _ = frame.skip(misfit, &self.name, &[datum]),
         }
@@ -179,7 +181,9 @@ impl Values {
             state.cells = self.measures.iter().filter_map(|measure| measure.kind).map(Cell::new).collect();
         }
         for (measure, cell) in self.measures.iter().zip(&mut state.cells) {
-            measure.add(cell, frame, self.kept_bytes, buffer);
+            if measure.takes(frame) {
+                measure.add(cell, frame, self.kept_bytes, buffer);
+            }
         }
     }
 
@@ -190,7 +194,8 @@ impl Values {
 
     /// What a record adds to each set, with the set's number.
     pub(crate) fn members<'a>(&'a self, frame: &Frame<'_, 'a>) -> impl Iterator<Item = (usize, Datum<'a>)> {
-        self.sets.iter().map(|set| set.argument(frame)).enumerate().filter(|(_, member)| !member.is_null())
+        let taking = self.sets.iter().enumerate().filter(|(_, set)| set.takes(frame));
+        taking.map(|(at, set)| (at, set.argument.value(frame))).filter(|(_, member)| !member.is_null())
     }
 
     /// `None` if the cells are not those of these measures.

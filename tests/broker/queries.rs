@@ -31,7 +31,8 @@ fn queries_share_one_read_and_write_to_their_own_topics_under_their_own_keys() {
     produce(&topic, steady(2, 0..1));
     let run = job.start().ready();
     wait_for("the records", || (run.counted() == 67.0).then_some(()));
-    let skipped = ["hidden", "first"].map(|name| run.metric(&format!("dslash_values_skipped_total{{query=\"{name}\"}}")));
+    let skipped =
+        ["hidden", "first"].map(|name| run.metric(&format!("dslash_values_skipped_total{{query=\"{name}\"}}")));
     assert_eq!((skipped, run.metric("dslash_records_fetched_total")), ([67.0, 0.0], 100.0));
     run.logs(&["hidden", "skipped", "\"S"]);
     run.stop();
@@ -85,12 +86,14 @@ fn a_query_on_a_topic_is_exact_and_leaves_nothing_behind() {
     produce(&topic, steady(3, 5..8).chain(steady(3, 0..2)));
     let ask = |sql: &str, more: &[&str]| {
         let mut command = job::dslash();
-        let output = command.args(["query", sql, "--csv", "--brokers", broker::brokers(), "--topic", &topic]).args(more);
+        let output =
+            command.args(["query", sql, "--csv", "--brokers", broker::brokers(), "--topic", &topic]).args(more);
         let output = output.output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     };
-    let by_second = format!("SELECT extract(second FROM window_start) AS s, count(*) AS n {SECONDS} GROUP BY 1 ORDER BY 1");
+    let by_second =
+        format!("SELECT extract(second FROM window_start) AS s, count(*) AS n {SECONDS} GROUP BY 1 ORDER BY 1");
     assert_eq!(ask(&by_second, &[]), "s,n\n0,100\n1,100\n5,100\n6,100\n7,100\n");
     assert_eq!(ask(&by_second, &["--since", "2024-03-01T00:00:06Z"]), "s,n\n6,100\n7,100\n");
     let all = format!("SELECT count(*) AS n, count(DISTINCT @partition) AS partitions FROM \"{topic}\"");

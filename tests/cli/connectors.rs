@@ -88,7 +88,11 @@ fn results_in_sql() -> Vec<(&'static str, &'static str, Vec<Value>)> {
         ("route-health", "requests.jsonl", health),
         ("usage-billing", "usage.jsonl", vec![charge(12, "requests", 8_004, 1.1001), charge(13, "storage", 3, 59.97)]),
         ("pages-by-country", "views.jsonl", pages.concat()),
-        ("shipped-logs", "envelopes.jsonl", [&[("error", 2), ("info", 1), ("plain", 1)].map(level)[..], &errors].concat()),
+        (
+            "shipped-logs",
+            "envelopes.jsonl",
+            [&[("error", 2), ("info", 1), ("plain", 1)].map(level)[..], &errors].concat(),
+        ),
     ]
 }
 

@@ -178,7 +178,7 @@ fn a_bad_job_file_gets_its_line_its_cause_and_a_fix() {
     let sketches: String = (10..27).map(|field| format!("values.v{field} = 'distinct(f{field})'\n")).collect();
     for (job, line, cause, fix) in [
         (aggregate("values.v = 'avg(x)'"), 8, "expected count, sum, min, max, mean", "write `mean`"),
-        (aggregate("values.v = 'sum(price*qty)'"), 8, "expected", "under `[input.fields]`"),
+        (aggregate("values.v = 'sum(price * qty)'"), 8, "expected", "under `[input.fields]`"),
         (input("filter = 'a > 1 AND b > 1'"), 3, "expected", "write `and` in lower case"),
         (aggregate("values.v = 'sum()'"), 8, "expected a field", "sum(bytes)"),
         (aggregate("values.v = 'quantile(x, 99)'"), 8, "a rank from 0 to 1", "0.99"),

@@ -31,14 +31,16 @@ fn answer(records: &str, arguments: &[&str]) -> (String, String) {
 }
 
 fn job(queries: &[(&str, &str)], more: &str) -> Folder {
-    let lines = queries.iter().map(|(name, sql)| format!("query.{name}.sql = {}\n", json!(sql.replace("...", MINUTES))));
+    let lines =
+        queries.iter().map(|(name, sql)| format!("query.{name}.sql = {}\n", json!(sql.replace("...", MINUTES))));
     let head = "name = 'n'\ninput = { topics = ['in'], time.format = 'unix_ms' }\noutput.topic = 'out'";
     Folder::with_job(&format!("{head}\n{}{more}", String::from_iter(lines)))
 }
 
 #[test]
 fn an_answer_is_a_table_or_json_or_csv() {
-    let sql = "SELECT k || ',' AS k, count(*) AS n, sum(price::DECIMAL(4, 2)) AS total FROM input GROUP BY 1 ORDER BY 1";
+    let sql =
+        "SELECT k || ',' AS k, count(*) AS n, sum(price::DECIMAL(4, 2)) AS total FROM input GROUP BY 1 ORDER BY 1";
     let table = " k  | n | total\n----+---+-------\n a, | 2 |  0.40\n b, | 1 |  0.20\n(2 rows)\n";
     assert_eq!(answer(RECORDS, &[sql]), (table.into(), String::new()));
     assert_eq!(answer(RECORDS, &[sql, "--csv"]).0, "k,n,total\n\"a,\",2,0.40\n\"b,\",1,0.20\n");
@@ -54,14 +56,16 @@ fn a_records_text_cannot_steer_the_terminal() {
 
 #[test]
 fn what_is_missing_skipped_or_unreadable_is_warned_of() {
-    let (rows, log) = answer(&format!("{RECORDS}oops\n"), &["SELECT sum(n + 1) AS sum, max(prise) AS most FROM input", "--csv"]);
+    let (rows, log) =
+        answer(&format!("{RECORDS}oops\n"), &["SELECT sum(n + 1) AS sum, max(prise) AS most FROM input", "--csv"]);
     assert_eq!(rows, "sum,most\n5,\n");
     assert!(["did you mean `price`?", "many", "such as number 4"].iter().all(|it| log.contains(it)), "{log}");
 }
 
 #[test]
 fn in_a_query_nothing_is_late_and_times_can_be_chosen() {
-    let records = ["12:05", "12:00", "12:01", "12:00"].map(|time| format!("{{\"ts\":\"2024-03-01T{time}:00Z\"}}\n")).concat();
+    let records =
+        ["12:05", "12:00", "12:01", "12:00"].map(|time| format!("{{\"ts\":\"2024-03-01T{time}:00Z\"}}\n")).concat();
     let sql = format!("SELECT window_start AS at, count(*) AS n {MINUTES} GROUP BY 1 ORDER BY 1");
     let rows = |more: &[&str]| answer(&records, &[&[&sql, "--csv"], more].concat()).0.replace("2024-03-01T", "");
     assert_eq!(rows(&[]), "at,n\n12:00:00Z,2\n12:01:00Z,1\n12:05:00Z,1\n");
@@ -76,10 +80,13 @@ fn what_duckdb_lacks_or_does_otherwise_is_as_the_manual_says() {
         ("[url_parameter(url, 'q'), url_parameter(url, 'r'), url_parameter(url, 's')]", json!(["x y!", "", null])),
         ("url_decode(url_path(url))", json!("/a b")),
         ("[cidr_contains('10.0.0.0/8', '10.1.2.3:80'), cidr_contains('10.0.0.0/8', '::1')]", json!([true, false])),
-        ("[ip_network('10.1.2.3', 24, 48), ip_network('2001:db8:1:2::3', 24, 48)]", json!(["10.1.2.0/24", "2001:db8:1::/48"])),
+        (
+            "[ip_network('10.1.2.3', 24, 48), ip_network('2001:db8:1:2::3', 24, 48)]",
+            json!(["10.1.2.0/24", "2001:db8:1::/48"]),
+        ),
         ("[n + 1, n = 7, n = '7.0']", json!([8, true, false])),
-        ("[1 / 0, big + 1, sqrt(-1), url + 1, url::INT, lower(big), url ->> 'a']", json!([(); 7])),
-        ("[absent, absent.a, url.a]", json!([(); 3])),
+        ("[1 / 0, big + 1, sqrt(-1), url + 1, url::INT, lower(big), url ->> 'a']", json!(vec![(); 7])),
+        ("[absent, absent.a, url.a]", json!(vec![(); 3])),
         ("[kafka_offset(), @partition]", json!([0, 0])),
     ] {
         let (row, _) = answer(record, &[&format!("SELECT {expression} AS it FROM input"), "--json"]);
@@ -157,9 +164,17 @@ fn sql_past_a_limit_is_refused() {
 fn a_record_that_multiplies_past_the_limit_is_one_dead_letter_and_counts_in_the_other_query() {
     let pairs = "SELECT window_start, count(*) AS n ..., UNNEST(tags) AS a, UNNEST(tags) AS b GROUP BY 1";
     let folder = job(&[("pairs", pairs), ("all", "SELECT window_start, count(*) AS n ... GROUP BY 1")], "");
-    let (rows, _) = folder.try_on(format!("{}\n{}\n", json!({"ts": 1, "tags": [1, 2]}), json!({"ts": 2, "tags": vec![0; 400]})).as_bytes());
-    assert_eq!(sorted(rows.iter().map(|it| json!([it["query"], it["values"]["n"]]))), [r#"["all",2]"#, r#"["pairs",4]"#]);
-    assert_eq!(sorted(folder.read("dead").iter().map(|it| json!([it["reason"], it["offset"]]))), [r#"["too_large",1]"#]);
+    let (rows, _) = folder.try_on(
+        format!("{}\n{}\n", json!({"ts": 1, "tags": [1, 2]}), json!({"ts": 2, "tags": vec![0; 400]})).as_bytes(),
+    );
+    assert_eq!(
+        sorted(rows.iter().map(|it| json!([it["query"], it["values"]["n"]]))),
+        [r#"["all",2]"#, r#"["pairs",4]"#]
+    );
+    assert_eq!(
+        sorted(folder.read("dead").iter().map(|it| json!([it["reason"], it["offset"]]))),
+        [r#"["too_large",1]"#]
+    );
 }
 
 #[test]
@@ -167,7 +182,10 @@ fn each_query_judges_lateness_by_its_own_windows() {
     let hours = "SELECT window_start, count(*) AS n FROM TUMBLE(input, ts, INTERVAL '1' HOUR) GROUP BY 1";
     let folder = job(&[("hours", hours), ("minutes", "SELECT window_start, count(*) AS n ... GROUP BY 1")], "");
     let (rows, _) = folder.try_on(b"{\"ts\":61000}\n{\"ts\":1000}\n");
-    assert_eq!(sorted(rows.iter().map(|it| json!([it["query"], it["values"]["n"]]))), [r#"["hours",2]"#, r#"["minutes",1]"#]);
+    assert_eq!(
+        sorted(rows.iter().map(|it| json!([it["query"], it["values"]["n"]]))),
+        [r#"["hours",2]"#, r#"["minutes",1]"#]
+    );
     assert_eq!(Vec::from_iter(folder.read("dead").iter().map(|it| it["reason"].clone())), ["late"]);
 }
 
@@ -175,14 +193,19 @@ fn each_query_judges_lateness_by_its_own_windows() {
 fn rows_are_nested_or_flat_or_of_one_record() {
     let count = "SELECT window_start, k, count(*) AS n ... WHERE k = 'b' GROUP BY ALL";
     let tags = "SELECT k, tag FROM input, UNNEST(tags) AS t(tag) WHERE tag = 'y'";
-    let (rows, _) = job(&[("a", count), ("b", count), ("c", tags)], "query.b.shape = 'flat'").try_on(RECORDS.as_bytes());
+    let (rows, _) =
+        job(&[("a", count), ("b", count), ("c", tags)], "query.b.shape = 'flat'").try_on(RECORDS.as_bytes());
     let row = |query: &str, columns: Value| {
         let mut row = json!({"query": query, "window_start": "1970-01-01T00:00:00Z", "window_end": "1970-01-01T00:01:00Z",
             "seen": 1, "unread": 0, "exact": true, "final": true, "revision": 1, "job": "n", "epoch": "000000"});
         row.as_object_mut().unwrap().extend(columns.as_object().unwrap().clone());
         row
     };
-    let want = [row("a", json!({"key": {"k": "b"}, "values": {"n": 1}})), row("b", json!({"k": "b", "n": 1})), json!({"k": "a", "tag": "y"})];
+    let want = [
+        row("a", json!({"key": {"k": "b"}, "values": {"n": 1}})),
+        row("b", json!({"k": "b", "n": 1})),
+        json!({"k": "a", "tag": "y"}),
+    ];
     assert!(rows.len() == 3 && want.iter().all(|it| rows.contains(it)), "{rows:?}");
 }
 
@@ -196,16 +219,25 @@ fn a_computed_field_serves_wherever_a_field_does() {
         filter = 'total > 0.1'
         fields = { at = 'ts + 3600000', kind = 'upper(k)', total = 'price::DECIMAL(4, 2) * 3' }"#,
     );
-    let want = [("A", 1.2), ("B", 0.6)].map(|(kind, total)| json!(["1970-01-01T01:00:00Z", {"kind": kind}, {"total": total}]));
+    let want =
+        [("A", 1.2), ("B", 0.6)].map(|(kind, total)| json!(["1970-01-01T01:00:00Z", {"kind": kind}, {"total": total}]));
     assert_eq!(crate::essence(&folder.try_on(RECORDS.as_bytes()).0), sorted(want.into_iter()));
 }
 
 #[test]
 fn check_shows_what_each_query_reads_and_writes() {
-    let folder = job(&[("q", "SELECT window_start, a.b, count(*) AS n ... WHERE c GROUP BY ALL")], "query.q.topic = 'own'");
+    let folder =
+        job(&[("q", "SELECT window_start, a.b, count(*) AS n ... WHERE c GROUP BY ALL")], "query.q.topic = 'own'");
     let said = text(folder.dslash(&["check", "job.toml"]).output().unwrap().stdout);
     let words = Vec::from_iter(said.split_whitespace()).join(" ");
     let want = "query `q` reads ts, c, a.b of `in` writes a nested row for each group and window of 1m to `own` \
                 columns window_start timestamp b any, in the key n bigint";
     assert!(words.ends_with(want), "{said}");
+}
+
+#[test]
+fn sql_in_the_place_of_a_field_is_warned_of_with_what_to_write() {
+    let folder = Folder::with_job("window.size = '1h'\naggregate.values = { a = 'sum(price*n)', b = 'count(1)' }");
+    let (_, log) = folder.try_on(RECORDS.as_bytes());
+    assert!(log.contains("`[input.fields]`") && log.contains("`count()`"), "{log}");
 }

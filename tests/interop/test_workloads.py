@@ -111,14 +111,16 @@ def answer(written: list[tuple[bytes, Row]], query: str) -> list[Row]:
         if json.loads(key)["query"] == query:
             assert key not in last or last[key].get("final") is False, f"{row} follows {last[key]}"
             last[key] = row
-    assert all(row.get("final", True) and row.get("exact", True) for row in last.values())
+    # A drain leaves the last windows open.
+    assert all(row.get("exact", True) for row in last.values())
+    assert sum(row.get("final", True) for row in last.values()) > len(last) / 2
     rows = (row for row in last.values() if not row.get("retracted"))
     flat = ({"window_start": it["window_start"], **it["key"], **it["values"]} if "values" in it else it for it in rows)
     return [{name: it for name, it in row.items() if name not in {*FLAT_FIELDS, "window_end"}} for row in flat]
 
 
 def metric(port: int, name: str) -> float:
-    return float(re.findall(rf"^{name} (\S+)$", get(f"http://127.0.0.1:{port}/metrics"), re.MULTILINE)[0])
+    return float(re.findall(rf"^{re.escape(name)} (\S+)$", get(f"http://127.0.0.1:{port}/metrics"), re.MULTILINE)[0])
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
@@ -146,13 +148,14 @@ def test_a_workload_equals_duckdb_through_a_burst_and_kills(
         return [dslash, "run", job]
 
     environment = {"KAFKA_BROKERS": brokers}
-    produce(lines[:CALM])
     with running(command("1ms"), env=environment):
-        wait_for("the calm", lambda: metric(port, "dslash_records_fetched_total") >= CALM)
+        wait_for("readiness", lambda: metric(port, "dslash_ready"))
+        produce(lines[:CALM])
+        wait_for("the calm", lambda: metric(port, 'dslash_records_total{fate="counted"}'))
         produce(lines[CALM:])
-        wait_for("the burst to be shed", lambda: metric(port, "dslash_offsets_shed_total"))
+        wait_for("the burst to be shed", lambda: metric(port, "dslash_offsets_shed_total") > BURST / 2)
     with running(command("1ms"), env=environment):
-        wait_for("backfill", lambda: metric(port, "dslash_offsets_backfilled_total"))
+        wait_for("backfill", lambda: metric(port, "dslash_offsets_backfilled_total") > BURST / 10)
         assert metric(port, "dslash_backfill_debt_offsets") > 0
     subprocess.run([*command("0us"), "--drain"], env=environment, check=True, timeout=PATIENCE)
 

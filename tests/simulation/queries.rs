@@ -82,7 +82,7 @@ fn troubled(seed: u64) -> (Story, Vec<Record>) {
         [3, 100_000, 40][seed as usize / 4 % 3],
         1 + seed / 12 % 3,
     );
-    let overload = if seed % 7 == 0 { "" } else { TARGET };
+    let overload = if seed.is_multiple_of(7) { "" } else { TARGET };
     let mut story = Story::of(&format!("{QUERIES}{runtime}\n{overload}"), seed, TUMBLING, PARTITIONS);
     story.sim.physics().commit_failures = 0.05;
     let mut records = Vec::new();
@@ -125,7 +125,8 @@ fn check(seed: u64) -> [usize; 2] {
     assert!(rare.into_iter().eq(records.iter().filter(|it| it.v >= 990).map(|it| it.id)), "seed {seed}");
     last.values().for_each(|row| assert!(row["final"] == true && row["exact"] == true, "seed {seed}: {row}"));
     let retracted = last.extract_if(.., |_, row| row["retracted"] == true).count();
-    let essence = |row: &Value| json!([row["query"], millis(row, "window_start"), row["key"], row["values"]]).to_string();
+    let essence =
+        |row: &Value| json!([row["query"], millis(row, "window_start"), row["key"], row["values"]]).to_string();
     let (got, want) = (BTreeSet::from_iter(last.values().map(essence)), recount(&records));
     assert_eq!(got.symmetric_difference(&want).next(), None, "seed {seed}");
     assert_eq!(story.sim.reports().missed, 0, "seed {seed}");

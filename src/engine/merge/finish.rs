@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use bumpalo::collections::Vec as BumpVec;
 
 use crate::expr::order::{Direction, sort};
-use crate::expr::{Datum, Frame, Misfit, Origin, Scratch};
+use crate::expr::{Datum, Expr, Frame, Misfit, Origin, Scratch};
 use crate::job::pipeline::{Aggregate, Level, Rank, Stage, Ties};
 use crate::state::{State, Table, Weights, key};
 
@@ -138,8 +138,8 @@ impl<'a> Finisher<'a> {
         let (mut table, mut key, mut seen) = (Table::default(), Vec::new(), Vec::new());
         for row in rows.iter().filter(|row| row.is_kept) {
             let frame = self.frame(row);
-            let fields = level.group_by.key.iter().map(|field| field.value(&frame));
-            if level.group_by.encode(key::route(row.key), fields, &mut key).is_err() {
+            let encode = |fields: &[Datum<'_>]| level.group_by.encode(key::route(row.key), fields, &mut key);
+            if Expr::with_values(&level.group_by.key, &frame, encode).is_err() {
                 frame.skip(Misfit::TooLarge, "GROUP BY", &[]);
                 continue;
             }

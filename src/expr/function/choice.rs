@@ -33,13 +33,13 @@ pub const FUNCTIONS: &[Function] = &[
 pub fn is_same(left: Datum<'_>, right: Datum<'_>) -> bool {
     match (left, right) {
         (Datum::Null, other) | (other, Datum::Null) => other.is_null(),
-        _ => compare(left, right).is_ok_and(Ordering::is_eq),
+        _ => compare(&left, &right).is_ok_and(Ordering::is_eq),
     }
 }
 
 fn extreme<'a>(operands: &[Datum<'a>], wins: Ordering) -> Answer<'a> {
     operands.iter().filter(|it| !it.is_null()).try_fold(Datum::Null, |best, &next| {
-        Ok(if best.is_null() || compare(next, best)? == wins { next } else { best })
+        Ok(if best.is_null() || compare(&next, &best)? == wins { next } else { best })
     })
 }
 
@@ -47,7 +47,7 @@ fn extreme<'a>(operands: &[Datum<'a>], wins: Ordering) -> Answer<'a> {
 fn is_in<'l>(wanted: Datum<'_>, list: impl Iterator<Item = Datum<'l>>) -> Answer<'static> {
     let mut otherwise: Result<_, Misfit> = Ok(Datum::Bool(false));
     for item in list {
-        match (!wanted.is_null() && !item.is_null()).then(|| compare(wanted, item)) {
+        match (!wanted.is_null() && !item.is_null()).then(|| compare(&wanted, &item)) {
             Some(Ok(Ordering::Equal)) => return Ok(Datum::Bool(true)),
             Some(Ok(_)) => {}
             Some(Err(misfit)) => otherwise = Err(misfit),
@@ -64,7 +64,7 @@ pub fn in_list(list: &[Datum<'_>]) -> Call {
     list.sort_by(|a, b| crate::expr::order::sort(a.get(), b.get()));
     let kernel = kernel(move |it, _| match only {
         Some(only) if it[0].type_of() == only => {
-            let found = list.binary_search_by(|item| compare(item.get(), it[0]).expect("they are of one type"));
+            let found = list.binary_search_by(|item| compare(&item.get(), &it[0]).expect("they are of one type"));
             Ok(Datum::Bool(found.is_ok()))
         }
         _ => is_in(it[0], list.iter().map(Owned::get)),

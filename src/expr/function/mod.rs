@@ -20,7 +20,7 @@ pub use choice::{common_type, in_list};
 pub use json::is_json_path;
 pub use list::each_item;
 
-use super::{Answer, Datum, Expr, Frame, Scratch, Type};
+use super::{Answer, Datum, Expr, Frame, Misfit, Scratch, Type};
 
 const TABLES: [&[Function]; 11] = [
     arithmetic::FUNCTIONS,
@@ -148,7 +148,7 @@ impl Function {
 
 /// A function's code, with whatever it has prepared.
 trait Kernel: Send + Sync {
-    fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch) -> Answer<'a>;
+    fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch, out: &mut Datum<'a>) -> Result<(), Misfit>;
     fn duplicate(&self) -> Box<dyn Kernel>;
 }
 
@@ -156,8 +156,8 @@ impl<F> Kernel for F
 where
     F: for<'a> Fn(&[Datum<'a>], &'a Scratch) -> Answer<'a> + Clone + Send + Sync + 'static,
 {
-    fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch) -> Answer<'a> {
-        self(operands, scratch)
+    fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch, out: &mut Datum<'a>) -> Result<(), Misfit> {
+        self(operands, scratch).map(|value| *out = value)
     }
 
     fn duplicate(&self) -> Box<dyn Kernel> {
@@ -198,20 +198,13 @@ impl std::fmt::Debug for Call {
 
 impl Call {
     #[inline]
-    pub(super) fn value<'a>(&self, operands: &'a [Expr], frame: &Frame<'_, 'a>) -> Datum<'a> {
-        match operands {
-            [only] => self.run(&[only.value(frame)], frame),
-            [first, second] => self.run(&[first.value(frame), second.value(frame)], frame),
-            [first, second, third] => self.run(&[first.value(frame), second.value(frame), third.value(frame)], frame),
-            _ => self.run(&Vec::from_iter(operands.iter().map(|operand| operand.value(frame))), frame),
-        }
-    }
-
-    #[inline(always)]
-    fn run<'a>(&self, operands: &[Datum<'a>], frame: &Frame<'_, 'a>) -> Datum<'a> {
-        if !self.takes_null && operands.iter().any(Datum::is_null) {
-            return Datum::Null;
-        }
-        self.kernel.run(operands, frame.scratch).unwrap_or_else(|misfit| frame.skip(misfit, &self.name, operands))
+    pub(super) fn put<'a>(&self, operands: &'a [Expr], frame: &Frame<'_, 'a>, out: &mut Datum<'a>) {
+        Expr::with_values(operands, frame, |operands| {
+            if !self.takes_null && operands.iter().any(Datum::is_null) {
+                *out = Datum::Null;
+            } else if let Err(misfit) = self.kernel.run(operands, frame.scratch, out) {
+                *out = frame.skip(misfit, &self.name, operands);
+            }
+        })
     }
 }

@@ -94,18 +94,18 @@ fn from_re2(pattern: &str) -> String {
 
 fn test(constants: &[Datum<'_>], is_whole: bool) -> Result<Box<dyn Kernel>, String> {
     let regex = compile(constants[0], options(constants.get(1), "cilsmnp")?, is_whole)?;
-    Ok(kernel(move |it, scratch| Ok(Datum::Bool(regex.is_match(it[0].string(scratch)?)))))
+    Ok(kernel(move |it, scratch| Ok(Datum::Bool(regex.is_match(it[0].utf8(scratch)?)))))
 }
 
 /// Where a match and its first groups lie.
+#[derive(Default)]
 struct Groups([Option<NonMaxUsize>; 2 * GROUPS]);
 
 impl Groups {
     /// Asking for fewer groups is quicker.
     #[inline]
-    fn find(regex: &Regex, input: &Input<'_>, last: usize) -> Option<Self> {
-        let mut groups = Self([None; 2 * GROUPS]);
-        regex.search_slots(input, &mut groups.0[..2 * (last + 1)]).map(|_| groups)
+    fn find(&mut self, regex: &Regex, input: &Input<'_>, last: usize) -> bool {
+        regex.search_slots(input, &mut self.0[..2 * (last + 1)]).is_some()
     }
 
     /// It is empty if the group took no part.
@@ -119,8 +119,8 @@ fn extract(constants: &[Datum<'_>]) -> Result<Box<dyn Kernel>, String> {
     let group = constants.get(1).map_or(Some(0), |group| usize::try_from(group.integer().ok()?).ok());
     let group = group.filter(|&group| group < GROUPS).ok_or("the group must be a number from 0 to 9")?;
     Ok(kernel(move |it, scratch| {
-        let text = it[0].string(scratch)?.as_bytes();
-        Ok(Datum::Text(&text[Groups::find(&regex, &Input::new(text), group).map_or(0..0, |found| found.span(group))]))
+        let (text, mut found) = (it[0].utf8(scratch)?, Groups::default());
+        Ok(Datum::Text(if found.find(&regex, &Input::new(text), group) { &text[found.span(group)] } else { b"" }))
     }))
 }
 
@@ -150,9 +150,11 @@ fn replace(constants: &[Datum<'_>]) -> Result<Box<dyn Kernel>, String> {
         let text = it[0].string(scratch)?;
         let (mut out, mut copied_to, mut from) = (bumpalo::collections::Vec::new_in(scratch.bump()), None, 0);
         let mut push = |piece: &[u8]| scratch.spend(piece.len()).map(|()| out.extend_from_slice_copy(piece));
-        while from <= text.len()
-            && let Some(found) = Groups::find(&regex, &Input::new(text).range(from..), last)
-        {
+        while from <= text.len() {
+            let mut found = Groups::default();
+            if !found.find(&regex, &Input::new(text).range(from..), last) {
+                break;
+            }
             let span = found.span(0);
             from = if span.is_empty() {
                 span.end + text[span.end..].chars().next().map_or(1, char::len_utf8)

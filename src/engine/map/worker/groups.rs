@@ -67,41 +67,45 @@ impl Groups {
         frame: &Frame<'_, 'a>,
     ) -> Result<(), Rejection> {
         let group_by = aggregate.group_by();
-        let values = || group_by.key.iter().map(|field| field.value(frame));
-        let row = if finder.has_bare_key {
-            self.find(aggregate, finder, Packed::of_slots(finder.pane, &group_by.key, frame.slots), values(), frame)?
+        let row = if finder.has_bare_key
+            && let Some(packed) = Packed::of_slots(finder.pane, &group_by.key, frame.slots)
+            && let Some(row) = finder.cache.get(&packed)
+        {
+            row
         } else {
-            let values = &*frame.scratch.bump().alloc_slice_fill_iter(values());
-            self.find(aggregate, finder, Packed::of_values(finder.pane, values), values.iter().copied(), frame)?
+            self.find(aggregate, finder, frame)?
         };
         group_by.add(&mut self.table, row, frame, &mut self.key);
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn find<'a>(
         &mut self,
-        aggregate: &Aggregate,
+        aggregate: &'a Aggregate,
         finder: &mut Finder,
-        packed: Option<Packed>,
-        fields: impl Iterator<Item = Datum<'a>>,
         frame: &Frame<'_, 'a>,
     ) -> Result<usize, Rejection> {
-        if let Some(row) = packed.as_ref().and_then(|packed| finder.cache.get(packed)) {
-            return Ok(row);
-        }
-        let row = self.look_up(aggregate, finder, fields, frame)?;
-        packed.into_iter().for_each(|packed| finder.cache.set(packed, row));
-        Ok(row)
+        Expr::with_values(&aggregate.group_by().key, frame, |fields| {
+            let packed = Packed::of_values(finder.pane, fields);
+            if let Some(packed) = &packed
+                && let Some(row) = finder.cache.get(packed)
+            {
+                return Ok(row);
+            }
+            let row = self.look_up(aggregate, finder, fields, frame)?;
+            packed.into_iter().for_each(|packed| finder.cache.set(packed, row));
+            Ok(row)
+        })
     }
 
-    #[inline(never)]
-    fn look_up<'a>(
+    #[inline(always)]
+    fn look_up(
         &mut self,
         aggregate: &Aggregate,
         finder: &Finder,
-        fields: impl Iterator<Item = Datum<'a>>,
-        frame: &Frame<'_, 'a>,
+        fields: &[Datum<'_>],
+        frame: &Frame<'_, '_>,
     ) -> Result<usize, Rejection> {
         aggregate.group_by().encode(&aggregate.tag, fields, &mut self.key)?;
         frame.scratch.spend(self.key.len()).map_err(|_| super::makes_too_much())?;

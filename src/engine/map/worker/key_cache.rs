@@ -26,10 +26,10 @@ impl Packed {
         Self::new(pane, key, |field| {
             let (&Expr::Slot(slot) | &Expr::Declared(slot)) = field else { return None };
             match slots[slot] {
-                Value::Text(text) => part(Datum::Text(text)),
-                Value::Integer(integer) => part(Datum::Integer(integer)),
-                Value::Bool(truth) => part(Datum::Bool(truth)),
-                Value::Null => part(Datum::Null),
+                Value::Text(text) => part(&Datum::Text(text)),
+                Value::Integer(integer) => part(&Datum::Integer(integer)),
+                Value::Bool(truth) => part(&Datum::Bool(truth)),
+                Value::Null => part(&Datum::Null),
                 _ => None,
             }
         })
@@ -38,7 +38,7 @@ impl Packed {
     /// As [`Self::of_slots`], for a key that is computed.
     #[inline(always)]
     pub fn of_values(pane: Millis, key: &[Datum<'_>]) -> Option<Self> {
-        Self::new(pane, key, |&field| part(field))
+        Self::new(pane, key, part)
     }
 
     #[inline(always)]
@@ -73,8 +73,8 @@ impl Packed {
 
 /// A field's kind, and its words.
 #[inline(always)]
-fn part(field: Datum<'_>) -> Option<(u64, [u64; 2])> {
-    Some(match field {
+fn part(field: &Datum<'_>) -> Option<(u64, [u64; 2])> {
+    Some(match *field {
         Datum::Text(text) => (text.len() as u64, words(text)?),
         Datum::Integer(integer) => (32, [integer as u64, 0]),
         Datum::Bool(truth) => (33, [truth.into(), 0]),
