@@ -7,6 +7,10 @@ use crate::model::ledger::Rejection;
 use crate::model::time::Millis;
 use crate::record::{Value, json};
 
+/// The types whose JSON is a string. Where a field's type is not known in advance, one, two or three spaces after it say
+/// that it is one of these.
+const MARKED: [Type; 3] = [Type::Time, Type::Date, Type::Interval];
+
 #[derive(Clone, Debug)]
 pub struct GroupBy {
     pub key: Vec<Expr>,
@@ -30,6 +34,11 @@ impl GroupBy {
                 key.push(key::SEPARATOR);
             }
             key::push(field, key)?;
+            if let Some(at) = MARKED.iter().position(|&marked| marked == field.type_of())
+                && self.types[index] == Type::Any
+            {
+                key.resize(key.len() + at + 1, b' ');
+            }
         }
         if self.route == Some(self.key.len()) {
             key.push(key::ROUTE_END);
@@ -39,7 +48,9 @@ impl GroupBy {
 
     /// The values of a key's fields, from their JSON.
     pub fn decode<'a>(&self, fields: &[&'a [u8]], scratch: &'a Scratch) -> impl Iterator<Item = Datum<'a>> {
-        fields.iter().zip(&self.types).map(move |(&field, &type_of)| {
+        fields.iter().zip(&self.types).map(move |(&marked, &known)| {
+            let field = marked.trim_ascii_end();
+            let type_of = MARKED.get((marked.len() - field.len()).wrapping_sub(1)).map_or(known, |&it| it);
             let value = json::parse(field).unwrap_or(Value::Null);
             let datum = Datum::of(value, scratch).unwrap_or(Datum::Null);
             match Target::of(type_of) {

@@ -241,3 +241,10 @@ fn sql_in_the_place_of_a_field_is_warned_of_with_what_to_write() {
     let (_, log) = folder.try_on(RECORDS.as_bytes());
     assert!(log.contains("`[input.fields]`") && log.contains("`count()`"), "{log}");
 }
+
+#[test]
+fn a_key_that_turns_out_to_be_a_time_is_still_one_after_the_grouping() {
+    let sql = "SELECT epoch_ms(n) AS t, count(*) AS n FROM input GROUP BY 1 ORDER BY 1";
+    let (rows, _) = answer("{\"n\":1}\n{\"n\":0}\n", &[sql, "--json"]);
+    assert_eq!(rows, "{\"t\":\"1970-01-01T00:00:00Z\",\"n\":1}\n{\"t\":\"1970-01-01T00:00:00.001Z\",\"n\":1}\n");
+}

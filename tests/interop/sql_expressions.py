@@ -159,7 +159,7 @@ RULES = {
     ],
     "decimal": [
         "<decimal> <+|-> <decimal>",
-        "<decimal> * <i|3|1.5>",
+        "<decimal> * <i::SMALLINT|3|1.5>",
         "<decimal> % <7|0.3>",
         "<abs|floor|ceil|round|trunc>(<decimal>)",
         "round(<decimal>, <1|-1|5>)",

@@ -56,8 +56,9 @@ impl<'a> Finisher<'a> {
         let sizes = bump.alloc_slice_fill_copy(group_by.values.sets(), 0);
         members.filter_map(key::set_of).for_each(|set| sizes.get_mut(set).into_iter().for_each(|size| *size += 1));
         // A later level's key begins with the route's fields.
-        let all = BumpVec::from_iter_in(key::fields(key), bump).into_bump_slice();
-        let fields = &all[all.len().saturating_sub(group_by.key.len())..];
+        let all = BumpVec::from_iter_in(key::fields(key), bump).into_bump_slice_mut();
+        let route = all.len().saturating_sub(group_by.key.len());
+        let fields = &mut all[route..];
 
         let (keys, values) = (group_by.key.len(), &group_by.values.columns);
         let columns = bump.alloc_slice_fill_copy(keys + values.len() + level.stages.len(), Datum::Null);
@@ -70,6 +71,7 @@ impl<'a> Finisher<'a> {
             (columns[keys + at], interval) = value.value((state, sizes), weights, self.scratch);
             intervals.get_mut(at).into_iter().for_each(|place| *place = interval);
         }
+        fields.iter_mut().for_each(|field| *field = field.trim_ascii_end());
         Candidate { key, fields, seen: state.seen, columns, intervals, is_kept: true }
     }
 
