@@ -6,7 +6,9 @@ use dslash::sim::{Physics, Sim};
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut lines = data.split(|&byte| byte == b'\n');
     let sql = serde_json::json!(String::from_utf8_lossy(lines.next().unwrap_or_default()));
-    let job = format!("query.q.sql = {sql}\noverload = {{ control = 'off', batch_interval = '10ms' }}\nquery.q.reorder = true");
+    let job = format!(
+        "query.q.sql = {sql}\noverload = {{ control = 'off', batch_interval = '10ms' }}\nquery.q.reorder = true"
+    );
     let mut sim = match Sim::parse(&job, 1, Physics::default(), 0) {
         Ok(sim) => sim,
         Err(error) => return drop(error.render("job.toml", &job)),
