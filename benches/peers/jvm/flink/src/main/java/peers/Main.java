@@ -78,7 +78,8 @@ public final class Main {
   private static String query(TableEnvironment tables) {
     createSink(tables, "rack STRING, outcome STRING", ", error_rate DOUBLE");
     tables.executeSql("CREATE VIEW input AS SELECT severity, code, host, at_time AS ts FROM logs");
-    return """
+    return
+        """
         INSERT INTO counts
         SELECT UNIX_TIMESTAMP(CAST(window_end AS STRING)) * 1000, ROW(rack, outcome), requests,
           error_rate
@@ -93,7 +94,8 @@ public final class Main {
     String test = Job.FILTER != null ? "REGEXP(message, '" + Job.FILTER + "')" : "TRUE";
     tables.executeSql(
         "CREATE VIEW kept AS SELECT * FROM logs WHERE " + (Job.COST_NS > 0 ? "burn(ts)" : test));
-    return """
+    return
+        """
         INSERT INTO counts
         SELECT MAX(ts) / %2$d * %2$d + %2$d, ROW(%1$s), COUNT(*)
         FROM TUMBLE(TABLE kept, DESCRIPTOR(at_time), INTERVAL '%3$d.%4$03d' SECOND)
