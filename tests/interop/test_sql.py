@@ -54,7 +54,7 @@ def test_generated_queries_give_duckdbs_answer(dslash: Path, tmp_path: Path, see
 
     _, ad_hoc, in_job = generate(seed)
     answers = [run(dslash, "query", "--json", it.sql.ours, data) for it in ad_hoc] + run_as_job(dslash, in_job, data)
-    assert sum(map(bool, answers)) > QUERIES
+    assert sum(map(bool, answers)) >= QUERIES, "at least half of the queries must have rows"
     for query, ours in zip(ad_hoc + in_job, answers, strict=True):
         found = difference(ours, ask(database, query.sql.theirs), query.is_sorted)
         assert found is None, f"{query.sql.ours}\n{found}"
