@@ -12,6 +12,7 @@
 //!
 //! All keys with one route go to one merge partition and one page, so that they can be ranked there. A member is a row
 //! of its own, which sorts right after its group. So a set of any size is sent and stored as other groups are.
+//! Spaces after a field give its type, as `group_by.rs` says.
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
