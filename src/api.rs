@@ -11,7 +11,6 @@ use crate::engine::repartition::Routed;
 use crate::job::config::{self, Purpose};
 use crate::job::plan::Spec;
 use crate::observe::Shared;
-use crate::record::Syntax;
 use crate::runtime::host::{ThisHost, read_text};
 use crate::runtime::threads::{self, Thread};
 use crate::runtime::{self, local};
@@ -104,7 +103,7 @@ impl Job {
 
 fn run_in_memory(spec: Spec, records: Vec<Vec<u8>>) -> Result<Output, Error> {
     // `dslash try` would take the schema from a container file, which records in memory are not.
-    if matches!(spec.plan.input.decoder.syntax, Syntax::Framed(_)) && spec.plan.input.registry.is_none() {
+    if spec.plan.input.lacks_schema() {
         return Err(Error::Job("to read Avro records, the job needs `input.schema` or `input.registry`".into()));
     }
     let (mut output, mut warnings) = (Output::default(), Vec::new());

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::Usage;
 use crate::job::plan::Input;
-use crate::record::{Format, Syntax};
+use crate::record::Format;
 use crate::runtime::file::RecordFile;
 
 /// With no path, or `-`, it is stdin. `has_job` says whether `input` is from a job file.
@@ -35,7 +35,7 @@ pub fn open(
         Some(_) if format != Format::Avro && has_job => {
             format!("{name} is read as Avro, which is not the job's `input.format`")
         }
-        None if matches!(input.decoder.syntax, Syntax::Framed(_)) && input.registry.is_none() => {
+        None if input.lacks_schema() => {
             let fix = "so the job needs `input.schema` or `input.registry`";
             return Err(Usage::new(format_args!("{name} is not an Avro container file, {fix}")));
         }

@@ -135,10 +135,19 @@ impl Direction {
     pub const ASCENDING: Self = Self { is_descending: false, has_nulls_first: false };
     pub const DESCENDING: Self = Self { is_descending: true, has_nulls_first: false };
 
-    pub fn sort(self, left: Datum<'_>, right: Datum<'_>) -> Ordering {
+    fn sort(self, left: Datum<'_>, right: Datum<'_>) -> Ordering {
         let is_reversed = if left.is_null() || right.is_null() { self.has_nulls_first } else { self.is_descending };
         if is_reversed { sort(right, left) } else { sort(left, right) }
     }
+}
+
+/// The order of two rows, from their values pair by pair. The first pair that differs decides.
+pub fn sort_rows<'a>(
+    directions: impl Iterator<Item = Direction>,
+    pairs: impl Iterator<Item = (Datum<'a>, Datum<'a>)>,
+) -> Ordering {
+    let mut each = directions.zip(pairs).map(|(direction, (left, right))| direction.sort(left, right));
+    each.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
 }
 
 #[cfg(test)]

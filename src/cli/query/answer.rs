@@ -1,6 +1,5 @@
 //! The rows of a query as they come: sorted and limited, and with a word on the records that were left out.
 
-use std::cmp::Ordering;
 use std::io;
 
 use indicatif::ProgressBar;
@@ -9,7 +8,7 @@ use serde::Deserialize;
 use super::print::{Form, Printer};
 use crate::engine::driver::Transaction;
 use crate::engine::output::{Destination, Message};
-use crate::expr::order::Direction;
+use crate::expr::order::{Direction, sort_rows};
 use crate::expr::{Datum, Owned, Scratch};
 use crate::job::plan::Spec;
 use crate::record::json;
@@ -96,9 +95,7 @@ impl Answer {
     /// Keeps only the rows that can still be printed.
     fn sort(&mut self) {
         self.unsorted.sort_by(|(left, _), (right, _)| {
-            let mut each =
-                self.directions.iter().zip(left.iter().zip(right)).map(|(it, (a, b))| it.sort(a.get(), b.get()));
-            each.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
+            sort_rows(self.directions.iter().copied(), left.iter().map(Owned::get).zip(right.iter().map(Owned::get)))
         });
         self.unsorted.truncate(self.offset.saturating_add(self.limit));
     }

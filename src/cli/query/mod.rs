@@ -133,7 +133,7 @@ fn on_file(args: &Args, mut loaded: Loaded) -> Result<Result<(), Error>, Usage> 
 
 fn on_topics(args: &Args, Loaded { mut spec, .. }: Loaded) -> Result<Result<(), Error>, Usage> {
     let input = &spec.plan.input;
-    if matches!(input.decoder.syntax, Syntax::Framed(_)) && input.registry.is_none() {
+    if input.lacks_schema() {
         return Err(Usage::new(
             "Avro in a topic needs a schema; give `--job` a file with `input.registry` or `input.schema`",
         ));

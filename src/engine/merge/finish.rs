@@ -2,11 +2,9 @@
 //!
 //! The groups of one route are finished together, or each one alone if the query needs no other.
 
-use std::cmp::Ordering;
-
 use bumpalo::collections::Vec as BumpVec;
 
-use crate::expr::order::{Direction, sort};
+use crate::expr::order::{Direction, sort, sort_rows};
 use crate::expr::{Datum, Expr, Frame, Misfit, Origin, Scratch};
 use crate::job::pipeline::{Aggregate, Level, Rank, Stage, Ties};
 use crate::state::{State, Table, Weights, key};
@@ -115,10 +113,8 @@ impl<'a> Finisher<'a> {
         let mut ranked: Vec<_> = ranked.into_iter().map(|it| (&*values(&it), it)).collect();
         let width = rank.partition.len();
         let directions = || std::iter::repeat_n(Direction::ASCENDING, width).chain(rank.order.iter().map(|it| it.1));
-        let order = |a: &[Datum<'_>], b: &[Datum<'_>]| {
-            let mut each = directions().zip(a.iter().zip(b)).map(|(direction, (&a, &b))| direction.sort(a, b));
-            each.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
-        };
+        let order =
+            |a: &[Datum<'_>], b: &[Datum<'_>]| sort_rows(directions(), a.iter().copied().zip(b.iter().copied()));
         ranked.sort_by(|a, b| order(a.0, b.0).then_with(|| a.1.key.cmp(b.1.key)));
         let is_same_partition =
             |a: &[Datum<'_>], b: &[Datum<'_>]| a.iter().zip(b).take(width).all(|(&a, &b)| sort(a, b).is_eq());

@@ -21,7 +21,7 @@ use crate::expr::filter::Filter;
 use crate::model::time::Millis;
 use crate::model::window::Windows;
 use crate::record::catalog::SchemaId;
-use crate::record::{Decoder, Field, Slot, TimeFormat};
+use crate::record::{Decoder, Field, Slot, Syntax, TimeFormat};
 use crate::state::Values;
 
 #[derive(Debug)]
@@ -62,6 +62,13 @@ pub struct Input {
     /// `None` for the Kafka timestamp.
     pub time: Option<TimeField>,
     pub max_ahead: Millis,
+}
+
+impl Input {
+    /// Whether its records name their schemas, with no registry to ask. Only a container file can then be read.
+    pub(crate) fn lacks_schema(&self) -> bool {
+        matches!(self.decoder.syntax, Syntax::Framed(_)) && self.registry.is_none()
+    }
 }
 
 /// A schema registry that speaks Confluent's API.
