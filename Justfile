@@ -91,9 +91,12 @@ bench-costs *experiments:
 bench-loops *filter:
     cargo bench --bench loops -- {{ filter }}
 
+# Measure large state: `spill`, `endless`, `groups`, `hops`, `limit`, or all
+bench-state *experiments:
+    cargo bench --bench state -- {{ experiments }}
+
 # Measure the memory of one window with ten million keys
-bench-groups:
-    cargo bench --bench groups
+bench-groups: (bench-state "limit")
 
 # Run all experiments, or those named, and write their tables and plots into docs/overload.md and docs/hot-keys.md
 reproduce *experiments:

@@ -1,14 +1,18 @@
 //! Drains twenty million log records beside two loops that do less, over a long round trip, in SQL, and beside the
 //! binary that `DSLASH_RELEASE` names, if any. `docs/performance.md` has the method, and gets the tables.
 
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use dslash::study::table;
 use testkit::audit::int;
 use testkit::broker;
 use testkit::distant::Distant;
-use testkit::job::{self, Job};
+use testkit::job::{self, Job, Process};
+use testkit::measure::feed::Feed;
+use testkit::measure::live::Live;
 use testkit::measure::page::{self, Page};
+use testkit::measure::workload::Workload;
 use testkit::measure::{self, COLUMNS, Usage, show, spread, walk};
 
 #[global_allocator]
@@ -155,13 +159,25 @@ fn release(page: &mut Page) {
         CLOSE_ROUNDS,
         [("the release", &|| drain(topic, Command::new(&path), "")), ("dslash", &|| drain(topic, job::dslash(), ""))],
     );
-    let [rate, cpu] = [speedup(&dslash, &release, |it| it.seconds), speedup(&dslash, &release, |it| it.cpu_seconds)];
-    let verdict = page.check(rate[1].min(cpu[1]) >= 0.97);
-    println!(
-        "{rows}\nover the release: {}, and {} by CPU time (at least 0.97: {verdict})",
-        show(rate, 3),
-        show(cpu, 3)
-    );
+    println!("{rows}");
+    let ratios =
+        [("28 groups", (release, dslash)), ("a million", many_keys(path.as_ref()))].map(|(name, (release, dslash))| {
+            let [rate, cpu] =
+                [speedup(&dslash, &release, |it| it.seconds), speedup(&dslash, &release, |it| it.cpu_seconds)];
+            [name.into(), show(rate, 3), show(cpu, 3), page.check(rate[1].min(cpu[1]) >= 0.97)]
+        });
+    println!("{}", table(["over the release", "records a second", "a CPU-second", "at least 0.97"], ratios));
+}
+
+/// The `keys` workload of the peers' benchmark: the release's runs, and today's.
+fn many_keys(release: &Path) -> (Vec<Usage>, Vec<Usage>) {
+    let mut engines = [Command::new(release), job::dslash()].map(|binary| {
+        let feed = Feed::new(Workload::Keys, PARTITIONS as i32, 10_000);
+        let job = Workload::Keys.job(&feed.topic, 10_000, "");
+        (Live::new(&job.name, || Process::start(&mut job.command_of(binary, &["run"])).ready()), feed, job)
+    });
+    let round = |_| <(Usage, Usage)>::from(engines.each_mut().map(|(live, feed, _)| live.drain(feed, 4_000_000, 1)));
+    Vec::from_iter((0..=2 * ROUNDS).map(round)).into_iter().skip(1).unzip()
 }
 
 /// Runs the programs in turn. Returns their table, and each one's runs.

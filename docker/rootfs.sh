@@ -8,6 +8,8 @@ binary=$1 root=$2
 install -d "$root"/{etc,usr/bin,var/lib/dpkg/status.d}
 # An instance keeps its name here, so that a container that restarts takes its partitions back at once.
 install -d -m 1777 "$root/tmp"
+# State that does not fit in memory spills here.
+install -d -m 1777 "$root/var/tmp"
 install -s "$binary" "$root/usr/bin/dslash"
 install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$root/etc/ssl/certs/ca-certificates.crt"
 echo 'dslash:x:65532:65532::/:/nonexistent' >"$root/etc/passwd"

@@ -186,7 +186,7 @@ pub mod repartition {
 }
 
 pub mod sim {
-    pub use crate::lab::sim::{Copied, Flaw, Physics, Reports, Sim};
+    pub use crate::lab::sim::{Copied, DiskFault, Flaw, Physics, Reports, Sim};
 }
 
 pub mod stage {

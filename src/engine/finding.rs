@@ -7,6 +7,7 @@ use crate::expr::Skips;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, Seconds};
 use crate::model::timeline::LateCause;
+use crate::state::spill::Usage;
 
 #[derive(Clone, Debug)]
 pub enum Finding {
@@ -36,12 +37,22 @@ pub enum Finding {
         requests: u64,
         wait: Seconds,
     },
+    /// The map stage has waited this long for the merge stage.
+    HeldBack(Seconds),
+    /// A merge partition's spilled state could not be read back, so it is replayed.
+    StateLost {
+        partition: i32,
+        cause: String,
+    },
+    /// Held windows could not be spilled, for this reason. There is still room for them in memory.
+    DiskRefused(String),
     /// What the open windows are waiting for now. `None` if there are none, or they will close by themselves.
     Held(Option<Holder>),
-    /// The time up to which this instance's merge partitions have closed windows, and the offsets they have yet to read.
+    /// The time up to which this instance's merge partitions have closed windows, the offsets they have yet to read, and their size.
     Merging {
         closed_to: Option<Millis>,
         lag: u64,
+        state: Usage,
     },
 }
 

@@ -8,6 +8,7 @@
 //! `dslash try` and the simulator all run the same lines. [`driver`] and [`fetcher`] have the types that cross that
 //! boundary.
 
+pub(crate) mod backpressure;
 pub mod checkpoint;
 mod commit_size;
 pub mod continuity;

@@ -85,7 +85,7 @@ pub struct Group {
     topics: Vec<String>,
     pub(super) name: String,
     settings: Settings,
-    /// Reads the commits of other instances. A job with one instance never makes it.
+    /// Reads commits without waiting for open transactions. It is made when it is first needed.
     onlooker: OnceLock<&'static BaseConsumer<Complaints>>,
     news: (Sender<()>, Receiver<()>),
 }

@@ -83,6 +83,11 @@ impl Group {
         if others.is_empty() { Ok(Commits::new()) } else { self.commits(self.onlooker()?, others) }
     }
 
+    /// As [`Self::peers`], for all partitions.
+    pub(crate) fn committed_so_far(&self, counts: &[i32]) -> Result<Commits> {
+        self.commits(self.onlooker()?, TopicPartition::all(counts).collect())
+    }
+
     fn commits<C: ConsumerContext>(
         &self,
         client: &BaseConsumer<C>,

@@ -24,6 +24,10 @@ pub enum Kind {
     ValuesSkipped(usize),
     SlowCommit,
     Throttled,
+    /// It is summed in milliseconds.
+    HeldBack,
+    StateLost,
+    DiskRefused,
 }
 
 #[derive(Debug)]
@@ -64,6 +68,9 @@ impl Findings {
             Finding::ValuesSkipped { ref skips, .. } => (Kind::ValuesSkipped(skips.query), skips.values),
             Finding::SlowCommit { .. } => (Kind::SlowCommit, 1),
             Finding::Throttled { requests, .. } => (Kind::Throttled, requests),
+            Finding::HeldBack(seconds) => (Kind::HeldBack, (seconds * 1e3).ceil() as u64),
+            Finding::StateLost { .. } => (Kind::StateLost, 1),
+            Finding::DiskRefused(_) => (Kind::DiskRefused, 1),
             Finding::StartedLate { .. } | Finding::Held(_) | Finding::Merging { .. } => return,
         };
         self.sums.entry(kind).or_insert_with(|| (0, finding.clone())).0 += count;
@@ -105,6 +112,16 @@ impl Findings {
                 "{} throttled by a broker, such as for {wait:.1} s. Is there a consumer quota?",
                 counted(count, "fetch request")
             ),
+            Finding::HeldBack(_) => format!(
+                "reading has waited {count} ms for the merge stage, which is the slower. More instances help, up to \
+                 `runtime.merge_partitions`, and so do fewer groups"
+            ),
+            Finding::StateLost { partition, ref cause } => {
+                printable(&format!("{cause}; merge partition {partition} is rebuilt from Kafka, and loses nothing"))
+            }
+            Finding::DiskRefused(ref cause) => {
+                printable(&format!("{cause}; held windows stay in memory, up to `runtime.state_memory`"))
+            }
             Finding::Held(Some(holder)) => self.holder(holder),
             Finding::Held(None) | Finding::Merging { .. } => String::new(),
         }

@@ -43,6 +43,8 @@ pub struct Meters {
     values_skipped: OnceLock<Vec<Counter>>,
     slow_commits: Counter,
     throttled: Counter,
+    held_back: Counter,
+    state_lost: Counter,
     fetched: Counter,
     rows: Counter,
     worker_records: Vec<Counter>,
@@ -60,6 +62,8 @@ pub struct Meters {
     seek: Gauge,
     overhead: Gauge,
     merge_lag: Gauge,
+    /// In memory, then on the disk.
+    state_bytes: [Gauge; 2],
     pub watermark_lag: Gauge,
     pub ready: Gauge,
     target: Option<Seconds>,
@@ -93,6 +97,7 @@ impl Meters {
             "Values that did not fit their operation, and counted as null."
         );
         describe_gauge!(WINDOW_WAIT, "How long the next window to close has been waiting for this partition.");
+        describe_gauge!("dslash_state_bytes", "The size of all windows' state, in memory and on the disk.");
         let worker = |worker: usize| counter!("dslash_worker_records_total", "worker" => worker.to_string());
         Self {
             records: ["counted", "filtered", "late", "rejected", "empty"]
@@ -108,6 +113,14 @@ impl Meters {
             values_skipped: OnceLock::new(),
             slow_commits: counter("dslash_commits_slow_total", "Large transactions that were slow, or timed out."),
             throttled: counter("dslash_fetches_throttled_total", "Fetch requests that a broker held back for a quota."),
+            held_back: counter(
+                "dslash_backpressure_milliseconds_total",
+                "How long reading has waited for the merge stage.",
+            ),
+            state_lost: counter(
+                "dslash_state_lost_total",
+                "Replays of a merge partition whose spilled state was lost or damaged.",
+            ),
             fetched: counter("dslash_records_fetched_total", "Input records taken from the Kafka clients."),
             rows: counter("dslash_rows_total", "Result rows committed."),
             worker_records: (0..plan.runtime.workers).map(worker).collect(),
@@ -133,6 +146,7 @@ impl Meters {
                 "dslash_merge_lag_offsets",
                 "Offsets of the partials that the merge stage has yet to read.",
             ),
+            state_bytes: ["memory", "disk"].map(|place| gauge!("dslash_state_bytes", "place" => place)),
             watermark_lag: gauge("dslash_watermark_lag_seconds", "Now, less the time up to which windows have closed."),
             ready: gauge("dslash_ready", "1 while /readyz answers 200."),
             target,
@@ -191,8 +205,14 @@ impl Meters {
             Finding::StartedLate { offset, .. } => self.skipped.increment(offset.unsigned_abs()),
             Finding::SlowCommit { .. } => self.slow_commits.increment(1),
             Finding::Throttled { requests, .. } => self.throttled.increment(requests),
-            Finding::Merging { lag, .. } => self.merge_lag.set(lag as f64),
-            Finding::Late { .. } | Finding::Held(_) => {}
+            Finding::HeldBack(seconds) => self.held_back.increment((seconds * 1e3).ceil() as u64),
+            Finding::StateLost { .. } => self.state_lost.increment(1),
+            Finding::Merging { lag, state, .. } => {
+                self.merge_lag.set(lag as f64);
+                self.state_bytes[0].set(state.memory as f64);
+                self.state_bytes[1].set(state.disk as f64);
+            }
+            Finding::Late { .. } | Finding::Held(_) | Finding::DiskRefused(_) => {}
         }
     }
 

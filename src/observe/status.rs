@@ -16,6 +16,9 @@ pub enum Part {
     Registry,
     Map,
     Merge,
+    /// The map stage's look at how far the merge stage has got.
+    Backpressure,
+    Disk,
 }
 
 #[derive(Debug)]

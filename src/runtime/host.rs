@@ -1,8 +1,10 @@
-//! What a job file may ask of this machine: its variables, cores and files.
+//! What a job file may ask of this machine: its variables, cores, memory and files.
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::job::config::Host;
 use crate::kafka;
@@ -31,12 +33,25 @@ impl Host for ThisHost<'_> {
     }
 
     fn read_text(&self, path: &Path) -> Result<String, String> {
-        read_text(&self.folder.join(path))
+        read_text(&self.locate(path))
+    }
+
+    fn locate(&self, path: &Path) -> PathBuf {
+        self.folder.join(path)
     }
 
     fn check_property(&self, name: &str, value: &str) -> Result<(), String> {
         kafka::check_property(name, value)
     }
+}
+
+/// The bytes that this process may have: its container's or service's limit, or else the machine's memory.
+pub fn memory() -> Option<u64> {
+    let (mut system, pid) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+    system.refresh_memory();
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
+    let limits = system.process(pid).and_then(|process| process.cgroup_limits());
+    Some(limits.map_or(system.total_memory(), |limits| limits.total_memory)).filter(|&bytes| bytes > 0)
 }
 
 /// UTF-8, or UTF-16 after a byte order checkpoint.

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Select};
 
-use super::Error;
 use super::pool::{Done, Pool};
+use super::{Error, state_dir};
 use crate::engine::continuity::TopicIds;
 use crate::engine::driver::{Ends, Outcome, Recovery, Transaction};
 use crate::engine::event::Event;
@@ -96,7 +96,7 @@ impl<F: Fetcher> InProcess<F> {
         let mut map = MapStage::with(Arc::clone(&job), TopicIds::default(), drain, clock::now().wall.unsigned_abs());
         map.handle_assigned(&Vec::from_iter(input.logs.keys().copied()));
         map.handle_recovered(clock::now(), input)?;
-        let mut merge = MergeStage::with(Arc::clone(&job), false);
+        let mut merge = MergeStage::with(Arc::clone(&job), false, state_dir::pool(&job.options)?);
         if job.plan.repartition().is_none() {
             merge.handle_assigned(&[MERGE_PARTITION]);
             merge.handle_recovered(&Recovery { logs: [(MERGE_PARTITION, 0..0)].into(), ..Recovery::default() })?;
@@ -163,7 +163,7 @@ impl<F: Fetcher> InProcess<F> {
     }
 
     fn tick_merge(&mut self, now: Now, perform: &mut impl FnMut(Effect) -> Result<(), Error>) -> Result<(), Error> {
-        self.merge.handle_tick(now);
+        self.tick_merge_stage(now)?;
         while let Some(action) = self.merge.poll_action() {
             match action {
                 merge::Action::Commit(transaction) => {
@@ -172,13 +172,23 @@ impl<F: Fetcher> InProcess<F> {
                     // After provisional rows, the stage writes nothing until it has read their keys back.
                     self.fold(&transaction)?;
                     perform(Effect::Write(transaction))?;
-                    self.merge.handle_tick(now);
+                    self.tick_merge_stage(now)?;
                 }
                 merge::Action::Report(event) => perform(Effect::Report(event))?,
                 merge::Action::Steer(_) => {}
             }
         }
         Ok(())
+    }
+
+    /// There are no partials to replay here, and nobody to make room. So what would cost a job time ends this run.
+    fn tick_merge_stage(&mut self, now: Now) -> Result<(), Error> {
+        self.merge.handle_tick(now);
+        let lost = self.merge.take_findings().into_iter().find_map(|finding| match finding {
+            Finding::StateLost { cause, .. } => Some(cause),
+            _ => None,
+        });
+        lost.or_else(|| self.merge.pause()).map_or(Ok(()), |cause| Err(failure::Error::Fatal(cause).into()))
     }
 
     fn fold(&mut self, transaction: &Transaction) -> Result<(), Error> {

@@ -9,12 +9,14 @@ use super::Error;
 use super::committer::Committer;
 use super::field_check::FieldCheck;
 use super::link::Link;
+use super::merge_poller::{self, MergeProgress};
 use super::poller::{self, Answer, Schedule};
 use super::pool::{Done, Pool};
 use super::recovery::Recoverer;
 use super::setup::Deployment;
 use super::threads::Supervisor;
 use super::writers::Stage;
+use crate::engine::backpressure::Written;
 use crate::engine::driver::{Ends, Outcome, Steer};
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
@@ -40,13 +42,14 @@ pub const FINDINGS_EVERY: Seconds = 0.5;
 pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What other threads tell the driver. The channel needs no bound, because each sender has its own: the tasks handed
-/// out, the one commit, the one lookup, and the poller's pace.
+/// out, the one commit, the one lookup, the one question about the merge stage, and the poller's pace.
 enum Input<R> {
     /// A fetcher has something to deliver.
     Wake,
     Done(Done<R>),
     Polled(Answer),
-    Outcome(Outcome),
+    MergeProgress(MergeProgress),
+    Outcome(Outcome, Written),
     LookedUp,
 }
 
@@ -60,6 +63,7 @@ struct Driver<'a, F: Fetcher> {
     pool: Pool<F::Piece>,
     batches: Sender<(Batch, Option<Membership>)>,
     lookups: Sender<Vec<SchemaId>>,
+    merge_questions: Sender<()>,
     shared: &'a Shared,
     schedule: Arc<Schedule>,
     /// Each partition's, with the time at which they were taken.
@@ -100,6 +104,13 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
         let (ids, tell) = (topic_ids.clone(), move |answer| answered(Input::Polled(answer)));
         move |it| poller::run(&group, &job, &ids, &schedule, &it.shared, tell)
     })?;
+    let (merge_questions, questions) = crossbeam_channel::bounded(1);
+    if let Some(merge) = deployment.merge.clone() {
+        let (partitions, tell) = (job.shards, tell.clone());
+        let tell = move |progress| tell(Input::MergeProgress(progress));
+        supervisor
+            .spawn("merge-poller", move |it| merge_poller::run(&merge, partitions, &questions, &it.shared, tell))?;
+    }
     let (lookups, questions) = crossbeam_channel::bounded::<Vec<SchemaId>>(1);
     if let Some(client) = plan.input.registry.as_ref().map(registry::Client::new).transpose()? {
         let (job, tell) = (Arc::clone(job), tell.clone());
@@ -119,7 +130,8 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
         move |Supervisor { shared, .. }| {
             sealed.iter().try_for_each(|(batch, membership)| {
                 let transaction = batch.encode(&job, &job.pipeline, clock::now().wall);
-                committer.commit(&transaction, membership.as_ref(), shared).map(|outcome| tell(Input::Outcome(outcome)))
+                let outcome = committer.commit(&transaction, membership.as_ref(), shared);
+                outcome.map(|outcome| tell(Input::Outcome(outcome, Written::by(&transaction))))
             })
         }
     })?;
@@ -135,6 +147,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
         pool,
         batches,
         lookups,
+        merge_questions,
         shared,
         schedule,
         high_watermarks: Default::default(),
@@ -192,9 +205,12 @@ impl<F: Fetcher> Driver<'_, F> {
                 }
                 done.deliver(&mut self.stage)?.into_iter().for_each(|event| self.shared.telemetry.report(event))
             }
-            Input::Outcome(outcome) => {
+            Input::MergeProgress((asked_at, ends, committed)) => {
+                self.stage.handle_merge_progress(asked_at, &ends, &committed)?
+            }
+            Input::Outcome(outcome, written) => {
                 self.link.failing = outcome != Outcome::Committed;
-                self.stage.handle_outcome(clock::now(), outcome);
+                self.stage.handle_written(clock::now(), outcome, &written);
                 self.stage.take_findings().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
             }
             Input::Polled(Answer::Partitions(counts)) => self.stage.handle_partitions(&counts),
@@ -259,6 +275,9 @@ impl<F: Fetcher> Driver<'_, F> {
         let now = clock::now();
         self.stage.handle_tick(now);
         self.schedule.set_interval(self.stage.sample_interval(now));
+        if self.stage.wants_merge_progress(now) {
+            _ = self.merge_questions.send(());
+        }
         while let Some(action) = self.stage.poll_action() {
             match action {
                 Action::Steer(lane, steer) => {

@@ -26,6 +26,7 @@ use crate::model::time::Seconds;
 use crate::observe::{Part, Shared, clock};
 use crate::record::batch::Unpacker;
 use crate::record::{Sink, unpack};
+use crate::state::spill::Pool;
 
 const TRIM_EVERY: Seconds = 30.0;
 
@@ -49,7 +50,7 @@ struct Driver<'a, F> {
     link: Link,
 }
 
-pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Result<(), Error> {
+pub fn run(deployment: &Deployment, admin: Admin, pool: Pool, supervisor: &Supervisor) -> Result<(), Error> {
     let shared = &*supervisor.shared;
     let plan = &deployment.job.plan;
     let (name, topic) = (plan.merge_group(), plan.partials_topic());
@@ -72,7 +73,7 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
         Ok(())
     })?;
 
-    let mut stage = MergeStage::with(Arc::clone(&deployment.job), true);
+    let mut stage = MergeStage::with(Arc::clone(&deployment.job), true, pool);
     if let Some(ends) = deployment.drain.clone() {
         stage.end_at(Ending { ends, for_good: false });
     }
@@ -95,11 +96,13 @@ pub fn run(deployment: &Deployment, admin: Admin, supervisor: &Supervisor) -> Re
     supervisor.run(|| {
         while !shared.is_stopping() && !driver.stage.is_finished() {
             if !driver.turn()? {
+                let sleep =
+                    driver.stage.next_deadline().map_or(SLEEP_MAX, |due_at| clock::until(due_at).min(SLEEP_MAX));
                 select! {
                     recv(woken) -> _ => {}
                     recv(group.news()) -> _ => {}
                     recv(shared.stopped()) -> _ => {}
-                    default(SLEEP_MAX) => {}
+                    default(sleep) => {}
                 }
             }
         }
@@ -114,19 +117,24 @@ impl<F: Fetcher> Driver<'_, F> {
     fn turn(&mut self) -> Result<bool, Error> {
         self.follow_group()?;
         let steered = self.act()?;
-        let fetched = self.fetch()?;
+        let pause = self.stage.pause();
+        match &pause {
+            Some(cause) => self.shared.status.complain(Part::Disk, &format!("the job is paused: {cause}")),
+            None => self.shared.status.clear(Part::Disk),
+        }
+        let fetched = pause.is_none() && self.fetch()?;
         let now = clock::now().steady;
         if self.shared.telemetry.wants_preview() {
             self.shared.telemetry.report(self.stage.preview());
         }
         if now - self.reported_at >= FINDINGS_EVERY {
             self.reported_at = now;
-            self.shared.telemetry.note(Finding::Merging { closed_to: self.stage.closed_to(), lag: self.lag() });
+            let (closed_to, state) = (self.stage.closed_to(), self.stage.state_bytes());
+            self.shared.telemetry.note(Finding::Merging { closed_to, lag: self.lag(), state });
         }
         // The first is at once, or a job that only ever drains for a few seconds would never trim.
         if now - self.trimmed_at >= TRIM_EVERY && self.stage.committed_offsets().any(|(_, offset)| offset > 0) {
             self.trimmed_at = now;
-            tracing::debug!(bytes = self.stage.pane_bytes(), "panes in memory");
             // If the last trim is still under way, the next one does this one's work too.
             _ = self.trims.try_send(self.stage.committed_offsets().collect());
         }
@@ -168,6 +176,7 @@ impl<F: Fetcher> Driver<'_, F> {
 
     fn act(&mut self) -> Result<bool, Error> {
         self.stage.handle_tick(clock::now());
+        self.note_findings();
         let mut acted = false;
         while let Some(action) = self.stage.poll_action() {
             acted = true;
@@ -186,12 +195,16 @@ impl<F: Fetcher> Driver<'_, F> {
                     let outcome = self.committer.commit(&transaction, self.group.membership().as_ref(), self.shared)?;
                     self.link.failing = outcome != Outcome::Committed;
                     self.stage.handle_outcome(clock::now(), outcome);
-                    self.stage.take_findings().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
+                    self.note_findings();
                 }
                 Action::Report(event) => self.shared.telemetry.report(event),
             }
         }
         Ok(acted)
+    }
+
+    fn note_findings(&mut self) {
+        self.stage.take_findings().into_iter().for_each(|finding| self.shared.telemetry.note(finding));
     }
 
     /// Folds the partials that the fetcher has ready. Returns whether there were any.

@@ -8,6 +8,7 @@
 //! | poller | polls the input's end offsets, and looks for new partitions and for deleted topics |
 //! | registry | looks up the schemas that workers have met, in a job that has one |
 //! | merge | owns the merge stage, and makes its transactions, in a job that aggregates |
+//! | merge-poller | finds out how far the merge stage has got, when the map stage asks |
 //! | trimmer | deletes the partials that the merge stage no longer needs |
 //! | offsets | one for each stage; sends a transaction's offsets |
 //! | main | serves HTTP and signals |
@@ -22,6 +23,7 @@ mod link;
 pub mod local;
 mod map_loop;
 mod merge_loop;
+mod merge_poller;
 pub(crate) mod one_off;
 mod poller;
 mod pool;
@@ -29,6 +31,7 @@ pub(crate) mod preflight;
 mod recovery;
 mod retry;
 mod setup;
+mod state_dir;
 pub(crate) mod stream;
 pub(crate) mod target_topic;
 pub(crate) mod threads;
@@ -72,6 +75,7 @@ impl From<Break> for Error {
 /// Runs a job against Kafka until [`Shared::stop`], or with `drain` until all that the input held at the start is
 /// written.
 pub(crate) fn run_spec(spec: Spec, drain: bool, shared: &Arc<observe::Shared>) -> Result<(), Error> {
+    let pool = spec.plan.repartition().is_none().then(|| state_dir::pool(&spec.options)).transpose()?;
     let admin = Admin::new(&spec.plan.kafka)?;
     let Some(deployment) = setup::deploy(spec, &admin, drain, shared)? else { return Ok(()) };
     let (deployment, supervisor) = (Arc::new(deployment), Supervisor::new(shared));
@@ -79,11 +83,11 @@ pub(crate) fn run_spec(spec: Spec, drain: bool, shared: &Arc<observe::Shared>) -
         let deployment = Arc::clone(&deployment);
         move |supervisor| map_loop::run(&deployment, supervisor)
     })?;
-    if deployment.job.plan.repartition().is_some() {
-        shared.status.clear(Part::Merge);
-    } else {
-        let merge = supervisor.spawn("merge", move |supervisor| merge_loop::run(&deployment, admin, supervisor));
+    if let Some(pool) = pool {
+        let merge = supervisor.spawn("merge", move |supervisor| merge_loop::run(&deployment, admin, pool, supervisor));
         supervisor.run(|| merge?.join());
+    } else {
+        shared.status.clear(Part::Merge);
     }
     map.join()?;
     shared.telemetry.finish();

@@ -13,6 +13,7 @@ use crate::job::program::Program;
 use crate::kafka::{Admin, Settings, Table, registry};
 use crate::model::block::{Line, TopicPartition};
 use crate::observe::clock;
+use crate::state::spill::Pool;
 
 /// Returns each topic that the job writes, with its partition count if it exists.
 pub fn topics(spec: &Spec, admin: &Admin, input_partitions: i32) -> Result<Vec<(String, Option<i32>)>, Error> {
@@ -55,7 +56,7 @@ pub fn stored_state(spec: Spec, admin: &Admin, input_partitions: &[i32]) -> Resu
     let Some(recovery) = recovery else { return Ok(true) };
     map.handle_recovered(clock::now(), &recovery)?;
     if let Some(group) = merge_group {
-        let mut merge = MergeStage::with(Arc::clone(&job), false);
+        let mut merge = MergeStage::with(Arc::clone(&job), false, Pool::unlimited());
         merge.handle_assigned(&Vec::from_iter(TopicPartition::all(&[merge_partitions])));
         merge.handle_recovered(&group.recover()?)?;
     }

@@ -13,6 +13,7 @@ mod moments;
 pub mod panes;
 mod parse;
 mod quantile;
+pub mod spill;
 mod sum;
 mod table;
 mod values;

@@ -67,6 +67,17 @@ impl Rows {
         let row = &self.rows[index];
         (row.pane, &self.keys[row.key.clone()])
     }
+
+    /// Leaves an empty state in its place.
+    #[inline]
+    pub(super) fn take(&mut self, index: usize) -> (Millis, &[u8], State) {
+        let row = &mut self.rows[index];
+        (row.pane, &self.keys[row.key.clone()], std::mem::take(&mut row.state))
+    }
+
+    pub(super) fn last_state(&mut self) -> &mut State {
+        &mut self.rows.last_mut().expect("there is a row").state
+    }
 }
 
 /// Rows with each pane and key once.
@@ -133,10 +144,9 @@ impl Table {
         &self.rows
     }
 
-    /// The memory that the table takes. States grow in place, so this visits every row.
-    pub(crate) fn bytes(&self) -> usize {
-        let states: usize = self.rows.iter().map(|(.., state)| state.heap_bytes()).sum();
-        self.rows.bytes() - self.rows.heap_bytes + states + self.index.bytes()
+    /// The memory that the table takes, but for what its states hold beside their own size.
+    pub(super) fn flat_bytes(&self) -> usize {
+        self.rows.bytes() - self.rows.heap_bytes + self.index.bytes()
     }
 
     /// The memory that its rows need at least, which is quick to tell.

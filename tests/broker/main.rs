@@ -17,6 +17,7 @@ mod results;
 mod security;
 mod shared_data;
 mod startup;
+mod state;
 mod symptoms;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};

@@ -35,13 +35,16 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
     };
     let kind = if overload.contains("max_debt") { Kind::Expires } else { kind };
     let more = format!(
-        "runtime.snapshot_after = '{}'\nruntime.transaction_rows = {}\nruntime.merge_partitions = {}\n{overload}",
+        "runtime.snapshot_after = '{}'\nruntime.transaction_rows = {}\nruntime.merge_partitions = {}\n\
+         runtime.state_memory = '{}'\n{overload}",
         pick(&["1KiB", "4KiB", "8MiB"]),
         pick(&["2", "10", "100000"]),
         pick(&["1", "2", "3"]),
+        pick(&["1KiB", "4KiB", "1GiB"]),
     );
     let (every, lateness) = (*[200, 500, 1_000, 4_000].choose(random).unwrap(), random.random_range(0..600));
-    let rules = Rules { key: "k", size: every * random.random_range(1..4), every, lateness, idles: random.random() };
+    let hops = *[1, 2, 3, if every < 1_000 { 12 } else { 1 }].choose(random).unwrap();
+    let rules = Rules { key: "k", size: every * hops, every, lateness, idles: random.random() };
     let more = if rules.idles && random.random_bool(0.3) { format!("window.max_wait = '1s'\n{more}") } else { more };
     let mut story = Story::new(seed, rules, random.random_range(1..6), random.random_range(1..5), &more);
     // `unread` bounds only what is within `lateness` of its neighbours.
@@ -54,7 +57,8 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
 }
 
 /// The seed picks the job, the load and the faults. It panics unless the outcome is right.
-fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary) {
+/// It returns the warnings too.
+fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary, Vec<String>) {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let (kind, mut story) = job(seed, &mut random);
     flaw.into_iter().for_each(|flaw| story.sim.break_rule(flaw));
@@ -87,7 +91,7 @@ fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary) {
         Kind::GivesUp => (expired == 0 || seed % 2 == 1) && (inexact_rows == 0 || shed - backfilled + lost > 0),
     };
     assert!(is_right && open_rows == 0, "{kind:?}: {summary:?}");
-    (kind, summary)
+    (kind, summary, story.sim.take_warnings())
 }
 
 #[test]
@@ -107,13 +111,19 @@ fn every_seed_ends_equal_to_a_recount() {
 
     // A single seed, replayed, need not come to everything.
     let reached = |kind, what: fn(&Summary) -> bool| {
-        results.len() < 100 || results.iter().flatten().any(|(of, summary)| *of == kind && what(summary))
+        results.len() < 100 || results.iter().flatten().any(|(of, summary, _)| *of == kind && what(summary))
     };
     assert!(reached(Kind::FallsBehind, |it| it.counted > 0 && it.late > 0 && it.rejected > 0));
     assert!(reached(Kind::Backfills, |it| it.estimates > 0 && it.inexact_rows == 0));
     assert!(reached(Kind::Backfills, |it| it.expired > 0 && it.lost > 0 && it.inexact_rows > 0));
     assert!(reached(Kind::GivesUp, |it| it.shed > it.backfilled + it.expired));
     assert!(reached(Kind::Expires, |it| it.expired > 0 && it.backfilled > 0));
+    for words in ["is not as it was written", "cannot read a file", "cannot write to"] {
+        assert!(
+            results.len() < 100 || results.iter().flatten().flat_map(|it| &it.2).any(|it| it.contains(words)),
+            "{words}"
+        );
+    }
 }
 
 #[test]

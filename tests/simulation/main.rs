@@ -8,5 +8,6 @@ mod progress;
 mod queries;
 mod recovery;
 mod repartition;
+mod state;
 mod story;
 mod values;

@@ -77,10 +77,11 @@ fn recount(records: &[Record]) -> BTreeSet<String> {
 
 fn troubled(seed: u64) -> (Story, Vec<Record>) {
     let runtime = format!(
-        "runtime = {{ snapshot_after = '{}', transaction_rows = {}, merge_partitions = {} }}",
+        "runtime = {{ snapshot_after = '{}', transaction_rows = {}, merge_partitions = {}, state_memory = '{}' }}",
         ["1KiB", "8MiB"][seed as usize / 2 % 2],
         [3, 100_000, 40][seed as usize / 4 % 3],
         1 + seed / 12 % 3,
+        ["2KiB", "1GiB", "16KiB"][seed as usize % 3],
     );
     let overload = if seed.is_multiple_of(7) { "" } else { TARGET };
     let mut story = Story::of(&format!("{QUERIES}{runtime}\n{overload}"), seed, TUMBLING, PARTITIONS);

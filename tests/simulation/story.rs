@@ -2,11 +2,12 @@
 
 use dslash::grouping::Grouping;
 use dslash::output::Destination;
-use dslash::sim::{Physics, Sim};
+use dslash::sim::{DiskFault, Physics, Sim};
 use dslash::study::control;
 use dslash::study::timeline::Figures;
 use rand::distr::weighted::WeightedIndex;
 use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::Value;
 
@@ -40,6 +41,8 @@ pub struct Story {
     pub skew: i64,
     /// How many keys there are, evenly used. With 0, there are five, and skewed.
     pub keys: u32,
+    /// If this is not 0, keys are strings of this length.
+    pub key_bytes: usize,
     /// A partition that gets nothing but bad records, three a second, and whether late ones are among them.
     pub spoilt: Option<(usize, bool)>,
     owed: f64,
@@ -78,6 +81,7 @@ impl Story {
             weights: vec![1.0; partitions],
             skew: 0,
             keys: 0,
+            key_bytes: 0,
             spoilt: None,
             owed: 0.0,
         }
@@ -88,6 +92,8 @@ impl Story {
             0 => self.random.random_range(1..30_u32).ilog2(),
             keys => self.random.random_range(..keys),
         };
+        let key =
+            if self.key_bytes == 0 { key.to_string() } else { format!(r#""{key:0width$}""#, width = self.key_bytes) };
         self.sim.produce(partition, format!(r#"{{"k":{key},"ts":{time}}}"#).into_bytes());
     }
 
@@ -120,9 +126,17 @@ impl Story {
         }
     }
 
+    pub fn spoil_disk(&mut self, instance: usize) {
+        use DiskFault::{Damaged, Freed, Full, Stale, Wiped};
+        self.sim.spoil_disk(instance, *[Wiped, Damaged, Stale, Full, Freed, Freed].choose(&mut self.random).unwrap());
+    }
+
     pub fn mischief(&mut self) {
         let (instances, partition) = (self.sim.instances(), self.random.random_range(..self.partitions));
         let victim = self.random.random_range(..instances.max(1));
+        if instances > 0 && self.random.random_bool(0.3) {
+            self.spoil_disk(victim);
+        }
         match self.random.random_range(0..15) {
             0..3 if instances > 0 => self.sim.crash(victim),
             3 if instances > 0 => self.sim.freeze(victim, self.random.random_range(0.1..3.0)),
@@ -141,6 +155,7 @@ impl Story {
     pub fn settle(&mut self) {
         self.sim.physics().commit_failures = 0.0;
         self.sim.set_quota(None);
+        (0..self.sim.instances()).for_each(|instance| self.sim.spoil_disk(instance, DiskFault::Freed));
         if self.sim.instances() == 0 {
             self.sim.start_instance();
         }

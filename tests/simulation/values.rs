@@ -15,10 +15,12 @@ const VALUES: &str = "values = { n = 'count()', big = 'count(v) where v > 500', 
 
 fn story(seed: u64, aggregate: &str, more: &str) -> Story {
     let grouping = Grouping::NAMES[seed as usize % Grouping::NAMES.len()].0;
-    let (snapshot_after, rows) = if seed >= 3 { ("1KiB", 4) } else { ("8MiB", 100_000) };
+    let (snapshot_after, rows, memory) = if seed >= 3 { ("1KiB", 4, "16KiB") } else { ("8MiB", 100_000, "1GiB") };
+    // Jobs with a small state have windows of enough panes to slide.
+    let every = if aggregate.is_empty() { "250ms" } else { "1s" };
     let text = format!(
-        "input.time.field = 'ts'\nwindow = {{ size = '2s', every = '1s', idle_after = 'off' }}
-         runtime = {{ snapshot_after = '{snapshot_after}', transaction_rows = {rows} }}
+        "input.time.field = 'ts'\nwindow = {{ size = '2s', every = '{every}', idle_after = 'off' }}
+         runtime = {{ snapshot_after = '{snapshot_after}', transaction_rows = {rows}, state_memory = '{memory}' }}
          [aggregate]\ngroup_by = ['k']\ngrouping = '{grouping}'\n{VALUES}\n{aggregate}\n{more}"
     );
     Story::of(&text, seed, TUMBLING, 3)
@@ -80,6 +82,7 @@ fn final_rows_equal_those_of_a_calm_run_and_every_other_group_is_retracted() {
             story.sim.crash(0);
             story.sim.start_instance();
             offer(&mut story, rate, 900, keys);
+            story.spoil_disk(0);
         }
         close(&mut story);
         let mut got = finals(&story);

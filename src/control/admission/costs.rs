@@ -24,6 +24,7 @@ pub struct Costs {
     seek: Mean,
     commit: Mean,
     batch: Mean,
+    merge_wait: Seconds,
 }
 
 /// Seconds over offsets, both summed, so that large tasks outweigh the overhead of small ones.
@@ -75,6 +76,7 @@ impl Costs {
             seek: guess,
             commit: guess,
             batch: guess,
+            merge_wait: 0.0,
         }
     }
 
@@ -99,6 +101,20 @@ impl Costs {
     /// merge stage, one is kept as a margin.
     pub fn overhead(&self) -> Seconds {
         self.batch.0 + self.commit.0 * if self.merges { 2.0 } else { 1.0 }
+    }
+
+    /// As [`Self::overhead`], and the time that partials wait for a merge stage that is behind.
+    pub(crate) fn downstream(&self) -> Seconds {
+        self.overhead() + self.merge_wait
+    }
+
+    /// How long a transaction takes.
+    pub(crate) fn commit(&self) -> Seconds {
+        self.commit.0
+    }
+
+    pub(crate) fn handle_merge_wait(&mut self, wait: Seconds) {
+        self.merge_wait = wait;
     }
 
     /// Whether the pool has mapped for long enough that cold caches do not make up most of the cost.

@@ -39,7 +39,7 @@ impl Deadline {
     /// The greatest age at which a block can be mapped and be within `share` of the target.
     fn age_limit(self, share: f64, costs: &Costs) -> Seconds {
         // However slow commits become, some of the target is left to read in; late results beat none.
-        share * self.target - costs.overhead().min(self.target / 2.0)
+        share * self.target - costs.downstream().min(self.target / 2.0)
     }
 
     pub fn overdue_to(self, now: Seconds, costs: &Costs, running: u64, arrivals: &ArrivalTimes) -> Offset {

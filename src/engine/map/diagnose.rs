@@ -21,7 +21,7 @@ impl<R: Piece> MapStage<R> {
 
     /// What there is to tell after [`Self::handle_outcome`].
     pub(crate) fn take_findings(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.batches.findings)
+        self.batches.findings.drain(..).chain(self.backpressure.take_held().map(Finding::HeldBack)).collect()
     }
 
     /// The partition that the open windows are waiting for. A drain has an end, and waits for nothing else.

@@ -56,9 +56,9 @@ impl BatchLimit {
         }
     }
 
-    /// The most offsets in a block: few enough that a worker seldom has to stop early.
-    pub fn block_offsets(&self) -> Offset {
-        (self.block_bytes() / 2 / self.offset_bytes).max(1) as Offset
+    /// The most offsets in a block: few enough that a worker seldom has to stop early, and that it makes about `bytes` at most.
+    pub fn block_offsets(&self, bytes: usize) -> Offset {
+        (bytes.min(self.block_bytes() / 2) / self.offset_bytes).max(1) as Offset
     }
 
     /// A transaction has ended, whose batch had this many bytes from this many offsets.

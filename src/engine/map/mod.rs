@@ -37,6 +37,8 @@ pub use batch::Batch;
 pub use task::{Dispatch, Finished, MapTask, Mapped, ReduceTask, Reduced};
 pub use worker::Mapper;
 
+use super::backpressure::{Backpressure, Written};
+use super::checkpoint;
 use super::continuity::TopicIds;
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer};
 use super::event::Event;
@@ -94,6 +96,8 @@ pub struct MapStage<R> {
     hold_watch: HoldWatch,
     /// What has settled, on its way into a transaction.
     batches: Batches,
+    /// How much of what is committed the merge stage has yet to read.
+    backpressure: Backpressure,
     /// How often to decide, report, poll and commit.
     pace: Pace,
     actions: VecDeque<Action<R>>,
@@ -118,6 +122,7 @@ impl<R: Piece> MapStage<R> {
             alignment: Alignment::new(plan, drains),
             hold_watch: HoldWatch::default(),
             batches: Batches::new(&job, drains),
+            backpressure: Backpressure::new(&job, drains),
             pace: Pace::new(&plan.overload),
             actions: VecDeque::new(),
             job,
@@ -289,6 +294,36 @@ impl<R: Piece> MapStage<R> {
         Ok(())
     }
 
+    /// Whether to find out, for [`Self::handle_merge_progress`], how far the merge stage has got. If so, it counts as asked.
+    pub(crate) fn wants_merge_progress(&mut self, now: Now) -> bool {
+        self.backpressure.take_question(now.steady)
+    }
+
+    /// Takes the ends of the merge partitions, and what is committed for them.
+    pub(crate) fn handle_merge_progress(
+        &mut self,
+        asked_at: Seconds,
+        ends: &Ends,
+        committed: &BTreeMap<TopicPartition, Committed>,
+    ) -> Result<(), Fault> {
+        let read_to = |(&partition, it): (&TopicPartition, &Committed)| {
+            Ok((partition, checkpoint::decode_windowings(&self.job, &it.metadata)?[0].read_to))
+        };
+        let (read_to, costs) =
+            (committed.iter().map(read_to).collect::<Result<_, Fault>>()?, &mut self.admission.costs);
+        self.backpressure.handle_progress(asked_at, ends, &read_to, costs.commit());
+        costs.handle_merge_wait(self.backpressure.delay());
+        Ok(())
+    }
+
+    /// As [`Self::handle_outcome`], with what the transaction had for the merge stage.
+    pub(crate) fn handle_written(&mut self, now: Now, outcome: Outcome, written: &Written) {
+        if outcome == Outcome::Committed {
+            self.backpressure.handle_written(now.steady, written);
+        }
+        self.handle_outcome(now, outcome);
+    }
+
     /// Queues fetched records. They wait in their partition's feed until [`Self::handle_tick`] hands them out.
     pub fn handle_records(&mut self, now: Now, lane: Lane, partition: TopicPartition, records: Records<R>) {
         let Some(input) = self.inputs.get_mut(partition) else { return };
@@ -352,6 +387,7 @@ impl<R: Piece> MapStage<R> {
     }
 
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+        self.backpressure.handle_outcome();
         let Some(receipt) = self.batches.handle_outcome(now.steady, outcome) else { return self.start_over() };
         for (partition, offset, checkpoint) in receipt.offsets {
             self.assignment.handle_committed(partition, offset, &checkpoint);

@@ -79,7 +79,8 @@ pub struct Load<'a> {
     pub task_time: Seconds,
     /// The memory of the records in blocks that have not settled.
     pub mapping_bytes: usize,
-    pub is_batch_full: bool,
+    /// Whether the open batch, or the merge stage, can take no more.
+    pub is_output_full: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -158,7 +159,7 @@ impl Scheduler {
         let tasks: usize = running.iter().map(|running| running.tasks).sum();
         let time = load.costs.time_for(running.iter().map(|running| running.offsets).sum());
         let is_short = tasks < TASKS_AHEAD * self.workers && time < TIME_AHEAD * load.task_time;
-        (tasks <= self.workers || is_short) && load.mapping_bytes < self.mapping_bytes_max && !load.is_batch_full
+        (tasks <= self.workers || is_short) && load.mapping_bytes < self.mapping_bytes_max && !load.is_output_full
     }
 
     /// The protected partition that has waited longest, or else the controlled one.
@@ -190,7 +191,7 @@ mod tests {
     }
 
     fn load(costs: &Costs) -> Load<'_> {
-        Load { costs, task_time: 0.01, mapping_bytes: 0, is_batch_full: false }
+        Load { costs, task_time: 0.01, mapping_bytes: 0, is_output_full: false }
     }
 
     #[test]
@@ -210,7 +211,7 @@ mod tests {
         let (scheduler, costs) = scheduler();
         assert!(scheduler.has_room_for_live(&Load { mapping_bytes: (4 << 20) - 1, ..load(&costs) }));
         assert!(!scheduler.has_room_for_live(&Load { mapping_bytes: 4 << 20, ..load(&costs) }));
-        assert!(!scheduler.has_room_for_live(&Load { is_batch_full: true, ..load(&costs) }));
+        assert!(!scheduler.has_room_for_live(&Load { is_output_full: true, ..load(&costs) }));
     }
 
     #[test]

@@ -58,6 +58,7 @@ impl<R: Piece> MapStage<R> {
             self.plan_backfill(now, &positions);
         }
         self.set_pace(now, &positions);
+        self.backpressure.handle_tick(now.steady, self.batches.open.bytes());
         if self.pace.take_report(now.steady) {
             self.report(now, &positions);
         }
@@ -161,7 +162,8 @@ impl<R: Piece> MapStage<R> {
 
     /// Gives the workers the oldest admitted blocks, and fills what room is left with the oldest debts.
     fn hand_out(&mut self, now: Now) {
-        let span = self.admission.costs.task_size(self.admission.task_time()).min(self.batches.limit().block_offsets());
+        let most = self.batches.limit().block_offsets(self.backpressure.block_bytes());
+        let span = self.admission.costs.task_size(self.admission.task_time()).min(most);
         while self.scheduler.has_room_for_live(&self.load())
             && let Some(partition) = self.next_live(now.steady)
             && let Some(task) = self.inputs.take_task(partition, Lane::Live, span, now.wall)
@@ -193,7 +195,7 @@ impl<R: Piece> MapStage<R> {
             costs: &self.admission.costs,
             task_time: self.admission.task_time(),
             mapping_bytes: self.inputs.iter().map(InputPartition::mapping_bytes).sum(),
-            is_batch_full: self.batches.is_full(),
+            is_output_full: self.batches.is_full() || self.backpressure.is_full(self.batches.open.bytes()),
         }
     }
 
@@ -233,7 +235,10 @@ impl<R: Piece> MapStage<R> {
             self.actions.extend(self.batches.imbalance().map(|imbalance| Action::Report(Event::Grouped { imbalance })));
             self.actions.extend(self.batches.seal(now.steady, self.closes()).into_iter().map(Action::Reduce));
         }
-        self.actions.extend(self.batches.take_reduced(now.steady).map(Action::Commit));
+        if let Some(batch) = self.batches.take_reduced(now.steady) {
+            self.backpressure.handle_sending(batch.bytes());
+            self.actions.push_back(Action::Commit(batch));
+        }
     }
 
     /// Tells the fetchers where to seek, and what to pause.

@@ -16,7 +16,8 @@ use crate::expr::{Frame, Scratch, Skips};
 use crate::job::pipeline::Query;
 use crate::model::time::{Millis, NEVER};
 use crate::state::key;
-use crate::state::panes::Page;
+use crate::state::panes::{Page, PageSize, Pass, Request};
+use crate::state::spill::Lost;
 
 /// A transaction takes no further window once it has this many messages.
 const MESSAGES_ENOUGH: usize = 20_000;
@@ -25,21 +26,11 @@ const MESSAGES_ENOUGH: usize = 20_000;
 /// many. Once one has its share, every window that closes joins its last run, even if it is owed nothing.
 const HELD_RUNS_MAX: usize = 64;
 
-/// The occasions on which a window gets rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Pass {
-    /// A run that drains is ending, and the window is still open.
-    Open,
-    Close,
-    /// The window was held, and is owed nothing any more.
-    Release,
-}
-
 /// How far the open windows are written: those that end by the time, and the next one's groups below the key hash.
 pub type Opened = (Millis, u64);
 
 pub struct Draft<'a> {
-    state: &'a MergeState,
+    state: &'a mut MergeState,
     pub checkpoint: MergeCheckpoint,
     messages: &'a mut Vec<Message>,
     /// About the most rows of one window.
@@ -73,7 +64,7 @@ impl Rows for Sink<'_> {
 
 impl<'a> Draft<'a> {
     pub fn new(
-        state: &'a MergeState,
+        state: &'a mut MergeState,
         checkpoint: MergeCheckpoint,
         messages: &'a mut Vec<Message>,
         rows: usize,
@@ -101,8 +92,8 @@ impl<'a> Draft<'a> {
     }
 
     /// Closes the windows that end at or before `to`, as far as there is room.
-    pub fn close(&mut self, to: Millis) {
-        let (checkpoint, state) = (&mut self.checkpoint, self.state);
+    pub fn close(&mut self, to: Millis) -> Result<(), Lost> {
+        let (checkpoint, state) = (&mut self.checkpoint, &self.state);
         if checkpoint.frontier == NEVER && to != NEVER {
             // The first window to close is the first with data, and not one at the beginning of time. Debts may yet
             // bring data for earlier ones, so in that case all of those are held.
@@ -112,7 +103,7 @@ impl<'a> Draft<'a> {
         }
         while self.checkpoint.frontier < to && self.has_room() {
             let from = self.checkpoint.frontier;
-            let (verdict, next) = self.write(Pass::Close, from..to, self.checkpoint.closing.map_or(0, |it| it.hash));
+            let (verdict, next) = self.write(Pass::Close, from..to, self.checkpoint.closing.map_or(0, |it| it.hash))?;
             let checkpoint = &mut self.checkpoint;
             checkpoint.closing = next.map(|hash| Closing { hash, is_final: verdict.is_final });
             if next.is_some() {
@@ -125,10 +116,11 @@ impl<'a> Draft<'a> {
                 _ => checkpoint.held.push((from, checkpoint.frontier)),
             }
         }
+        Ok(())
     }
 
     /// Writes the final rows of the held windows that backfill has passed, oldest first, as far as there is room.
-    pub fn release(&mut self) {
+    pub fn release(&mut self) -> Result<(), Lost> {
         let settled = self.state.passed_by(Progress::settled_watermark);
         while let Some(&(from, last)) = self.checkpoint.held.first().filter(|(from, _)| *from < settled)
             && self.has_room()
@@ -137,7 +129,7 @@ impl<'a> Draft<'a> {
             if from == NEVER {
                 self.checkpoint.held[0].0 = self.state.panes.first_start(to);
             } else {
-                let (verdict, next) = self.write(Pass::Release, from..to, self.checkpoint.releasing.unwrap_or(0));
+                let (verdict, next) = self.write(Pass::Release, from..to, self.checkpoint.releasing.unwrap_or(0))?;
                 self.checkpoint.releasing = next;
                 self.checkpoint.held[0].0 = if next.is_some() { from } else { verdict.span.end };
             }
@@ -145,20 +137,21 @@ impl<'a> Draft<'a> {
                 self.checkpoint.held.remove(0);
             }
         }
+        Ok(())
     }
 
     /// Writes the windows that are still open, up to that which ends at `to`. Returns how far it has got.
-    pub fn write_open(&mut self, opened: Option<Opened>, to: Millis) -> Opened {
+    pub fn write_open(&mut self, opened: Option<Opened>, to: Millis) -> Result<Opened, Lost> {
         let frontier = self.checkpoint.frontier;
         let first = if frontier == NEVER { self.state.panes.first_start(to) } else { frontier };
         let (mut written, mut hash) = opened.filter(|&(written, _)| written >= first).unwrap_or((first, 0));
         while written < to && self.has_room() {
-            let (verdict, next) = self.write(Pass::Open, written..to, hash);
+            let (verdict, next) = self.write(Pass::Open, written..to, hash)?;
             (written, hash) = next.map_or((verdict.span.end, 0), |hash| (written, hash));
         }
         // The checkpoint does not record which open windows have rows, so all later rows get a higher revision.
         self.checkpoint.revision += 1;
-        (written, hash)
+        Ok((written, hash))
     }
 
     /// Writes one page of the window after the one that ends at `ends.start`, from the key hash `hash` on. Returns the
@@ -166,8 +159,8 @@ impl<'a> Draft<'a> {
     ///
     /// An empty window shares its ledger row with the empty ones after it, up to `ends.end`, if they are missing the
     /// same offsets. So a gap of years costs one row.
-    fn write(&mut self, pass: Pass, ends: Range<Millis>, hash: u64) -> (Verdict, Option<u64>) {
-        let MergeState { program, windows, panes, unread, .. } = self.state;
+    fn write(&mut self, pass: Pass, ends: Range<Millis>, hash: u64) -> Result<(Verdict, Option<u64>), Lost> {
+        let MergeState { program, windows, panes, unread, .. } = &*self.state;
         let (end, settled) = (ends.start + windows.every, self.state.passed_by(Progress::settled_watermark));
         let to = if end <= settled { ends.end.min(settled) } else { ends.end };
         let last = panes.empty_until(end).min(unread.same_until(end, end <= settled)).min(to);
@@ -191,13 +184,21 @@ impl<'a> Draft<'a> {
         };
         // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
         let has_top = self.state.queries().any(|(.., aggregate)| aggregate.top.is_some());
-        let page = panes.page(verdict.span.clone(), hash, if has_top { usize::MAX } else { self.rows });
-        self.write_page(pass, &verdict, missing, &page, hash > 0);
-        (verdict, page.next())
+        let size = if has_top {
+            PageSize::WHOLE
+        } else {
+            PageSize { groups: self.rows, bytes: program.plan.runtime.memory.page() }
+        };
+        let request =
+            Request { window: verdict.span.clone(), from: hash, size, needs_samples: missing.offsets != 0, settled };
+        let page = self.state.panes.page(pass, request, &self.state.program.pipeline)?;
+        self.write_page(pass, &verdict, missing, &page)?;
+        Ok((verdict, page.next()))
     }
 
-    fn write_page(&mut self, pass: Pass, verdict: &Verdict, missing: Missing, page: &Page<'_>, continues: bool) {
-        let MergeState { program, panes, emitted, .. } = self.state;
+    fn write_page(&mut self, pass: Pass, verdict: &Verdict, missing: Missing, page: &Page) -> Result<(), Lost> {
+        let emitted = self.state.emitted.of(verdict.span.end, page.hashes(), &self.state.program.pipeline)?;
+        let MergeState { program, panes, .. } = &*self.state;
         let window = self.state.window(&verdict.span, missing, page);
         for (index, query, aggregate) in self.state.queries() {
             // Keys are remembered only if their rows could be retracted. A closed window gains at most one group for each
@@ -209,16 +210,10 @@ impl<'a> Draft<'a> {
             let mut sink = Sink {
                 writer: GroupWriter::new(program, query, program.outlets[index], verdict),
                 messages: self.messages,
-                excerpt: query.name.is_none().then(|| Excerpt {
-                    verdict: verdict.clone(),
-                    continues,
-                    of: 0,
-                    rows: Vec::new(),
-                }),
-                keys: may_retract(page.groups + 1).then(Vec::new),
+                excerpt: query.name.is_none().then(|| Excerpt::new(verdict.clone(), *page.hashes().start() > 0)),
+                keys: may_retract(page.window_groups + 1).then(Vec::new),
             };
-            let earlier =
-                emitted.of(verdict.span.end).filter(|key| key::tag_of(key) == aggregate.tag && page.holds(key));
+            let earlier = emitted.iter().map(|(_, key, _)| key).filter(|key| key::tag_of(key) == aggregate.tag);
             self.scratch.query.set(index);
             window.write((query, aggregate), earlier.collect(), &mut self.scratch, &mut sink);
 
@@ -229,5 +224,6 @@ impl<'a> Draft<'a> {
                 page.next().is_none().then(|| output::query_window_row(program, query.name.as_deref(), verdict)),
             );
         }
+        Ok(())
     }
 }

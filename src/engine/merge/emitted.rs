@@ -5,7 +5,8 @@
 //! the transaction that writes the rows also writes their keys to its own partition of the partials topic, and the
 //! stage learns them by reading them back.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use super::state::MergeState;
 use crate::engine::checkpoint::MergeCheckpoint;
@@ -14,6 +15,8 @@ use crate::engine::partials::packer::{self, Packer};
 use crate::engine::partials::{self, Partials};
 use crate::model::block::Offset;
 use crate::model::time::Millis;
+use crate::state::spill::{Decoder, Lost, Merger, Pool, SpillTable};
+use crate::state::{Rows, State};
 
 /// Adds messages with the keys of one step, given by their window's end. The last message carries `read_to`, which
 /// tells the reader that it has them all.
@@ -27,7 +30,7 @@ pub fn send(state: &MergeState, windows: &[(Millis, Vec<Vec<u8>>)], read_to: Off
     packer.send();
 }
 
-fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
+pub fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
     let emitted = &mut packer.room(key.len()).shown;
     let window = emitted.pop_if(|last| last.end == end).unwrap_or(partials::Emitted { end, keys: Vec::new() });
     emitted.push_mut(window).keys.push(packer::text(key));
@@ -35,18 +38,21 @@ fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
 
 #[derive(Debug, Default)]
 pub struct EmittedKeys {
-    /// By the window's end.
-    keys: BTreeMap<Millis, BTreeSet<Vec<u8>>>,
+    /// By the window's end. Their states mean nothing.
+    keys: BTreeMap<Millis, SpillTable>,
     /// The `read_to` of the last step whose keys have all been read back.
     complete_to: Option<Offset>,
 }
 
 impl EmittedKeys {
-    pub fn fold(&mut self, partials: &Partials) {
+    pub fn fold(&mut self, partials: &Partials, pool: &Pool, decoder: &impl Decoder) -> Result<(), Lost> {
         for window in &partials.shown {
-            self.keys.entry(window.end).or_default().extend(window.keys.iter().map(|key| key.as_bytes().to_vec()));
+            let table = self.keys.entry(window.end).or_insert_with(|| SpillTable::new(pool));
+            window.keys.iter().for_each(|key| table.merge(key.as_bytes(), 0, State::of_count(1)));
+            table.settle(usize::MAX, decoder, |label| label)?;
         }
         self.complete_to = partials.echo.or(self.complete_to);
+        Ok(())
     }
 
     /// Whether all keys up to the checkpoint are known. Until then, no window can be given its final rows.
@@ -54,13 +60,19 @@ impl EmittedKeys {
         !checkpoint.awaits_echo || self.complete_to == Some(checkpoint.read_to)
     }
 
-    pub fn of(&self, end: Millis) -> impl Iterator<Item = &[u8]> {
-        self.keys.get(&end).into_iter().flatten().map(Vec::as_slice)
+    /// Those on one page of the window that ends at `end`.
+    pub fn of(&mut self, end: Millis, hashes: RangeInclusive<u64>, decoder: &impl Decoder) -> Result<Rows, Lost> {
+        let runs = self.keys.get_mut(&end).map_or(&[][..], SpillTable::seal);
+        let (mut merger, mut keys) = (Merger::new(runs, *hashes.start()), Rows::default());
+        while let Some(row) = merger.next(decoder)?.filter(|row| hashes.contains(&row.hash)) {
+            keys.push(0, &row.key, State::default());
+        }
+        Ok(keys)
     }
 
-    /// Adds all keys to a snapshot.
-    pub fn pack(&self, packer: &mut Packer<'_>) {
-        self.keys.iter().for_each(|(&end, keys)| keys.iter().for_each(|key| pack(packer, end, key)));
+    /// Each window's, with its end.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Millis, &mut SpillTable)> {
+        self.keys.iter_mut().map(|(&end, table)| (end, table))
     }
 
     pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {

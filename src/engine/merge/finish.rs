@@ -40,19 +40,21 @@ impl<'a> Finisher<'a> {
         Frame::of_row(candidate.columns, self.origin, self.scratch)
     }
 
-    /// `members` are the keys that follow the group's, and belong to its sets.
+    /// `members` are the keys that follow the group's and belong to its sets, each with how many it stands for.
     #[inline]
     pub fn candidate<'k>(
         &self,
         level: &'a Level,
         (key, state): (&'a [u8], &State),
-        members: impl Iterator<Item = &'k [u8]>,
+        members: impl Iterator<Item = (&'k [u8], u64)>,
         weights: Option<Weights<'_>>,
     ) -> Candidate<'a> {
         self.scratch.renew();
         let (group_by, bump) = (&level.group_by, self.scratch.bump());
         let sizes = bump.alloc_slice_fill_copy(group_by.values.sets(), 0);
-        members.filter_map(key::set_of).for_each(|set| sizes.get_mut(set).into_iter().for_each(|size| *size += 1));
+        for (member, count) in members {
+            key::set_of(member).and_then(|set| sizes.get_mut(set)).into_iter().for_each(|size| *size += count);
+        }
         // A later level's key begins with the route's fields.
         let all = BumpVec::from_iter_in(key::fields(key), bump).into_bump_slice_mut();
         let route = all.len().saturating_sub(group_by.key.len());
@@ -150,7 +152,7 @@ impl<'a> Finisher<'a> {
             table.rows().iter().zip(seen).map(|((_, key, state), seen)| (key, state, seen)).collect();
         key::sort(&mut groups, |group| group.0);
         let candidates = groups.chunk_by(|_, next| key::set_of(next.0).is_some()).map(|group| {
-            let ((key, state, seen), members) = (group[0], group[1..].iter().map(|member| member.0));
+            let ((key, state, seen), members) = (group[0], group[1..].iter().map(|member| (member.0, 1)));
             Candidate {
                 seen,
                 ..self.candidate(level, (self.scratch.bump().alloc_slice_copy(key), state), members, None)

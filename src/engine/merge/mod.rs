@@ -2,11 +2,12 @@
 //!
 //! Its durable state is the partials topic itself. With its rows it commits the first offset that an unfinished window
 //! needs, and a checkpoint of which windows are written. A new owner replays from that offset, and writes only what the
-//! checkpoint does not cover. A [`snapshot`] keeps the replay short.
+//! checkpoint does not cover. A [`snapshot`] keeps the replay short. State that is spilled and then lost costs the same replay.
 
 mod draft;
 mod emitted;
 mod finish;
+mod memory;
 mod partition;
 mod replay;
 mod room;
@@ -19,11 +20,14 @@ mod unread;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use bytesize::ByteSize;
+
+use super::backpressure::Terms;
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer, Transaction};
 use crate::engine::checkpoint::{self, MergeCheckpoint};
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
-use crate::engine::output::Destination;
+use crate::engine::output::{Destination, Message};
 use crate::engine::partials::DecodeError;
 use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
@@ -31,8 +35,12 @@ use crate::job::program::Program;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Now, Seconds};
+use crate::state::spill::{Lost, Pool, Usage};
+use memory::StateMemory;
 use partition::{Folded, MergePartition, Step};
 use room::Room;
+use snapshot::SnapshotPace;
+use state::FoldError;
 
 /// With no rows to write, offsets are still committed this often, so that the partials topic can be trimmed.
 const CHECKPOINT_EVERY: Seconds = 5.0;
@@ -60,11 +68,15 @@ impl Ending {
     }
 }
 
+type Steps = Vec<(TopicPartition, Step)>;
+
 #[derive(Debug)]
 struct Pending {
     /// Each with the offset that is committed for it.
     steps: Vec<(TopicPartition, Step, Offset)>,
     rows: u64,
+    /// If it has nothing but a part of a snapshot: its bytes, and when it was begun.
+    part: Option<(usize, Seconds)>,
 }
 
 #[derive(Debug)]
@@ -79,21 +91,37 @@ pub struct MergeStage {
     pending: Option<Pending>,
     committed_at: Seconds,
     room: Room,
-    /// What the last transaction has shown, until it is taken.
+    snapshot_pace: SnapshotPace,
+    /// `None` where the map stage waits for each fold, and needs no reports.
+    terms: Option<Terms>,
+    memory: StateMemory,
+    /// Until they are taken, or the next transaction ends.
     findings: Vec<Finding>,
     actions: VecDeque<Action>,
 }
 
 impl MergeStage {
     pub fn new(job: Arc<Job>) -> Self {
-        Self::with(Program::of_job(job), false)
+        Self::with(Program::of_job(job), false, Pool::unlimited())
     }
 
     /// With a broker, it keeps its transactions to what that takes in time, and must be told [`Self::handle_sent`].
-    pub(crate) fn with(job: Arc<Program>, has_broker: bool) -> Self {
-        let (ending, owned, partitions, pending, findings, actions) = Default::default();
-        let (committed_at, room) = (f64::NEG_INFINITY, Room::new(&job.plan, has_broker));
-        Self { job, ending, is_done_by_peers: false, owned, partitions, pending, committed_at, room, findings, actions }
+    pub(crate) fn with(job: Arc<Program>, has_broker: bool, pool: Pool) -> Self {
+        Self {
+            ending: None,
+            is_done_by_peers: false,
+            owned: BTreeSet::new(),
+            partitions: BTreeMap::new(),
+            pending: None,
+            committed_at: f64::NEG_INFINITY,
+            room: Room::new(&job.plan, has_broker),
+            snapshot_pace: SnapshotPace::new(&job.plan),
+            terms: has_broker.then(|| Terms::of(&job)),
+            memory: StateMemory::new(pool),
+            findings: Vec::new(),
+            actions: VecDeque::new(),
+            job,
+        }
     }
 
     /// The next effect. Call [`Self::handle_tick`] first, and perform them all before any other call.
@@ -165,6 +193,20 @@ impl MergeStage {
         }
     }
 
+    fn handle_lost(&mut self, partition: TopicPartition, cause: &Lost) {
+        self.findings.push(Finding::StateLost { partition: partition.partition, cause: cause.to_string() });
+        self.release(partition);
+    }
+
+    /// Why the driver must hand over no partials for now, if it must not.
+    pub(crate) fn pause(&self) -> Option<String> {
+        let (pool, limit) = (&self.memory.pool, ByteSize(self.memory.pool.limit() as u64));
+        let refusal = pool.refusal().filter(|_| pool.is_stuck())?;
+        Some(format!(
+            "{refusal}. The state is over `runtime.state_memory`, {limit}, and needs room in `runtime.state_dir`"
+        ))
+    }
+
     /// Whether the stage is waiting for [`Self::handle_recovered`].
     pub fn needs_recovery(&self) -> bool {
         self.partitions.len() < self.owned.len() && self.pending.is_none()
@@ -186,7 +228,7 @@ impl MergeStage {
                     offset,
                 });
             }
-            let merging = MergePartition::new(&self.job, partition.partition, offset, checkpoints);
+            let merging = MergePartition::new(&self.job, &self.memory.pool, partition.partition, offset, checkpoints);
             self.partitions.insert(partition, merging);
             self.actions.push_back(Action::Steer(Steer::Fetch(partition, offset)));
         }
@@ -209,11 +251,50 @@ impl MergeStage {
             _ => Fault::BadParcel { topic: topic(), shard: partition.partition, offset, cause: error.to_string() },
         })?;
         self.job.check_fingerprint(&partials.rest.fingerprint)?;
-        match merging.fold(offset, &partials, bytes.len())? {
-            Folded::Report(events) => self.actions.extend(events.into_iter().map(Action::Report)),
-            Folded::Rewind => self.actions.push_back(Action::Steer(Steer::Fetch(partition, merging.committed()))),
+        match merging.fold(offset, &partials, bytes.len()) {
+            Ok(Folded::Report(events)) => self.actions.extend(events.into_iter().map(Action::Report)),
+            Ok(Folded::Rewind) => self.actions.push_back(Action::Steer(Steer::Fetch(partition, merging.committed()))),
+            Err(FoldError::Lost(cause)) => self.handle_lost(partition, &cause),
+            Err(FoldError::Fault(fault)) => return Err(fault),
         }
+        self.memory.handle_folded(self.partitions.values_mut());
         Ok(())
+    }
+
+    /// When to tick again if nothing else happens.
+    pub(crate) fn next_deadline(&self) -> Option<Seconds> {
+        let sends = self.partitions.values().any(|merging| merging.can_step() && merging.is_snapshotting());
+        sends.then(|| self.snapshot_pace.due_at()).into_iter().chain(self.report_due_at()).reduce(f64::min)
+    }
+
+    /// When to commit, with rows or without, so that the map stage learns how far this one has got.
+    fn report_due_at(&self) -> Option<Seconds> {
+        let terms = self.terms.as_ref()?;
+        let owes = |merging: &MergePartition| merging.can_step() && merging.unreported_bytes() >= terms.reported_bytes;
+        self.partitions.values().any(owes).then_some(self.committed_at + terms.interval)
+    }
+
+    /// Makes each partition's next step, and adds its messages. If those are only a part of a snapshot, returns its size too.
+    fn step(
+        &mut self,
+        now: Seconds,
+        messages: &mut Vec<Message>,
+    ) -> Result<(Steps, Option<usize>), (TopicPartition, Lost)> {
+        let mut steps = Steps::new();
+        for (&partition, merging) in self.partitions.iter_mut().filter(|(_, merging)| merging.can_step()) {
+            let step = merging.step(self.ending.as_ref(), messages, self.room.rows());
+            steps.push((partition, step.map_err(|cause| (partition, cause))?));
+        }
+        let (rows, row_bytes) = (messages.len(), Message::bytes(&*messages));
+        let Some(bytes) = self.snapshot_pace.room(now, row_bytes) else { return Ok((steps, None)) };
+        for (partition, step) in &mut steps {
+            let merging = self.partitions.get_mut(partition).expect("it has made the step");
+            merging.add_part(step, bytes, messages).map_err(|cause| (*partition, cause))?;
+            if messages.len() > rows {
+                return Ok((steps, (rows == 0).then(|| Message::bytes(&*messages))));
+            }
+        }
+        Ok((steps, None))
     }
 
     /// Writes the windows that the partials so far have closed.
@@ -221,17 +302,16 @@ impl MergeStage {
         if self.pending.is_some() {
             return;
         }
+        self.findings.extend(self.memory.handle_tick(now.steady, self.partitions.values_mut()));
         let mut transaction = Transaction::default();
-        let mut steps = Vec::new();
-        for (&partition, merging) in &mut self.partitions {
-            if let Some(mut step) = merging.step(self.ending.as_ref(), &mut transaction.messages, self.room.rows()) {
-                merging.snapshot(&mut step, &mut transaction.messages);
-                steps.push((partition, step));
-            }
-        }
-        let checkpoint_due = now.steady - self.committed_at >= CHECKPOINT_EVERY;
+        let (steps, part) = match self.step(now.steady, &mut transaction.messages) {
+            Ok(made) => made,
+            // Steps change nothing until they commit, so the other partitions make theirs again.
+            Err((partition, cause)) => return self.handle_lost(partition, &cause),
+        };
+        let due_at = self.report_due_at().unwrap_or(self.committed_at + CHECKPOINT_EVERY);
         let worthwhile = |(partition, step): &(TopicPartition, Step)| {
-            step.finishes || (checkpoint_due && self.partitions[partition].is_moved_by(step))
+            step.finishes || (now.steady >= due_at && self.partitions[partition].is_moved_by(step))
         };
         if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
             return;
@@ -244,7 +324,7 @@ impl MergeStage {
         };
         let steps = steps.into_iter().map(committed).collect();
         let rows = transaction.messages.iter().filter(|message| message.to == Destination::Rows).count() as u64;
-        self.pending = Some(Pending { steps, rows });
+        self.pending = Some(Pending { steps, rows, part: part.map(|bytes| (bytes, now.steady)) });
         self.actions.push_back(Action::Commit(transaction));
     }
 
@@ -253,14 +333,18 @@ impl MergeStage {
         self.room.handle_sent(now.steady, transaction);
     }
 
-    /// What there is to tell after [`Self::handle_outcome`].
+    /// What there is to tell after [`Self::handle_tick`] or [`Self::handle_outcome`].
     pub(crate) fn take_findings(&mut self) -> Vec<Finding> {
         std::mem::take(&mut self.findings)
     }
 
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
         self.findings = Vec::from_iter(self.room.handle_outcome(now.steady, outcome));
-        let Pending { steps, rows } = self.pending.take().expect("only a transaction that was sent has an outcome");
+        let Pending { steps, rows, part } =
+            self.pending.take().expect("only a transaction that was sent has an outcome");
+        if let Some((bytes, begun_at)) = part {
+            self.snapshot_pace.handle_part(now.steady, bytes, now.steady - begun_at);
+        }
         match outcome {
             Outcome::Committed => {
                 self.committed_at = now.steady;
@@ -291,9 +375,8 @@ impl MergeStage {
         self.partitions.values().filter_map(MergePartition::closed_to).min()
     }
 
-    /// The memory that the panes take. This visits every group.
-    pub(crate) fn pane_bytes(&self) -> usize {
-        self.partitions.values().map(MergePartition::pane_bytes).sum()
+    pub(crate) fn state_bytes(&self) -> Usage {
+        self.memory.pool.usage()
     }
 
     /// For each partition, the committed offset before which no message is needed any more.

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::Ending;
 use super::draft::{Draft, Opened};
 use super::replay::Replay;
-use super::state::MergeState;
+use super::snapshot::{Frozen, Snapshot};
+use super::state::{FoldError, MergeState};
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, Message};
@@ -17,8 +18,8 @@ use crate::engine::partials::flat::FlatPartials;
 use crate::expr::Skips;
 use crate::job::program::Program;
 use crate::model::block::Offset;
-use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
+use crate::state::spill::{Lost, Pool, SpillTable};
 
 /// How many held windows are previewed.
 const PREVIEWS: i64 = 4;
@@ -33,6 +34,8 @@ pub struct Step {
     pub excerpts: Vec<Excerpt>,
     pub skipped: Vec<Skips>,
     opened: Vec<Option<Opened>>,
+    /// Whether it has the next part of the snapshot.
+    has_part: bool,
 }
 
 impl Step {
@@ -75,6 +78,7 @@ pub struct MergePartition {
     /// The offset after the last message folded.
     position: Offset,
     replay: Replay,
+    snapshot: Option<Snapshot>,
     finished: bool,
 }
 
@@ -85,18 +89,25 @@ impl Windowing {
     }
 
     /// Adds this windowing's part to a step. It leaves `finishes` set only if it has written all that the ending asks for.
-    fn step(&self, mut draft: Draft<'_>, ending: Option<&Ending>, step: &mut Step) {
+    fn step(
+        &mut self,
+        checkpoint: MergeCheckpoint,
+        ending: Option<&Ending>,
+        (messages, rows): (&mut Vec<Message>, usize),
+        step: &mut Step,
+    ) -> Result<(), Lost> {
         let (mut closable, last_end) = (self.state.passed_by(Progress::watermark), self.state.panes.last_end());
         if ending.is_some_and(|ending| ending.for_good) {
             closable = closable.max(last_end);
         }
-        draft.close(closable);
-        draft.release();
+        let mut draft = Draft::new(&mut self.state, checkpoint, messages, rows);
+        draft.close(closable)?;
+        draft.release()?;
         let MergeCheckpoint { frontier, ref held, closing, .. } = draft.checkpoint;
         let is_closed = frontier >= closable && held.is_empty() && closing.is_none();
         let (mut finishes, mut opened) = (ending.is_some() && is_closed && draft.has_room(), self.opened);
         if finishes && last_end > frontier {
-            finishes = opened.insert(draft.write_open(opened, last_end)).0 >= last_end;
+            finishes = opened.insert(draft.write_open(opened, last_end)?).0 >= last_end;
         }
         let (checkpoint, excerpts, skipped) = draft.finish();
         step.finishes &= finishes;
@@ -104,6 +115,7 @@ impl Windowing {
         step.opened.push(opened);
         step.excerpts.extend(excerpts);
         step.skipped.extend(skipped);
+        Ok(())
     }
 
     /// The oldest windows that are held, which are those that backfill is repaying.
@@ -118,14 +130,28 @@ impl Windowing {
 
 impl MergePartition {
     /// `checkpoints` has one for each windowing.
-    pub fn new(program: &Arc<Program>, partition: i32, committed: Offset, checkpoints: Vec<MergeCheckpoint>) -> Self {
+    pub fn new(
+        program: &Arc<Program>,
+        pool: &Pool,
+        partition: i32,
+        committed: Offset,
+        checkpoints: Vec<MergeCheckpoint>,
+    ) -> Self {
         let phase = if checkpoints[0].snapshot.is_some() { Phase::Restoring } else { Phase::Folding };
         let windowing = |(index, checkpoint): (usize, MergeCheckpoint)| {
-            let state = MergeState::new(Arc::clone(program), (partition, index), checkpoint.partitions.clone());
+            let state = MergeState::new(Arc::clone(program), pool, (partition, index), checkpoint.partitions.clone());
             Windowing { checkpoint, state, opened: None }
         };
         let windowings = checkpoints.into_iter().enumerate().map(windowing).collect();
-        Self { windowings, committed, phase, position: committed, replay: Replay::default(), finished: false }
+        Self {
+            windowings,
+            committed,
+            phase,
+            position: committed,
+            replay: Replay::default(),
+            snapshot: None,
+            finished: false,
+        }
     }
 
     /// For what all of the checkpoints agree in.
@@ -133,8 +159,26 @@ impl MergePartition {
         &self.windowings[0].checkpoint
     }
 
+    /// A job that is only ever run to drain needs its snapshots too, so the run waits for one that has begun.
     pub fn is_finished(&self) -> bool {
-        self.finished
+        self.finished && !self.is_snapshotting()
+    }
+
+    pub fn is_snapshotting(&self) -> bool {
+        self.snapshot.is_some()
+    }
+
+    /// Whether [`Self::step`] can make one.
+    ///
+    /// After a restart, no rows are written until the replay reaches the last checkpoint. The replay may have begun
+    /// after a debt was reported and not yet reached its repayment, and we would write a short count as exact.
+    pub fn can_step(&self) -> bool {
+        !self.is_replaying() && self.windowings.iter().all(|it| it.state.emitted.is_complete(&it.checkpoint))
+    }
+
+    /// The bytes that it has folded, and not yet said so in a checkpoint.
+    pub fn unreported_bytes(&self) -> usize {
+        self.replay.bytes_from(self.checkpoint().read_to)
     }
 
     pub fn committed(&self) -> Offset {
@@ -152,8 +196,11 @@ impl MergePartition {
         self.windowings.iter().filter_map(closed_to).max()
     }
 
-    pub fn pane_bytes(&self) -> usize {
-        self.windowings.iter().map(|windowing| windowing.state.panes.bytes()).sum()
+    /// Each table, and whether only held windows need it.
+    pub fn tables(&mut self) -> impl Iterator<Item = (bool, &mut SpillTable)> {
+        self.windowings.iter_mut().flat_map(|Windowing { checkpoint, state, .. }| {
+            state.tables().map(|(last_end, table)| (last_end <= checkpoint.frontier, table))
+        })
     }
 
     /// Whether it has yet to get back to where its last owner was.
@@ -162,11 +209,11 @@ impl MergePartition {
     }
 
     /// Takes in the message at `offset`, which had this many bytes.
-    pub fn fold(&mut self, offset: Offset, message: &FlatPartials, bytes: usize) -> Result<Folded, Fault> {
+    pub fn fold(&mut self, offset: Offset, message: &FlatPartials, bytes: usize) -> Result<Folded, FoldError> {
         let Some(Windowing { checkpoint, state, .. }) =
             self.windowings.get_mut(message.windowing.unwrap_or(0) as usize)
         else {
-            return Err(self.windowings[0].state.foreign_row(offset));
+            return Err(self.windowings[0].state.foreign_row(offset).into());
         };
         let mut events = Vec::new();
         match (self.phase, &message.rest.snapshot) {
@@ -192,56 +239,78 @@ impl MergePartition {
     }
 
     /// Adds the rows that can be written now to `messages`, about `rows` of them at most.
-    ///
-    /// After a restart, no rows are written until the replay reaches the last checkpoint. The replay may have begun
-    /// after a debt was reported and not yet reached its repayment, and we would write a short count as exact.
-    pub fn step(&self, ending: Option<&Ending>, messages: &mut Vec<Message>, rows: usize) -> Option<Step> {
-        if self.is_replaying() || !self.windowings.iter().all(|it| it.state.emitted.is_complete(&it.checkpoint)) {
-            return None;
-        }
+    pub fn step(&mut self, ending: Option<&Ending>, messages: &mut Vec<Message>, rows: usize) -> Result<Step, Lost> {
         let ending = ending.filter(|ending| !self.finished && self.windowings.iter().all(|it| it.has_reached(ending)));
         let (checkpoints, excerpts, skipped, opened) = Default::default();
-        let mut step = Step { checkpoints, finishes: true, excerpts, skipped, opened };
-        for windowing in &self.windowings {
-            let (read_to, partitions) = (self.position, self.windowings[0].state.input_counts.clone());
-            let checkpoint = MergeCheckpoint { read_to, partitions, ..windowing.checkpoint.clone() };
-            windowing.step(Draft::new(&windowing.state, checkpoint, messages, rows), ending, &mut step);
+        let mut step = Step { checkpoints, finishes: true, excerpts, skipped, opened, has_part: false };
+        let (read_to, partitions) = (self.position, self.windowings[0].state.input_counts.clone());
+        for windowing in &mut self.windowings {
+            let checkpoint =
+                MergeCheckpoint { read_to, partitions: partitions.clone(), ..windowing.checkpoint.clone() };
+            windowing.step(checkpoint, ending, (messages, rows), &mut step)?;
         }
         let drained = ending.filter(|_| step.finishes).map(Ending::sum).or(self.checkpoint().drained);
         step.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.drained = drained);
-        Some(step)
+        Ok(step)
     }
 
     pub fn preview(&self) -> impl Iterator<Item = Excerpt> {
         self.windowings.iter().filter(|_| !self.is_replaying()).flat_map(Windowing::preview)
     }
 
+    /// The first message that a window needs after a step.
+    fn first_needed(&self, step: &Step) -> Offset {
+        let needed = self.windowings.iter().zip(&step.checkpoints).filter_map(|(it, next)| it.state.first_offset(next));
+        needed.min().unwrap_or(step.checkpoints[0].read_to)
+    }
+
     /// Where a replay would begin after a step, and the snapshot that it would have to load, if any.
     fn start_after(&self, step: &Step) -> (Offset, Option<Offset>) {
-        let needed = self.windowings.iter().zip(&step.checkpoints).filter_map(|(it, next)| it.state.first_offset(next));
-        let first = needed.min().unwrap_or(step.checkpoints[0].read_to);
+        let first = self.first_needed(step);
         let snapshot = step.checkpoints[0].snapshot.filter(|&snapshot| first < snapshot);
         (snapshot.unwrap_or(first), snapshot)
     }
 
-    /// Whether a step with no rows changes what is committed. The first always does: it is the proof that the job has
-    /// begun, should the map stage's offsets be lost.
+    /// Whether a step with no rows changes what is committed.
     pub fn is_moved_by(&self, step: &Step) -> bool {
-        let is_first = self.checkpoint().read_to == 0 && step.checkpoints[0].read_to > 0;
-        let closes =
-            self.windowings.iter().zip(&step.checkpoints).any(|(it, next)| next.frontier > it.checkpoint.frontier);
-        is_first || closes || self.start_after(step).0 > self.committed
+        self.windowings
+            .iter()
+            .zip(&step.checkpoints)
+            .any(|(it, next)| next.read_to > it.checkpoint.read_to || next.frontier > it.checkpoint.frontier)
     }
 
-    /// Adds a snapshot to a step, if a replay would be too long without.
-    pub fn snapshot(&mut self, step: &mut Step, messages: &mut Vec<Message>) {
+    /// Whether a replay after a step would be too long, and a snapshot much shorter.
+    fn needs_snapshot(&mut self, step: &Step) -> bool {
         let allowed = self.windowings[0].state.program.plan.runtime.snapshot_after;
-        if self.replay.is_too_long(|| self.start_after(step).0, allowed) {
-            let first = messages.len();
-            self.windowings.iter().zip(&step.checkpoints).for_each(|(it, next)| it.state.send_snapshot(next, messages));
-            messages[first..].iter().for_each(|message| self.replay.handle_snapshot(message.value.len()));
-            step.set_snapshot(Some(step.checkpoints[0].read_to));
+        // Parts are known by their snapshot's offset. At that of the last checkpoint, an earlier owner may have sent some.
+        let is_new = self.position > self.checkpoint().read_to;
+        let is_paging = step.checkpoints.iter().any(|next| next.closing.is_some());
+        if !is_new || is_paging || !self.replay.may_be_too_long(allowed) {
+            return false;
         }
+        let tables =
+            self.windowings.iter_mut().zip(&step.checkpoints).flat_map(|(it, next)| {
+                it.state.tables().filter(|&(last_end, _)| !next.is_final(last_end - 1, last_end))
+            });
+        let size = tables.map(|(_, table)| table.encoded_bytes()).sum();
+        self.replay.is_worth(size, self.start_after(step).0, allowed)
+    }
+
+    /// Adds about this many bytes of a snapshot to a step, if one is needed or has begun.
+    pub fn add_part(&mut self, step: &mut Step, bytes: usize, messages: &mut Vec<Message>) -> Result<(), Lost> {
+        if self.snapshot.is_none() && self.needs_snapshot(step) {
+            let frozen = self.windowings.iter_mut().map(|windowing| Frozen::of(&mut windowing.state));
+            self.snapshot = Some(Snapshot::new(self.position, frozen));
+        }
+        let Some(snapshot) = &mut self.snapshot else { return Ok(()) };
+        // The step may not commit, and its part would then go with another. So it is the last checkpoint that counts.
+        let windowing = |index: usize| (&self.windowings[index].state, &self.windowings[index].checkpoint);
+        messages.extend_from_slice(snapshot.part(bytes, windowing)?);
+        step.has_part = true;
+        if snapshot.is_at_end() {
+            step.set_snapshot(Some(snapshot.of));
+        }
+        Ok(())
     }
 
     /// Completes the checkpoints of a step, and returns the offset to commit with them.
@@ -259,6 +328,11 @@ impl MergePartition {
             windowing.state.drop_final(&checkpoint);
             (windowing.checkpoint, windowing.opened) = (checkpoint, opened);
         }
+        if let Some(snapshot) = self.snapshot.as_mut().filter(|_| step.has_part) {
+            self.replay.handle_snapshot(snapshot.handle_committed());
+        }
+        // It is done, or the windows that it was for are final.
+        self.snapshot.take_if(|snapshot| snapshot.of <= offset);
         self.replay.handle_committed(offset);
         self.committed = offset;
         self.finished |= step.finishes;

@@ -7,8 +7,8 @@ use crate::model::block::Offset;
 /// The fixed cost of reading a message, as the number of bytes that take as long to fold.
 const MESSAGE_COST: usize = 256;
 
-/// This many times a snapshot's size is folded before the next. So snapshots add a quarter at most to the work, and
-/// one that is too large to commit is not tried again at once.
+/// A snapshot is taken only in place of this many times its size in partials. So snapshots cost a quarter of what has
+/// changed at most, and where keys do not repeat there are none.
 const SPACING: usize = 4;
 
 #[derive(Debug, Default)]
@@ -16,7 +16,7 @@ pub struct Replay {
     /// Each message from the committed offset on, with the bytes folded before it.
     messages: VecDeque<(Offset, usize)>,
     folded: usize,
-    /// No snapshot is taken before this much is folded.
+    /// No snapshot is thought of before this much is folded.
     not_before: usize,
 }
 
@@ -26,23 +26,34 @@ impl Replay {
         self.folded += bytes + MESSAGE_COST;
     }
 
-    /// A part of a snapshot was sent, or restored.
+    /// A part of a snapshot was sent, or restored. Its size was only guessed when it was taken.
     pub fn handle_snapshot(&mut self, bytes: usize) {
-        self.not_before = self.not_before.max(self.folded) + SPACING * bytes;
+        self.not_before += SPACING * bytes;
     }
 
     pub fn handle_committed(&mut self, replay_from: Offset) {
         self.messages.drain(..self.first_from(replay_from));
     }
 
-    /// Whether to take a snapshot, because a replay from `replay_from` would read `allowed` bytes or more.
-    pub fn is_too_long(&self, replay_from: impl FnOnce() -> Offset, allowed: usize) -> bool {
-        let is_over =
-            |first: usize| self.messages.get(first).is_some_and(|&(_, before)| self.folded - before >= allowed);
-        self.folded >= self.not_before && is_over(0) && is_over(self.first_from(replay_from()))
+    /// What has been folded from this offset on.
+    pub fn bytes_from(&self, offset: Offset) -> usize {
+        self.messages.get(self.first_from(offset)).map_or(0, |&(_, before)| self.folded - before)
     }
 
-    fn first_from(&self, replay_from: Offset) -> usize {
-        self.messages.partition_point(|&(offset, _)| offset < replay_from)
+    /// Whether a replay could be `allowed` bytes or more. This is quick to tell.
+    pub fn may_be_too_long(&self, allowed: usize) -> bool {
+        self.folded >= self.not_before && self.bytes_from(Offset::MIN) >= allowed
+    }
+
+    /// Whether to take a snapshot of about `size`, in place of a replay from `replay_from`.
+    pub fn is_worth(&mut self, size: usize, replay_from: Offset, allowed: usize) -> bool {
+        let (bytes, wanted) = (self.bytes_from(replay_from), allowed.max(SPACING * size));
+        // Measuring the size visits every pane, so it waits for a part of what is lacking.
+        self.not_before = self.folded + wanted.saturating_sub(bytes).min(allowed) / 2;
+        bytes >= wanted
+    }
+
+    fn first_from(&self, offset: Offset) -> usize {
+        self.messages.partition_point(|&(at, _)| at < offset)
     }
 }

@@ -31,10 +31,9 @@ impl Room {
     }
 
     pub fn handle_sent(&mut self, now: Seconds, transaction: &Transaction) {
-        let bytes = |message: &Message| message.key.len() + message.value.len();
         let rows = || transaction.messages.iter().filter(|message| message.to == Destination::Rows);
-        self.row_bytes = rows().map(bytes).sum::<usize>().checked_div(rows().count()).unwrap_or(self.row_bytes);
-        self.sent = Some((transaction.messages.iter().map(bytes).sum(), now));
+        self.row_bytes = Message::bytes(rows()).checked_div(rows().count()).unwrap_or(self.row_bytes);
+        self.sent = Some((Message::bytes(&transaction.messages), now));
     }
 
     pub fn handle_outcome(&mut self, now: Seconds, outcome: Outcome) -> Option<Finding> {

@@ -1,22 +1,19 @@
 //! Which groups of a window get a row, and which rows are taken back.
 
 use std::collections::BTreeSet;
-use std::hint::black_box;
 use std::ops::Range;
 
 use super::finish::{Candidate, Candidates, Finisher};
-use super::strata::Sampled;
 use crate::engine::output::GroupRow;
 use crate::expr::{Datum, Frame, Origin, Scratch};
 use crate::job::pipeline::{Aggregate, Query};
 use crate::model::time::Millis;
 use crate::state::estimate::Design;
-use crate::state::panes::{Group, Page};
+use crate::state::panes::Group;
 use crate::state::{State, Weights, key};
 
-/// In the order of their keys, groups lie far apart in memory. So this many are touched before the first of them is
-/// written, and their cache misses overlap.
-const TOUCHED: usize = 32;
+/// What one stratum's sample has of a group. The stratum is an index into the design.
+pub type Sampled<'a> = (&'a [u8], usize, &'a State);
 
 /// One page of a window of one merge partition, with the groups of all queries that have that window.
 pub struct Window<'w> {
@@ -33,14 +30,8 @@ pub trait Rows {
 }
 
 impl<'w> Window<'w> {
-    pub fn new(
-        span: &Range<Millis>,
-        groups: Vec<Group<'w>>,
-        page: &Page<'_>,
-        mut sampled: Option<(Design, Vec<Sampled<'w>>)>,
-    ) -> Self {
+    pub fn new(span: &Range<Millis>, groups: Vec<Group<'w>>, mut sampled: Option<(Design, Vec<Sampled<'w>>)>) -> Self {
         if let Some((_, samples)) = &mut sampled {
-            samples.retain_mut(|sample| page.group_of(sample.0).map(|group| sample.0 = group).is_some());
             samples.sort_unstable_by_key(|&(key, stratum, _)| (key, stratum));
         }
         Self { origin: Origin { window: [span.start, span.end], ..Origin::default() }, groups, sampled }
@@ -76,13 +67,7 @@ impl<'w> Window<'w> {
         };
         // A total has its row even of no records.
         let nothing = (groups.is_empty() && aggregate.levels.iter().any(|level| level.is_total)).then_some(groups);
-        let (mut done, mut touched) = (0, 0);
         for together in groups.chunk_by(is_together).chain(nothing) {
-            if done >= touched {
-                touched = groups.len().min(done + TOUCHED);
-                groups[done..touched].iter().for_each(|(key, state)| _ = black_box((key.last().copied(), state.seen)));
-            }
-            done += together.len();
             scratch.reset();
             let finisher = Finisher { aggregate, origin: &self.origin, scratch };
             for candidate in &finisher.finish(self.candidates(finisher, together)) {
@@ -101,7 +86,7 @@ impl<'w> Window<'w> {
     #[inline]
     fn candidates<'a>(&'a self, finisher: Finisher<'a>, groups: &'a [Group<'w>]) -> Candidates<'a> {
         let candidates = groups.chunk_by(|_, next| key::set_of(next.0).is_some()).map(|group| {
-            let ((key, state), members) = (&group[0], group[1..].iter().map(|member| member.0));
+            let ((key, state), members) = (group[0], group[1..].iter().map(|(key, set)| (*key, set.seen)));
             self.weigh(key, |weights| finisher.candidate(&finisher.aggregate.levels[0], (key, state), members, weights))
         });
         Candidates::from_iter_in(candidates, finisher.scratch.bump())

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::emitted::EmittedKeys;
+use super::memory;
 use super::rows::{Rows, Window};
 use super::strata::Strata;
 use super::unread::{Missing, UnreadRanges};
@@ -12,9 +13,9 @@ use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::driver;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, GroupRow, Message, Verdict};
-use crate::engine::partials::flat::{FlatPane, FlatPartials, FlatRow};
+use crate::engine::partials::flat::{FlatPane, FlatPartials};
 use crate::engine::partials::packer::Packer;
-use crate::engine::partials::{Partials, Progress, Stratum};
+use crate::engine::partials::{Partials, Progress};
 use crate::expr::{Frame, Scratch};
 use crate::job::pipeline::{Aggregate, Query};
 use crate::job::program::Program;
@@ -23,15 +24,26 @@ use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
 use crate::state::estimate::Design;
-use crate::state::panes::{Page, Pane, PaneStore};
-use crate::state::{State, key};
+use crate::state::key;
+use crate::state::panes::{Page, Pane, PaneStore, Pass};
+use crate::state::spill::{Decoder, Lost, Pool, SpillTable};
 
 /// A preview takes time from rows that are due, so it is made only of a window whose panes have no more than this.
 const PREVIEW_ROWS_MAX: usize = 2_000;
 
+/// Why a message was not folded.
+#[derive(Debug, thiserror::Error)]
+pub enum FoldError {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error(transparent)]
+    Lost(#[from] Lost),
+}
+
 #[derive(Debug)]
 pub struct MergeState {
     pub program: Arc<Program>,
+    pub pool: Pool,
     /// Its index among the job's.
     pub windowing: usize,
     pub windows: Windows,
@@ -50,12 +62,19 @@ pub struct MergeState {
 }
 
 impl MergeState {
-    pub fn new(program: Arc<Program>, (partition, windowing): (i32, usize), input_counts: Vec<i32>) -> Self {
+    pub fn new(
+        program: Arc<Program>,
+        pool: &Pool,
+        (partition, windowing): (i32, usize),
+        input_counts: Vec<i32>,
+    ) -> Self {
         let windows = program.pipeline.windowings[windowing];
-        let (panes, unread) = (PaneStore::new(windows, program.groups_max(partition)), UnreadRanges::new(windows));
+        let (panes, unread) =
+            (PaneStore::new(windows, program.groups_max(partition), pool), UnreadRanges::new(windows));
         let (progress, first_offsets, emitted, strata) = Default::default();
         let mut state = Self {
             program,
+            pool: pool.clone(),
             windowing,
             windows,
             partition,
@@ -96,23 +115,24 @@ impl MergeState {
         checkpoint: &MergeCheckpoint,
         offset: Offset,
         FlatPartials { panes, rest: partials, .. }: &FlatPartials,
-    ) -> Result<Vec<Event>, Fault> {
-        partials.strata.iter().for_each(|&stratum| self.strata.update(stratum));
+    ) -> Result<Vec<Event>, FoldError> {
+        let labels: Vec<i64> = partials.strata.iter().map(|&stratum| self.strata.update(stratum)).collect();
         let mut missed = Vec::new();
         for pane in panes {
             missed.extend(self.missed_window(checkpoint, offset, pane));
             if self.needs_pane(checkpoint, pane.start) {
                 self.first_offsets.entry(pane.start).or_insert(offset);
-                self.merge_pane(offset, pane, pane.stratum.and_then(|index| partials.strata.get(index as usize)))?;
+                self.merge_pane(offset, pane, pane.stratum.and_then(|index| labels.get(index as usize).copied()))?;
             }
         }
         for &unread in &partials.unread {
             self.unread.add(offset, unread, (unread.offsets - self.strata.covered(unread.span)).max(0));
         }
         partials.repaid.iter().for_each(|&span| self.strata.repay(span));
-        let shares = self.program.shards as usize * self.program.pipeline.windowings.len();
-        self.strata.fit(self.windows, self.program.plan.runtime.memory.samples() / shares);
-        self.emitted.fold(partials);
+        if !labels.is_empty() {
+            self.fit_strata(checkpoint);
+        }
+        self.emitted.fold(partials, &self.pool, &self.program.pipeline)?;
         driver::raise(&mut self.input_counts, &partials.partitions);
         partials.progress.iter().try_for_each(|progress| self.handle_progress(progress))?;
         Ok(missed)
@@ -127,23 +147,53 @@ impl MergeState {
             .then(|| Event::MissedWindow { end, records: pane.rows.iter().map(|row| row.seen.unsigned_abs()).sum() })
     }
 
-    /// Merges the rows of one pane of the message at `offset`. If they are a stratum's sample, that gets a copy.
-    pub fn merge_pane(&mut self, offset: Offset, new: &FlatPane, stratum: Option<&Stratum>) -> Result<(), Fault> {
-        let pane = self.panes.open(new.start);
-        for rows in Vec::from_iter(new.rows.iter()).chunks(Pane::PREFETCHED) {
-            pane.prefetch(rows.iter().map(|row| row.key));
-            for &row in rows {
-                let Some(state) = decode(&self.program, row) else { return Err(self.foreign_row(offset)) };
-                if let Some(stratum) = stratum.filter(|_| key::set_of(row.key).is_none()) {
-                    self.strata.add(stratum.span, new.start, pane.group_of(row.key), state.as_sample());
+    /// Merges the rows of one pane of the message at `offset`. If they are a sample, they have their stratum's `label`.
+    pub fn merge_pane(&mut self, offset: Offset, new: &FlatPane, label: Option<i64>) -> Result<(), FoldError> {
+        let (pipeline, Pane { groups, samples }) = (&self.program.pipeline, self.panes.open(new.start));
+        for rows in Vec::from_iter(new.rows.iter()).chunks(SpillTable::PREFETCHED) {
+            groups.prefetch(rows.iter().map(|row| row.key));
+            for row in rows {
+                let Some(state) = pipeline.decode(row.key, row.seen.unsigned_abs(), row.cells) else {
+                    return Err(self.foreign_row(offset).into());
+                };
+                if let Some(label) = label.filter(|_| key::set_of(row.key).is_none()) {
+                    samples.merge(groups.group_of(row.key), label, state.as_sample());
                 }
-                pane.merge(row.key, state);
+                groups.merge(row.key, 0, state);
             }
         }
-        Ok(())
+        Ok(self.settle(new.start)?)
     }
 
-    /// The fault of a message with a row that [`decode`] cannot read.
+    /// As [`SpillTable::settle`], for the pane that starts at `start`.
+    pub fn settle(&mut self, start: Millis) -> Result<(), Lost> {
+        let (Pane { groups, samples }, pipeline) = (self.panes.open(start), &self.program.pipeline);
+        let rows_max = memory::table_rows_max(&self.program.plan);
+        groups.settle(rows_max, pipeline, |label| label)?;
+        samples.settle(rows_max, pipeline, |label| self.strata.relabel(label))
+    }
+
+    /// The samples of held windows do not count, because they are on the disk and grow no more.
+    fn fit_strata(&mut self, checkpoint: &MergeCheckpoint) {
+        let shares = self.program.shards as usize * self.program.pipeline.windowings.len();
+        let open =
+            self.panes.iter_mut().rev().take_while(|&(start, _)| self.windows.last_end(start) > checkpoint.frontier);
+        let samples: Vec<&mut SpillTable> = open.map(|(_, pane)| &mut pane.samples).collect();
+        let bytes = samples.iter().map(|table| table.bytes()).sum();
+        if self.strata.fit(self.windows, bytes, self.program.plan.runtime.memory.samples() / shares) {
+            // The rows of strata that were joined are merged when their runs are.
+            samples.into_iter().for_each(|table| _ = table.seal());
+        }
+    }
+
+    /// Each table, with the end of the last window that needs it.
+    pub fn tables(&mut self) -> impl Iterator<Item = (Millis, &mut SpillTable)> {
+        let windows = self.windows;
+        let panes = self.panes.iter_mut().map(move |(start, pane)| (windows.last_end(start), pane));
+        panes.flat_map(|(end, pane)| [(end, &mut pane.groups), (end, &mut pane.samples)]).chain(self.emitted.iter_mut())
+    }
+
+    /// The fault of a message with a row that the job's pipeline cannot decode.
     pub fn foreign_row(&self, offset: Offset) -> Fault {
         let cause = "a row's cells are not those of the job's values".into();
         Fault::BadParcel { topic: self.program.plan.partials_topic(), shard: self.partition, offset, cause }
@@ -172,26 +222,26 @@ impl MergeState {
     }
 
     /// One page of the window `span`. If any offsets are `missing` from it, its numbers are estimates.
-    pub fn window(&self, span: &Range<Millis>, missing: Missing, page: &Page<'_>) -> Window<'_> {
+    pub fn window<'p>(&self, span: &Range<Millis>, missing: Missing, page: &'p Page) -> Window<'p> {
         let sampled = (missing.offsets != 0).then(|| {
             let mut design = Design::new(missing.offsets.unsigned_abs(), missing.unsampled.unsigned_abs());
-            let samples = self.strata.describe(self.windows, span, &self.progress, &mut design);
-            (design, samples)
+            let indexes = self.strata.describe(self.windows, span, &self.progress, &mut design);
+            let sample = |(label, key, state)| Some((key, *indexes.get(&self.strata.relabel(label))?, state));
+            (design, page.samples().filter_map(sample).collect())
         });
-        Window::new(span, self.panes.scan(span.clone(), page), page, sampled)
+        Window::new(span, page.groups(), sampled)
     }
 
     /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.
     pub fn preview(&self, end: Millis) -> Option<Excerpt> {
         let (span, missing) = (end - self.windows.size..end, self.unread.owed(end) + self.unread.gone(end));
         let (_, query, aggregate) = self.queries().find(|(_, query, _)| query.name.is_none())?;
-        if self.panes.count(span.clone()) > PREVIEW_ROWS_MAX {
-            return None;
-        }
-        let window = self.window(&span, missing, &self.panes.page(span.clone(), 0, usize::MAX));
+        // What is lost will be noticed again when the window is written.
+        let page = self.panes.peek(span.clone(), PREVIEW_ROWS_MAX, &self.program.pipeline).ok()??;
+        let window = self.window(&span, missing, &page);
         let unread = missing.offsets.unsigned_abs();
         let verdict = Verdict { span, shard: self.partition, unread, is_final: false, revision: 0 };
-        let mut excerpt = Excerpt { verdict, continues: false, of: 0, rows: Vec::new() };
+        let mut excerpt = Excerpt::new(verdict, false);
         window.write((query, aggregate), [].into(), &mut Scratch::default(), &mut excerpt);
         Some(excerpt).filter(|excerpt| excerpt.of > 0)
     }
@@ -207,6 +257,9 @@ impl MergeState {
         let windows = self.windows;
         self.first_offsets.retain(|&start, _| !checkpoint.is_final(start, windows.last_end(start)));
         self.panes.retain(|start| self.first_offsets.contains_key(&start));
+        if checkpoint.held.is_empty() {
+            self.panes.end(Pass::Release);
+        }
         self.unread.drop_final(checkpoint);
         self.emitted.drop_final(checkpoint);
         self.strata.drop_final(windows, checkpoint.held.first().map_or(checkpoint.frontier, |&(from, _)| from));
@@ -217,10 +270,4 @@ impl Rows for Excerpt {
     fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, _: &Frame<'_, 'a>) {
         self.offer(query, row);
     }
-}
-
-/// `None` if the row is of no query, or its cells are not those of its query's values.
-#[inline]
-pub fn decode(program: &Program, row: FlatRow<'_>) -> Option<State> {
-    program.pipeline.aggregate_of(row.key)?.group_by().state(row.key, row.seen.unsigned_abs(), row.cells)
 }

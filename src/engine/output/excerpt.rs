@@ -19,6 +19,10 @@ pub struct Excerpt {
 impl Excerpt {
     pub const ROWS_MAX: usize = 12;
 
+    pub(crate) fn new(verdict: Verdict, continues: bool) -> Self {
+        Self { verdict, continues, of: 0, rows: Vec::new() }
+    }
+
     /// What rows are chosen and listed by: their place in a top, or else the most records first.
     pub fn order(rank: Option<usize>, seen: u64) -> impl Ord {
         (rank.unwrap_or(usize::MAX), std::cmp::Reverse(seen))

@@ -47,6 +47,13 @@ pub struct Message {
     pub value: Vec<u8>,
 }
 
+impl Message {
+    /// The size of these messages' keys and values.
+    pub(crate) fn bytes<'a>(messages: impl IntoIterator<Item = &'a Self>) -> usize {
+        messages.into_iter().map(|message| message.key.len() + message.value.len()).sum()
+    }
+}
+
 /// What is said of one window, or of a run of windows with no rows.
 #[derive(Clone, Debug)]
 pub struct Verdict {

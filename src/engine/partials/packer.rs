@@ -1,8 +1,8 @@
 //! Splits one merge partition's partials into messages that Kafka takes.
 
 use crate::engine::output::{Destination, Message};
+use crate::engine::partials::Partials;
 use crate::engine::partials::flat::{FlatPane, FlatPartials, FlatRow, FlatRows};
-use crate::engine::partials::{Partials, Row};
 use crate::job::plan::Job;
 use crate::model::time::Millis;
 use crate::state::State;
@@ -18,10 +18,6 @@ const ITEM_BYTES: usize = 24;
 
 /// The most that a range of offsets and its times take in a message.
 pub const RANGE_BYTES: usize = 64;
-
-pub fn row(key: &[u8], state: &State) -> Row {
-    Row { key: text(key), seen: state.seen as i64, cells: state.encode_cells() }
-}
 
 /// A key as partials hold it.
 pub fn text(key: &[u8]) -> String {
@@ -40,12 +36,19 @@ pub struct Runs {
 impl Runs {
     #[inline]
     pub fn push(&mut self, key: &[u8], state: &State) {
-        self.cells.clear();
-        state.put_cells(&mut self.cells);
-        if self.open.bytes() > 0 && self.open.bytes() + ITEM_BYTES + key.len() + self.cells.len() > RUN_BYTES {
+        let mut cells = std::mem::take(&mut self.cells);
+        cells.clear();
+        state.put_cells(&mut cells);
+        self.push_encoded(key, state.seen, &cells);
+        self.cells = cells;
+    }
+
+    #[inline]
+    pub fn push_encoded(&mut self, key: &[u8], seen: u64, cells: &[u8]) {
+        if self.open.bytes() > 0 && self.open.bytes() + ITEM_BYTES + key.len() + cells.len() > RUN_BYTES {
             self.full.push(std::mem::take(&mut self.open));
         }
-        self.open.push(FlatRow { key, seen: state.seen as i64, cells: &self.cells });
+        self.open.push(FlatRow { key, seen: seen as i64, cells });
     }
 }
 

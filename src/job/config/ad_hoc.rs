@@ -7,7 +7,7 @@ use super::section::Section;
 use super::{ConfigError, Host, Purpose, document, input, job, overload, runtime, work};
 use crate::expr::{Comparison, Datum, Expr, Fact, Operator};
 use crate::job::pipeline::Step;
-use crate::job::plan::{Encoding, Options, Output, Plan, Spec};
+use crate::job::plan::{Encoding, Output, Plan, Spec};
 use crate::job::sql::Context;
 use crate::model::time::Millis;
 use crate::record::Syntax;
@@ -84,8 +84,8 @@ impl AdHoc<'_> {
             query.steps.insert(0, Step::Filter(Expr::Apply(Operator::Coalesce, condition)));
             query.needs_time = true;
         }
-        let forces_librdkafka = runtime::forces_librdkafka(&root.section("runtime")?)?;
-        let spec = Spec { plan, options: Options { forces_librdkafka, ..Options::default() }, pipeline };
+        let options = runtime::options(&root.section("runtime")?)?;
+        let spec = Spec { plan, options, pipeline };
         let has_topics = self.topic.is_some() || root.section("input")?.get("topics").is_some();
         Ok(Loaded { spec, reads_input: bound.reads_input(), has_topics })
     }

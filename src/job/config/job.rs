@@ -65,7 +65,7 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
     let options = Options {
         max_wait: window.read("max_wait", positive)?,
         topic_config: topic_config(&root.section("output")?.section("topic_config")?, copies)?,
-        forces_librdkafka: runtime::forces_librdkafka(&root.section("runtime")?)?,
+        ..runtime::options(&root.section("runtime")?)?
     };
     let plan = Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output };
     let mut pipeline = compiled.into_pipeline(&plan);

@@ -25,7 +25,7 @@ pub use runtime::parse_address;
 pub(crate) use section::DURATION_MAX;
 pub use variables::look_up;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml::de::DeTable;
 
@@ -46,6 +46,10 @@ pub trait Host {
     fn cores(&self) -> usize;
     /// `path` is from the job file's folder.
     fn read_text(&self, path: &Path) -> Result<String, String>;
+    /// Where a path from the job file's folder leads.
+    fn locate(&self, path: &Path) -> PathBuf {
+        path.into()
+    }
     /// Why the Kafka client would refuse this setting, if it would.
     fn check_property(&self, name: &str, value: &str) -> Result<(), String>;
 }

@@ -8,7 +8,7 @@ use super::ConfigError;
 use super::job::kafka_name;
 use super::section::{Read, Section, Setting};
 use crate::control::placement::Policy;
-use crate::job::plan::{Http, Memory, Runtime, Work};
+use crate::job::plan::{Http, Memory, Options, Runtime, Work};
 
 const HTTP_FIX: &str = "write it as in \"127.0.0.1:9464\", or \"off\"";
 
@@ -27,6 +27,8 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         "snapshot_after",
         "transaction_rows",
         "fetcher",
+        "state_memory",
+        "state_dir",
     ];
     section.allow(&keys)?;
     let placement = section.read("placement", |setting| setting.choice(&Policy::NAMES))?;
@@ -56,9 +58,15 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
     })
 }
 
-pub fn forces_librdkafka(section: &Section<'_>) -> Read<bool> {
-    let choices = [("batches", false), ("librdkafka", true)];
-    Ok(section.read("fetcher", |setting| setting.choice(&choices))?.unwrap_or(false))
+/// The keys that a plan cannot hold. The other options are left at their defaults.
+pub fn options(section: &Section<'_>) -> Read<Options> {
+    let fetchers = [("batches", false), ("librdkafka", true)];
+    Ok(Options {
+        forces_librdkafka: section.read("fetcher", |setting| setting.choice(&fetchers))?.unwrap_or(false),
+        state_memory: section.read("state_memory", |setting| size(setting, "1KiB"))?,
+        state_dir: section.read("state_dir", Setting::path)?,
+        ..Options::default()
+    })
 }
 
 fn size(setting: &Setting<'_>, least: &str) -> Read<usize> {

@@ -1,6 +1,7 @@
 //! Typed reading of TOML values, each of which keeps its dotted name and its place for an error.
 
 use std::ops::{Range, RangeInclusive};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use toml::Spanned;
@@ -157,6 +158,14 @@ impl<'a> Setting<'a> {
     pub fn text(&self) -> Read<String> {
         let text = self.value.as_str().ok_or_else(|| self.mistyped("a string", "text in quotes"))?;
         variables::expand(text, self.place.host).map_err(|(cause, fix)| self.error(cause, fix))
+    }
+
+    /// A path, which if relative is from the job file's folder.
+    pub fn path(&self) -> Read<PathBuf> {
+        match self.text()? {
+            text if text.is_empty() => Err(self.error("this is an empty path", "name a folder, or remove the key")),
+            text => Ok(self.place.host.locate(text.as_ref())),
+        }
     }
 
     /// The text of the file that this names.

@@ -15,7 +15,8 @@ use crate::expr::{Comparison, Datum, Expr, Frame, Operator, Type};
 use crate::model::time::Millis;
 use crate::model::window::Windows;
 use crate::record::{Slot, TimeFormat};
-use crate::state::{GroupBy, key};
+use crate::state::spill::Decoder;
+use crate::state::{GroupBy, State, key};
 
 /// Each worker has a clone of its own, as [`Expr`] asks.
 #[derive(Clone, Debug)]
@@ -122,6 +123,13 @@ impl Pipeline {
     pub fn aggregate_of(&self, key: &[u8]) -> Option<&Aggregate> {
         let tag = key::tag_of(key);
         self.aggregates().map(|(.., aggregate)| aggregate).find(|aggregate| aggregate.tag.iter().eq(tag))
+    }
+}
+
+impl Decoder for Pipeline {
+    #[inline]
+    fn decode(&self, key: &[u8], seen: u64, cells: &[u8]) -> Option<State> {
+        self.aggregate_of(key)?.group_by().state(key, seen, cells)
     }
 }
 

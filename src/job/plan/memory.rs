@@ -30,9 +30,14 @@ impl Memory {
         self.0 / 32
     }
 
-    /// The samples that a merge stage keeps apart, before it joins the older ones.
+    /// The strata of a merge stage and the samples of its open windows, before it joins the older ones.
     pub fn samples(self) -> usize {
         self.0 / 8
+    }
+
+    /// The groups of one page of a window, while its rows are written.
+    pub(crate) fn page(self) -> usize {
+        self.0 / 16
     }
 
     /// The rows that an instance makes for windows beyond the slowest partition's, before it pauses those ahead.

@@ -1,5 +1,6 @@
 //! All that a job file says. A release has fixed the shape of [`Plan`], so the keys that it lacks are beside it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Connection, Plan};
@@ -25,6 +26,9 @@ pub struct Options {
     pub topic_config: Vec<(String, String)>,
     /// Whether `runtime.fetcher` leaves all fetching to librdkafka.
     pub forces_librdkafka: bool,
+    /// The defaults of these two depend on the machine that runs the job.
+    pub state_memory: Option<usize>,
+    pub state_dir: Option<PathBuf>,
 }
 
 impl Spec {
@@ -38,6 +42,8 @@ impl Spec {
             ("window.max_wait", options.max_wait.is_some()),
             ("output.topic_config", !options.topic_config.is_empty()),
             ("runtime.fetcher", options.forces_librdkafka),
+            ("runtime.state_memory", options.state_memory.is_some()),
+            ("runtime.state_dir", options.state_dir.is_some()),
         ];
         keys.into_iter().find_map(|(key, is_set)| is_set.then_some(key))
     }

@@ -197,7 +197,7 @@ impl Quota {
     pub fn take(&mut self, now: Seconds, transaction: &Transaction, deadline: Seconds) -> Option<Seconds> {
         let copies =
             transaction.copies.iter().flat_map(Routed::by_partition).map(|it| it.copy.value.map_or(0, <[u8]>::len));
-        let bytes: usize = transaction.messages.iter().map(|it| it.key.len() + it.value.len()).chain(copies).sum();
+        let bytes = Message::bytes(&transaction.messages) + copies.sum::<usize>();
         let taken_at = self.paid_at.max(now - Self::BURST) + bytes as f64 / self.bytes_per_second;
         self.paid_at = taken_at.min(deadline);
         (taken_at <= deadline).then_some(taken_at)

@@ -8,7 +8,9 @@ use rand::RngExt;
 use super::World;
 use super::batches::batches;
 use super::cluster::{Client, Log, Stage};
+use super::disk::ModelDisk;
 use crate::control::placement::Placement;
+use crate::engine::backpressure::Written;
 use crate::engine::continuity::{self, Break, TopicIds, Traces};
 use crate::engine::driver::{Outcome, Recovery, Transaction};
 use crate::engine::fetcher::Delivery;
@@ -22,6 +24,7 @@ use crate::model::time::{Now, Seconds};
 use crate::record::Format;
 use crate::record::batch::RecordBatch;
 use crate::record::catalog::{Registered, SchemaId};
+use crate::state::spill::Pool;
 
 struct Worker {
     mapper: Mapper,
@@ -50,7 +53,12 @@ pub struct Instance {
     job: Arc<Program>,
     topic_ids: TopicIds,
     map: MapStage<RecordBatch>,
-    merge: MergeStage,
+    pub(super) merge: MergeStage,
+    pub(super) disk: ModelDisk,
+    /// The merge stage is busy folding until then.
+    folded_at: Seconds,
+    /// What the map stage's last transaction had for the merge stage.
+    written: Written,
     input: Link,
     backfill: Client,
     partials: Link,
@@ -114,12 +122,17 @@ impl Instance {
     pub fn new(job: &Arc<Program>, topic_ids: TopicIds, id: u64) -> Self {
         let runtime = &job.plan.runtime;
         let worker = |_| Worker { mapper: Mapper::of(Arc::clone(job)), free_at: 0.0, result: None };
+        let disk = ModelDisk::default();
+        let pool = Pool::new(job.options.state_memory.unwrap_or(usize::MAX), Box::new(disk.clone()));
         Self {
             id,
             job: Arc::clone(job),
             map: MapStage::with(Arc::clone(job), topic_ids.clone(), None, id),
             topic_ids,
-            merge: MergeStage::with(Arc::clone(job), true),
+            merge: MergeStage::with(Arc::clone(job), true, pool),
+            disk,
+            folded_at: 0.0,
+            written: Written::default(),
             previewed_at: 0.0,
             input: Link::default(),
             backfill: Client::default(),
@@ -187,7 +200,7 @@ impl Instance {
     fn step_map(&mut self, world: &mut World) -> Result<(), Break> {
         let now = world.now;
         if let Some(outcome) = self.input.outcome(world, Stage::Map) {
-            self.map.handle_outcome(now, outcome);
+            self.map.handle_written(now, outcome, &self.written);
             self.map.take_findings().iter().for_each(|finding| world.findings.add(finding));
         }
         if self.map.needs_recovery() && world.answers() {
@@ -210,6 +223,11 @@ impl Instance {
             if self.map.peers_interval().is_some() {
                 self.map.handle_peers(now.steady, &world.cluster.input.committed)?;
             }
+        }
+        if world.answers() && self.map.wants_merge_progress(now) {
+            let partials = &world.cluster.partials;
+            let ends = partials.partitions().map(|(partition, log)| (partition, log.offsets.end)).collect();
+            self.map.handle_merge_progress(now.steady, &ends, &partials.committed)?;
         }
         self.reduced.drain(..).for_each(|reduced| self.map.handle_reduced(reduced));
         self.step_workers(world);
@@ -276,6 +294,7 @@ impl Instance {
                 map::Action::Commit(batch) => {
                     self.guard(world)?;
                     let transaction = batch.encode(&self.job, &self.job.pipeline, now.wall);
+                    self.written = Written::by(&transaction);
                     self.input.send(world, &self.job, Stage::Map, self.generation, transaction)
                 }
                 map::Action::Rejoin => world.cluster.leave(self.id),
@@ -288,17 +307,17 @@ impl Instance {
 
     fn step_merge(&mut self, world: &mut World) -> Result<(), Break> {
         let now = world.now;
-        if !world.answers() {
+        if !world.answers() || now.steady < self.folded_at {
             return Ok(());
         }
         if let Some(outcome) = self.partials.outcome(world, Stage::Merge) {
             self.merge.handle_outcome(now, outcome);
-            self.merge.take_findings().iter().for_each(|finding| world.findings.add(finding));
         }
         if self.merge.needs_recovery() {
             self.merge.handle_recovered(&world.cluster.partials.recovery())?;
         }
         self.merge.handle_tick(now);
+        self.note_merge_findings(world);
         while let Some(action) = self.merge.poll_action() {
             match action {
                 merge::Action::Steer(steer) => self.partials.client.steer(steer, now.steady),
@@ -315,18 +334,29 @@ impl Instance {
             self.previewed_at = now.steady;
             world.reports.note(&self.merge.preview());
         }
-        let limit = world.random.random_range(1..4);
+        if self.merge.pause().is_some() {
+            return Ok(());
+        }
+        // A real stage gets back to its rows after a fraction of a second.
+        let limit = if world.merge_speed.is_finite() { 1 } else { world.random.random_range(1..4) };
         let pack = |log: &Log, offsets| Records::from_iter(log.between(offsets).iter().cloned());
         for delivery in self.partials.client.fetch(now.steady, &world.cluster.partials, limit, pack) {
             match delivery {
                 Delivery::Records(partition, messages) => {
                     let mut messages = messages.as_slice().iter();
+                    let bytes: usize = messages.clone().map(|it| it.value.len()).sum();
+                    self.folded_at = self.folded_at.max(now.steady) + bytes as f64 / world.merge_speed;
                     messages.try_for_each(|it| self.merge.handle_partials(partition, it.offset, &it.value))?;
                 }
                 Delivery::CaughtUp(..) | Delivery::Trouble(_) => {}
                 Delivery::Truncated => self.merge.handle_position_lost(),
             }
         }
+        self.note_merge_findings(world);
         Ok(())
+    }
+
+    fn note_merge_findings(&mut self, world: &mut World) {
+        self.merge.take_findings().iter().for_each(|finding| world.findings.add(finding));
     }
 }

@@ -2,6 +2,7 @@
 
 mod batches;
 mod cluster;
+mod disk;
 mod flaw;
 mod instance;
 
@@ -20,8 +21,10 @@ use crate::model::block::{Line, Offset};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Now, Seconds};
 use crate::observe::Findings;
+use crate::state::spill::Usage;
 pub use cluster::Copied;
 use cluster::{Cluster, Quota};
+pub use disk::DiskFault;
 pub use flaw::Flaw;
 use flaw::Saboteur;
 use instance::Instance;
@@ -85,6 +88,8 @@ struct World {
     overfull: f64,
     /// The offsets in each record batch of the input.
     batch_width: Offset,
+    /// The bytes of partials that an instance folds in a second.
+    merge_speed: f64,
     findings: Findings,
 }
 
@@ -120,6 +125,7 @@ impl Sim {
             quota,
             overfull,
             batch_width: 1,
+            merge_speed: f64::INFINITY,
             findings,
         };
         Self { job, world, instances: Vec::new(), started: 0 }
@@ -175,6 +181,32 @@ impl Sim {
         self.world.quota = bytes_per_second.map(|bytes_per_second| Quota { bytes_per_second, paid_at: f64::MIN });
     }
 
+    /// Limits how fast each instance folds partials.
+    pub fn set_merge_speed(&mut self, bytes_per_second: Option<f64>) {
+        self.world.merge_speed = bytes_per_second.unwrap_or(f64::INFINITY);
+    }
+
+    /// Does this to an instance's disk.
+    pub fn spoil_disk(&mut self, index: usize, fault: DiskFault) {
+        self.instances[index].disk.suffer(fault, &mut self.world.random);
+    }
+
+    /// The size of an instance's state: in memory, and on its disk.
+    pub fn state_bytes(&self, index: usize) -> (usize, u64) {
+        let Usage { memory, disk } = self.instances[index].merge.state_bytes();
+        (memory, disk)
+    }
+
+    /// Why an instance has paused, if it has.
+    pub fn pause(&self, index: usize) -> Option<String> {
+        self.instances[index].merge.pause()
+    }
+
+    /// All that has ever been written to the partials topic.
+    pub fn partials(&self) -> impl Iterator<Item = &Line> {
+        self.world.cluster.partials.logs.iter().flat_map(|log| &log.records)
+    }
+
     /// From now on, the fetchers are overfull for this share of the time.
     pub fn overfill(&mut self, share: f64) {
         self.world.overfull = share;
@@ -212,7 +244,7 @@ impl Sim {
         self.instances.iter_mut().map(|it| Some(cluster.input.index(it.holder(*now)?.partition))).collect()
     }
 
-    /// What the instances would have logged since the last call, of late records, skipped values and slow commits.
+    /// What the instances would have logged since the last call, of all that they sum up.
     pub fn take_warnings(&mut self) -> Vec<String> {
         self.world.findings.take_all()
     }

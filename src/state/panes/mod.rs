@@ -1,72 +1,56 @@
-//! The pane store: every group of every pane that a merge partition still needs.
+//! The pane store: every group and sample of every pane that a merge partition still needs.
 //!
-//! It merges states in, scans a window in key order, and tells its size in bytes. That each pane is a hash table in
-//! memory is known only here.
-//!
-//! When a window has more than `max_groups` groups, those with the smallest key hashes are kept, and the rest are
-//! merged into one overflow group. A key that is among the smallest of a window is among the smallest of each of its
-//! panes too, so a group that is kept has lost no record, whatever the order of the input.
+//! It merges states in, and reads a window a page at a time. Each pane is a [`SpillTable`], so it may be on the disk.
 
 mod page;
+mod slide;
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-pub use page::Page;
+pub use page::{Group, Page, PageSize};
 
-use super::{Rows, State, Table, key};
+use super::spill::{Decoder, Lost, Pool, Run, SpillTable};
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
+use page::Scan;
+use slide::Slide;
 
-/// A key and its state in a window.
-pub type Group<'a> = (&'a [u8], Cow<'a, State>);
-
-/// The order in which groups are kept: the least first.
-fn priority(key: &[u8]) -> (u64, &[u8]) {
-    (key::hash(key), key)
-}
-
-/// The priority of the first key that must go to the overflow, if there are more than `limit`.
-fn first_out<'k>(keys: impl Iterator<Item = &'k [u8]>, limit: usize) -> Option<(u64, &'k [u8])> {
-    let mut all: Vec<_> = keys.filter(|&key| key != key::OVERFLOW).map(priority).collect();
-    (all.len() > limit).then(|| *all.select_nth_unstable(limit).1)
+/// The occasions on which a window is read. Each takes the windows in order, at its own pace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pass {
+    /// A run that drains is ending, and the window is still open.
+    Open,
+    Close,
+    /// The window was held, and is owed nothing any more.
+    Release,
 }
 
 #[derive(Debug)]
 pub struct Pane {
-    start: Millis,
-    table: Table,
-    groups_max: usize,
-    /// Keys of this priority or a greater one are in the overflow.
-    cut: Option<(u64, Vec<u8>)>,
+    pub groups: SpillTable,
+    /// Copies of the rows that were read as a sample, labelled with their stratum.
+    pub samples: SpillTable,
 }
 
-impl Pane {
-    /// How many keys [`Self::prefetch`] takes.
-    pub const PREFETCHED: usize = Table::WARMED;
+/// Which page is wanted.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub window: Range<Millis>,
+    /// The key hash at which it starts.
+    pub from: u64,
+    pub size: PageSize,
+    pub needs_samples: bool,
+    /// The panes before this get no more rows.
+    pub settled: Millis,
+}
 
-    /// The group that a key's records are counted in: its own, or the overflow.
-    pub fn group_of<'k>(&self, key: &'k [u8]) -> &'k [u8] {
-        if self.cut.as_ref().is_some_and(|cut| priority(key) >= (cut.0, &cut.1)) { key::OVERFLOW } else { key }
-    }
-
-    /// A hint that these keys are about to be merged.
-    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
-        self.table.warm(self.start, keys);
-    }
-
-    /// This is where a key that the grouping split among reducers becomes whole again.
-    pub fn merge(&mut self, key: &[u8], state: State) {
-        self.table.state(self.start, self.group_of(key)).absorb(state);
-        // Trimming takes a pass over all groups, so a quarter more may gather first.
-        if self.table.rows().count() > self.groups_max + self.groups_max / 4 + 16 {
-            let keys = self.table.rows().iter().map(|(_, key, _)| key);
-            self.cut = first_out(keys, self.groups_max).map(|(hash, key)| (hash, key.into()));
-            let mut all = std::mem::take(&mut self.table).into_rows();
-            all.drain(|start, key, state| self.table.state(start, self.group_of(key)).absorb(state));
-        }
-    }
+/// What a pass has worked out, and can use again until a pane changes.
+#[derive(Debug, Default)]
+struct Reader {
+    slide: Slide,
+    /// The window that has had some of its pages.
+    scan: Option<(Range<Millis>, Scan)>,
 }
 
 #[derive(Debug)]
@@ -74,33 +58,45 @@ pub struct PaneStore {
     windows: Windows,
     /// The most groups that a window keeps, beside its overflow.
     groups_max: usize,
+    pool: Pool,
     /// By start.
     panes: BTreeMap<Millis, Pane>,
+    /// By pass.
+    readers: [Reader; 3],
 }
 
 impl PaneStore {
-    pub fn new(windows: Windows, groups_max: usize) -> Self {
-        Self { windows, groups_max, panes: BTreeMap::new() }
+    pub fn new(windows: Windows, groups_max: usize, pool: &Pool) -> Self {
+        Self { windows, groups_max, pool: pool.clone(), panes: BTreeMap::new(), readers: Default::default() }
     }
 
     pub fn groups_max(&self) -> usize {
         self.groups_max
     }
 
-    /// The pane that starts at `start`. From now on its windows count as having data, even if it gets no row.
+    /// The pane that starts at `start`, to merge rows into. From now on its windows count as having data, even if it gets none.
     pub fn open(&mut self, start: Millis) -> &mut Pane {
-        let groups_max = self.groups_max;
-        self.panes.entry(start).or_insert_with(|| Pane { start, table: Table::default(), groups_max, cut: None })
+        for reader in &mut self.readers {
+            reader.scan.take_if(|(window, _)| window.contains(&start));
+            reader.slide.forget(start);
+        }
+        self.panes.entry(start).or_insert_with(|| Pane {
+            groups: SpillTable::with_limit(&self.pool, self.groups_max),
+            samples: SpillTable::new(&self.pool),
+        })
     }
 
     /// Drops the panes whose start `keep` refuses.
     pub fn retain(&mut self, keep: impl Fn(Millis) -> bool) {
         self.panes.retain(|&start, _| keep(start));
+        if self.panes.is_empty() {
+            self.readers = Default::default();
+        }
     }
 
-    /// The memory that the panes take. This visits every group.
-    pub fn bytes(&self) -> usize {
-        self.panes.values().map(|pane| pane.table.bytes()).sum()
+    /// A pass has no window left to read for now.
+    pub fn end(&mut self, pass: Pass) {
+        self.readers[pass as usize] = Reader::default();
     }
 
     /// The start of the first pane, or `limit` if that comes first.
@@ -119,92 +115,123 @@ impl PaneStore {
         self.panes.range(end - self.windows.size..).next().map_or(Millis::MAX, |(&start, _)| start.max(end))
     }
 
-    /// Each pane's start and groups. The groups are in no order.
-    pub fn iter(&self) -> impl Iterator<Item = (Millis, impl Iterator<Item = (&[u8], &State)>)> {
-        self.panes.values().map(|pane| (pane.start, pane.table.rows().iter().map(|(_, key, state)| (key, state))))
+    /// Each pane with its start, in order. This is for upkeep: rows go in through [`Self::open`].
+    pub fn iter_mut(&mut self) -> impl DoubleEndedIterator<Item = (Millis, &mut Pane)> {
+        self.panes.iter_mut().map(|(&start, pane)| (start, pane))
     }
 
-    fn rows(&self, window: Range<Millis>) -> impl Iterator<Item = &Rows> {
-        self.panes.range(window).map(|(_, pane)| pane.table.rows())
+    pub fn page(&mut self, pass: Pass, request: Request, decoder: &impl Decoder) -> Result<Page, Lost> {
+        let (Request { window, from, size, needs_samples, settled }, reader) =
+            (request, &mut self.readers[pass as usize]);
+        let scan = match reader.scan.take().filter(|(known, _)| *known == window) {
+            Some((_, scan)) => scan,
+            None => {
+                let panes = slide::Panes { by_start: &mut self.panes, hop: self.windows.every, pool: &self.pool };
+                Scan::new(reader.slide.cover(panes, &window, settled, decoder)?, self.groups_max, decoder)?
+            }
+        };
+        let sampled = self.panes.range_mut(window.clone()).take_while(|_| needs_samples);
+        let samples: Vec<Run> = sampled.flat_map(|(_, pane)| pane.samples.seal()).cloned().collect();
+        let page = scan.page(&samples, from, size, decoder)?;
+        reader.scan = page.next().map(|_| (window, scan));
+        Ok(page)
     }
 
-    /// The groups in a window's panes. A key counts once for each pane that it is in.
-    pub fn count(&self, window: Range<Millis>) -> usize {
-        self.rows(window).map(Rows::count).sum()
-    }
-
-    /// The page of a window that starts at the key hash `from`, and has about `size` groups.
-    pub fn page(&self, window: Range<Millis>, from: u64, size: usize) -> Page<'_> {
-        let keys = self.rows(window.clone()).flat_map(Rows::iter).map(|(_, key, _)| key);
-        Page::new(keys, (self.count(window.clone()), self.rows(window).count()), self.groups_max, from, size)
-    }
-
-    /// The groups on a page of a window, each merged over the window's panes, in the order of their keys.
-    pub fn scan(&self, window: Range<Millis>, page: &Page<'_>) -> Vec<Group<'_>> {
-        let rows = self.rows(window.clone()).flat_map(Rows::iter);
-        let mut groups: Vec<Group<'_>> =
-            rows.filter_map(|(_, key, state)| Some((page.group_of(key)?, Cow::Borrowed(state)))).collect();
-        key::sort(&mut groups, |group| group.0);
-        if page.has_overflow() || self.rows(window).count() > 1 {
-            groups.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1.to_mut().merge(&next.1)).is_some());
+    /// A whole window with its samples, unless its panes have more than `rows_max` rows. Nothing is changed.
+    pub fn peek(&self, window: Range<Millis>, rows_max: usize, decoder: &impl Decoder) -> Result<Option<Page>, Lost> {
+        let panes = || self.panes.range(window.clone()).map(|(_, pane)| pane);
+        if panes().map(|pane| pane.groups.rows()).sum::<usize>() > rows_max {
+            return Ok(None);
         }
-        groups
+        let scan = Scan::new(panes().flat_map(|pane| pane.groups.copy()).collect(), self.groups_max, decoder)?;
+        scan.page(&Vec::from_iter(panes().flat_map(|pane| pane.samples.copy())), 0, PageSize::WHOLE, decoder).map(Some)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use rand::rngs::Xoshiro256PlusPlus;
+    use rand::{RngExt, SeedableRng};
+
     use super::*;
-    use crate::state::Values;
+    use crate::state::State;
+    use crate::state::spill::testing::{Counts, Files};
 
     const HOPPING: Windows = Windows { size: 10, every: 5, lateness: 0 };
 
-    /// One record for each pane and key given.
+    fn add(store: &mut PaneStore, pane: Millis, key: u32) {
+        let table = &mut store.open(pane).groups;
+        table.merge(key.to_string().as_bytes(), 0, State::of_count(1));
+        table.settle(40, &Counts, |label| label).unwrap();
+        store.pool.shrink_to(2_000);
+    }
+
+    /// One record for each pane and key given, most of them on the disk.
     fn store(groups_max: usize, records: impl IntoIterator<Item = (Millis, u32)>) -> PaneStore {
-        let mut store = PaneStore::new(HOPPING, groups_max);
-        for (pane, key) in records {
-            store.open(pane).merge(key.to_string().as_bytes(), Values::default().decode(1, &[]).unwrap());
-        }
+        let mut store = PaneStore::new(HOPPING, groups_max, &Files::with_pool(2_000).1);
+        records.into_iter().for_each(|(pane, key)| add(&mut store, pane, key));
         store
     }
 
-    /// The keys and counts of the window from 0 to 10, by page.
-    fn pages(store: &PaneStore, size: usize) -> Vec<Vec<(String, u64)>> {
-        let pages =
-            std::iter::successors(Some(store.page(0..10, 0, size)), |it| Some(store.page(0..10, it.next()?, size)));
-        let plain = |(key, state): Group<'_>| (String::from_utf8_lossy(key).into_owned(), state.seen);
-        pages.map(|page| store.scan(0..10, &page).into_iter().map(plain).collect()).collect()
+    /// The keys and counts of a window, by page.
+    fn pages(store: &mut PaneStore, window: Range<Millis>, groups: usize) -> Vec<Vec<(String, u64)>> {
+        let (mut pages, mut next, settled) = (Vec::new(), Some(0), window.end - 20);
+        while let Some(from) = next {
+            let size = PageSize { groups, ..PageSize::WHOLE };
+            let request = Request { window: window.clone(), from, size, needs_samples: false, settled };
+            let page = store.page(Pass::Close, request, &Counts).unwrap();
+            pages.push(page.groups().iter().map(|it| (String::from_utf8_lossy(it.0).into(), it.1.seen)).collect());
+            next = page.next();
+        }
+        pages
     }
 
     #[test]
-    fn a_scan_merges_the_panes_of_its_window_in_key_order() {
-        let store = store(100, [(5, 2), (0, 3), (0, 2), (5, 1), (0, 2), (10, 1), (-5, 3)]);
-        assert_eq!(pages(&store, 100), [[("1".into(), 1), ("2".into(), 3), ("3".into(), 1)]]);
+    fn a_page_merges_the_panes_of_its_window_in_key_order() {
+        let mut store = store(100, [(5, 2), (0, 3), (0, 2), (5, 1), (0, 2), (10, 1), (-5, 3)]);
+        assert_eq!(pages(&mut store, 0..10, 100), [[("1".into(), 1), ("2".into(), 3), ("3".into(), 1)]]);
     }
 
     #[test]
     fn pages_hold_each_group_once() {
-        let store = store(1_000, (0..250).flat_map(|key| [(0, key), (5, key)]));
-        let paged = pages(&store, 100);
+        let mut store = store(1_000, (0..250).flat_map(|key| [(0, key), (5, key)]));
+        let paged = pages(&mut store, 0..10, 100);
         assert_eq!(paged.iter().map(Vec::len).collect::<Vec<_>>(), [100, 100, 50]);
         let mut all = paged.concat();
         all.sort();
-        assert_eq!(all, pages(&store, 1_000)[0]);
+        assert_eq!(all, pages(&mut store, 0..10, 1_000)[0]);
     }
 
     #[test]
-    fn past_the_limit_the_same_groups_stay_whole_in_any_order() {
+    fn past_the_limit_the_same_groups_stay_whole_in_any_order_and_on_any_pages() {
         let records = || (0..3).flat_map(|round| (0..500).map(move |key| (round % 2 * 5, key)));
-        let groups = pages(&store(10, records()), 100).concat();
-        assert_eq!(groups, pages(&store(10, records().rev()), 100).concat());
+        let groups = pages(&mut store(10, records()), 0..10, 100).concat();
+        let mut reversed = pages(&mut store(10, records().rev()), 0..10, 3).concat();
+        reversed.sort();
+        assert_eq!(groups, reversed);
         assert_eq!(groups.iter().map(|group| group.1).collect::<Vec<_>>(), [[490 * 3].as_slice(), &[3; 10]].concat());
+        assert_eq!(pages(&mut store(0, records()), 0..10, 3), [[("\n".into(), 1_500)]]);
     }
 
     #[test]
-    fn the_size_grows_with_the_groups_and_is_given_back_with_their_pane() {
-        let mut store = store(usize::MAX / 2, (0..10_000).map(|key| (0, key)).chain([(5, 0)]));
-        assert!((10_000 * 60..10_000 * 120).contains(&store.bytes()), "{}", store.bytes());
-        store.retain(|start| start == 5);
-        assert!((1..1_000).contains(&store.bytes()), "{}", store.bytes());
+    fn a_window_that_slides_equals_a_recount_though_old_panes_change_and_windows_are_read_again() {
+        for (seed, keys) in [(0, 3), (1, 60), (2, 100_000)] {
+            let (mut random, mut records) = (Xoshiro256PlusPlus::seed_from_u64(seed), Vec::new());
+            let mut store =
+                PaneStore::new(Windows { size: 60, every: 1, lateness: 0 }, 1 << 30, &Files::with_pool(2_000).1);
+            for last in 0..300 {
+                for _ in 0..random.random_range(0..8) {
+                    let age = if random.random_bool(0.02) { random.random_range(0..60) } else { 0 };
+                    let &mut (pane, key) = records.push_mut((last - age, random.random_range(0..keys)));
+                    add(&mut store, pane, key);
+                }
+                let end = last + 1 - if random.random_bool(0.1) { 3 } else { 0 };
+                let mut expected = BTreeMap::new();
+                for (_, key) in records.iter().filter(|(pane, _)| (end - 60..end).contains(pane)) {
+                    *expected.entry(key.to_string()).or_default() += 1;
+                }
+                assert_eq!(pages(&mut store, end - 60..end, usize::MAX)[0], Vec::from_iter(expected), "{seed} {end}");
+            }
+        }
     }
 }

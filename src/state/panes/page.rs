@@ -1,75 +1,43 @@
 //! The part of a window that one transaction writes: its groups whose route has a hash in some range.
 //!
 //! Pages are cut by hash and not by key, because the checkpoint records where the next one starts, and a key might not
-//! fit there.
+//! fit there. Runs are sorted by that hash, so all pages of a window together read it once.
 
 use std::ops::RangeInclusive;
 
-use super::priority;
-use crate::state::key;
+use crate::state::spill::{Decoder, Lost, Merger, Run};
+use crate::state::{Rows, State, Table, key};
+
+/// About how many times the size of its encoding a state takes in memory.
+const DECODED_SIZE: usize = 8;
+
+/// A key and its state in a window. A group's members come as one row for each set, whose `seen` is the set's size.
+pub type Group<'a> = (&'a [u8], &'a State);
+
+/// A page ends with the route that takes it to either of these.
+#[derive(Clone, Copy, Debug)]
+pub struct PageSize {
+    pub groups: usize,
+    pub bytes: usize,
+}
+
+impl PageSize {
+    pub const WHOLE: Self = Self { groups: usize::MAX, bytes: usize::MAX };
+}
 
 #[derive(Debug)]
-pub struct Page<'a> {
+pub struct Page {
     hashes: RangeInclusive<u64>,
-    /// Whether the window has reached its limit of groups. Any key after `last_in` is then in the overflow.
-    is_full: bool,
-    last_in: Option<(u64, &'a [u8])>,
+    groups: Rows,
+    /// By label and group.
+    samples: Table,
     /// The most groups that the whole window has.
-    pub groups: usize,
+    pub window_groups: usize,
 }
 
-/// Sorted, and each once.
-fn in_order<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
-    let mut items: Vec<T> = items.collect();
-    items.sort_unstable();
-    items.dedup();
-    items
-}
-
-/// The hash at which a page of about `size` groups ends, of a window with these hashes in so many panes.
-fn last_hash(hashes: impl Iterator<Item = u64>, size: usize, panes: usize) -> u64 {
-    let (mut hashes, enough) = (Vec::from_iter(hashes), (size + 1).saturating_mul(panes));
-    let has_more = hashes.len() > enough;
-    if has_more {
-        hashes.select_nth_unstable(enough);
-        hashes.truncate(enough);
-    }
-    match in_order(hashes.into_iter()) {
-        // Keys that share a route share a hash, so a few hashes may fill the page.
-        few if has_more && few.len() <= size => few[few.len() - 1],
-        least => *span(least, 0, size).end(),
-    }
-}
-
-/// The range from `from` that holds the first `size` of the sorted hashes `left`. The last page runs to the end.
-fn span(left: impl IntoIterator<Item = u64>, from: u64, size: usize) -> RangeInclusive<u64> {
-    let mut last = left.into_iter().skip(size - 1);
-    from..=last.next().filter(|_| last.next().is_some()).unwrap_or(u64::MAX)
-}
-
-impl<'a> Page<'a> {
-    /// The page that starts at the hash `from`, with about `size` groups of a window that keeps `limit`.
-    /// `rows` is the number of `keys`, of which each may come once for each of the window's `panes`.
-    pub fn new(
-        keys: impl Iterator<Item = &'a [u8]>,
-        (rows, panes): (usize, usize),
-        limit: usize,
-        from: u64,
-        size: usize,
-    ) -> Self {
-        let keys = keys.filter(|&key| key != key::OVERFLOW);
-        if rows < limit {
-            let hashes = if rows <= size {
-                from..=u64::MAX
-            } else {
-                from..=last_hash(keys.map(key::route_hash).filter(|&hash| hash >= from), size, panes)
-            };
-            return Self { hashes, is_full: false, last_in: None, groups: rows };
-        }
-        let mut kept = in_order(keys.map(priority));
-        kept.truncate(limit);
-        let hashes = span(kept.iter().map(|&(hash, _)| hash).filter(|&hash| hash >= from), from, size);
-        Self { hashes, is_full: kept.len() == limit, last_in: kept.last().copied(), groups: kept.len() }
+impl Page {
+    pub fn hashes(&self) -> RangeInclusive<u64> {
+        self.hashes.clone()
     }
 
     /// Where the next page starts, if there is one.
@@ -81,18 +49,121 @@ impl<'a> Page<'a> {
         self.hashes == (0..=u64::MAX)
     }
 
-    /// Whether several keys may be counted in one group.
-    pub(super) fn has_overflow(&self) -> bool {
-        self.is_full
+    /// In the order of their keys.
+    pub fn groups(&self) -> Vec<Group<'_>> {
+        let mut groups: Vec<Group<'_>> = self.groups.iter().map(|(_, key, state)| (key, state)).collect();
+        key::sort(&mut groups, |group| group.0);
+        groups
     }
 
-    pub fn holds(&self, group: &[u8]) -> bool {
-        self.is_whole() || self.hashes.contains(&key::route_hash(group))
+    /// Each one's label, group and state, in no order.
+    pub fn samples(&self) -> impl Iterator<Item = (i64, &[u8], &State)> {
+        self.samples.rows().iter()
+    }
+}
+
+/// One window, ready to be read.
+#[derive(Debug)]
+pub struct Scan {
+    runs: Vec<Run>,
+    /// The most groups that it keeps.
+    groups: usize,
+    /// If it has as many as it may, the keys from this hash and key on are counted in the overflow.
+    cut: Option<(u64, Vec<u8>)>,
+}
+
+impl Scan {
+    /// This reads the window once more, if it may have `groups_max`.
+    pub fn new(runs: Vec<Run>, groups_max: usize, decoder: &impl Decoder) -> Result<Self, Lost> {
+        let rows = runs.iter().map(Run::rows).sum();
+        if rows < groups_max {
+            return Ok(Self { runs, groups: rows, cut: None });
+        }
+        let (mut merger, mut groups, mut cut) = (Merger::new(&runs, 0), 0, (groups_max == 0).then(Default::default));
+        while cut.is_none()
+            && let Some(row) = merger.next(decoder)?
+        {
+            groups += usize::from(row.key != key::OVERFLOW);
+            // It is right after the last group, because samples may have keys that the panes have already cut.
+            cut = (groups == groups_max).then(|| (row.hash, [&row.key[..], &[0]].concat()));
+        }
+        Ok(Self { runs, groups, cut })
     }
 
-    /// The group that a key's records are counted in, if that is on this page.
-    pub fn group_of<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
-        let stays = !self.is_full || self.last_in.is_some_and(|last| priority(key) <= last);
-        Some(if stays { key } else { key::OVERFLOW }).filter(|group| self.holds(group))
+    #[inline]
+    fn is_past_cut(&self, hash: u64, key: &[u8]) -> bool {
+        self.cut.as_ref().is_some_and(|cut| (hash, key) >= (cut.0, &cut.1))
+    }
+
+    /// The page that starts at the hash `from`.
+    pub fn page(&self, samples: &[Run], from: u64, mut size: PageSize, decoder: &impl Decoder) -> Result<Page, Lost> {
+        let sample_bytes = DECODED_SIZE * samples.iter().map(Run::bytes).sum::<usize>();
+        size.groups = size.groups.min(size.bytes.saturating_div((sample_bytes / self.groups.max(1)).max(1)).max(1));
+        let (mut groups, last) = self.groups(from, size, decoder)?;
+        let (hashes, mut overflow, mut table) = (from..=last, State::default(), Table::default());
+
+        let mut merger = Merger::new(samples, from);
+        while let Some(row) =
+            merger.next(decoder)?.filter(|row| row.hash <= last && !self.is_past_cut(row.hash, &row.key))
+        {
+            if row.key != key::OVERFLOW {
+                let state = row.take_state(decoder);
+                table.state(row.label, &row.key).absorb(state);
+            }
+        }
+        if hashes.contains(&key::hash(key::OVERFLOW)) {
+            self.overflow(&self.runs, decoder, |_, state| overflow.absorb(state))?;
+            self.overflow(samples, decoder, |label, state| table.state(label, key::OVERFLOW).absorb(state))?;
+        }
+        if overflow.seen > 0 {
+            groups.push(0, key::OVERFLOW, overflow);
+        }
+        Ok(Page { hashes, groups, samples: table, window_groups: self.groups })
+    }
+
+    /// A page's groups but for the overflow, and the hash at which it ends.
+    fn groups(&self, from: u64, size: PageSize, decoder: &impl Decoder) -> Result<(Rows, u64), Lost> {
+        let (mut merger, mut groups) = (Merger::new(&self.runs, from), Rows::default());
+        let (mut last_hash, mut last_set) = (from, None);
+        while let Some(row) = merger.next(decoder)?.filter(|row| !self.is_past_cut(row.hash, &row.key)) {
+            if row.key == key::OVERFLOW {
+                continue;
+            }
+            if row.hash != last_hash
+                && groups.count() > 0
+                && (groups.count() >= size.groups || groups.bytes() >= size.bytes)
+            {
+                return Ok((groups, last_hash));
+            }
+            // Members are counted as they pass, so a set of any size takes no memory here.
+            let set = key::set_of(&row.key);
+            if set.is_some() && set == last_set {
+                groups.last_state().seen += 1;
+            } else {
+                let state = if set.is_some() { State::of_count(1) } else { row.take_state(decoder) };
+                groups.push(0, &row.key, state);
+            }
+            (last_hash, last_set) = (row.hash, set);
+        }
+        Ok((groups, u64::MAX))
+    }
+
+    /// Hands over the label and state of each row that belongs to the overflow: its own, and all past the cut.
+    fn overflow(&self, runs: &[Run], decoder: &impl Decoder, mut each: impl FnMut(i64, State)) -> Result<(), Lost> {
+        let own = key::hash(key::OVERFLOW);
+        let mut merger = Merger::new(runs, own);
+        while let Some(row) = merger.next(decoder)?.filter(|row| row.hash == own) {
+            if row.key == key::OVERFLOW {
+                each(row.label, row.take_state(decoder));
+            }
+        }
+        let Some((from, _)) = self.cut else { return Ok(()) };
+        let mut merger = Merger::new(runs, from);
+        while let Some(row) = merger.next(decoder)? {
+            if row.key != key::OVERFLOW && self.is_past_cut(row.hash, &row.key) {
+                each(row.label, row.take_state(decoder));
+            }
+        }
+        Ok(())
     }
 }
