@@ -68,6 +68,10 @@ impl Rows {
         (row.pane, &self.keys[row.key.clone()])
     }
 
+    pub(super) fn group_at(&self, index: usize) -> (&[u8], &State) {
+        (self.at(index).1, &self.rows[index].state)
+    }
+
     /// Leaves an empty state in its place.
     #[inline]
     pub(super) fn take(&mut self, index: usize) -> (Millis, &[u8], State) {

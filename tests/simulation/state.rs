@@ -130,12 +130,21 @@ fn a_merge_stage_that_is_the_slower_has_input_shed_and_the_target_covers_the_wai
     story.sim.start_instance();
     (story.keys, story.key_bytes, story.sim.physics().record) = (u32::MAX, 1_000, 1e-5);
     story.sim.set_merge_speed(Some(1e6));
+    // The queue must first be seen to stand.
+    let settled = story.run(2.5, 8.0).sim.now().wall;
     story.run(2.5, 30.0);
     let rows = story.written(Destination::Rows).filter(|(_, row)| row["revision"] == 1);
-    let delay = rows.map(|(wall, row)| wall - millis(&row, "window_end")).max().unwrap();
+    let delays =
+        Vec::from_iter(rows.map(|(wall, row)| (millis(&row, "window_end"), wall - millis(&row, "window_end"))));
+    let most = |from: i64| delays.iter().filter(|it| it.0 >= from).map(|it| it.1).max().unwrap();
     let sent: usize = story.sim.partials().map(|it| it.value.len()).sum();
-    // The merge stages could have folded 60 MB.
-    assert!(delay <= 2_000 && sent > 45_000_000, "{delay} ms, {sent} bytes");
+    // The merge stages could have folded 76 MB.
+    assert!(
+        most(0) <= 6_000 && most(settled) <= 2_000 && sent > 57_000_000,
+        "{} and {} ms, {sent} bytes",
+        most(0),
+        most(settled)
+    );
     assert!(story.sim.take_warnings().iter().any(|it| it.contains("for the merge stage")));
     story.sim.set_merge_speed(None);
     let summary = story.finish();

@@ -11,9 +11,12 @@ const MESSAGE_COST: usize = 256;
 /// changed at most, and where keys do not repeat there are none.
 const SPACING: usize = 4;
 
+/// Past this many messages, the older ones are known only roughly.
+const MESSAGES_MAX: usize = 4_096;
+
 #[derive(Debug, Default)]
 pub struct Replay {
-    /// Each message from the committed offset on, with the bytes folded before it.
+    /// Stretches of messages from the committed offset on: the last offset of each, and the bytes folded before it.
     messages: VecDeque<(Offset, usize)>,
     folded: usize,
     /// No snapshot is thought of before this much is folded.
@@ -22,6 +25,10 @@ pub struct Replay {
 
 impl Replay {
     pub fn handle_partials(&mut self, offset: Offset, bytes: usize) {
+        if self.messages.len() == MESSAGES_MAX {
+            let (older, newer) = self.messages.make_contiguous().split_at(MESSAGES_MAX / 2);
+            self.messages = older.chunks(2).map(|pair| (pair[1].0, pair[0].1)).chain(newer.iter().copied()).collect();
+        }
         self.messages.push_back((offset, self.folded));
         self.folded += bytes + MESSAGE_COST;
     }
@@ -35,7 +42,7 @@ impl Replay {
         self.messages.drain(..self.first_from(replay_from));
     }
 
-    /// What has been folded from this offset on.
+    /// What has been folded from this offset on, or somewhat more.
     pub fn bytes_from(&self, offset: Offset) -> usize {
         self.messages.get(self.first_from(offset)).map_or(0, |&(_, before)| self.folded - before)
     }

@@ -222,14 +222,14 @@ impl MergeState {
     }
 
     /// One page of the window `span`. If any offsets are `missing` from it, its numbers are estimates.
-    pub fn window<'p>(&self, span: &Range<Millis>, missing: Missing, page: &'p Page) -> Window<'p> {
+    pub fn window<'p>(&'p self, span: &Range<Millis>, missing: Missing, page: &'p Page) -> Window<'p> {
         let sampled = (missing.offsets != 0).then(|| {
             let mut design = Design::new(missing.offsets.unsigned_abs(), missing.unsampled.unsigned_abs());
             let indexes = self.strata.describe(self.windows, span, &self.progress, &mut design);
             let sample = |(label, key, state)| Some((key, *indexes.get(&self.strata.relabel(label))?, state));
             (design, page.samples().filter_map(sample).collect())
         });
-        Window::new(span, page.groups(), sampled)
+        Window::new(span, self.panes.groups(page), sampled)
     }
 
     /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.

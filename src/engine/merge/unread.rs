@@ -12,6 +12,9 @@ use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
 
+/// Debts are joined once there are this many more.
+const JOIN_AFTER: usize = 1_024;
+
 /// A number of unread offsets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Missing {
@@ -37,6 +40,11 @@ struct WindowRun {
 }
 
 impl WindowRun {
+    /// The windows that a range counts in.
+    fn of(windows: Windows, unread: &Unread) -> Self {
+        Self { last: windows.last_end(unread.before - 1), first: windows.first_end(unread.after) }
+    }
+
     fn is_final(self, checkpoint: &MergeCheckpoint) -> bool {
         checkpoint.is_final(self.first - 1, self.last)
     }
@@ -49,7 +57,7 @@ struct Totals(BTreeMap<WindowRun, (Offset, Missing)>);
 impl Totals {
     /// `missing` is negative to take a range off again.
     fn add(&mut self, windows: Windows, reported_at: Offset, unread: &Unread, missing: Missing) {
-        let run = WindowRun { last: windows.last_end(unread.before - 1), first: windows.first_end(unread.after) };
+        let run = WindowRun::of(windows, unread);
         let total = &mut self.0.entry(run).or_insert((reported_at, Missing::default())).1;
         *total = *total + missing;
         if total.offsets == 0 {
@@ -73,7 +81,7 @@ impl Totals {
     }
 }
 
-/// What is left of one debt.
+/// What is left of one debt, or of several that were joined.
 #[derive(Debug)]
 struct Owed {
     /// The offset of the message that reported it.
@@ -90,11 +98,13 @@ pub struct UnreadRanges {
     owed: Totals,
     /// Each input partition's, in offset order, which is the order in which they are repaid.
     debts: BTreeMap<TopicPartition, VecDeque<Owed>>,
+    /// The debts added since the last joining.
+    added: usize,
 }
 
 impl UnreadRanges {
     pub fn new(windows: Windows) -> Self {
-        Self { windows, gone: Totals::default(), owed: Totals::default(), debts: BTreeMap::new() }
+        Self { windows, gone: Totals::default(), owed: Totals::default(), debts: BTreeMap::new(), added: 0 }
     }
 
     /// Adds a range from the message at `reported_at`. No sample stands for `unsampled` of its offsets.
@@ -104,6 +114,7 @@ impl UnreadRanges {
         if unread.owed {
             let debts = self.debts.entry(unread.span.topic_partition()).or_default();
             debts.push_back(Owed { reported_at, unread, unsampled });
+            self.added += 1;
         }
     }
 
@@ -119,7 +130,10 @@ impl UnreadRanges {
             // Put back the rest of a debt that is cleared only in part. It cannot belong to windows that backfill has
             // passed.
             if unread.span.to > owed_from {
-                (unread.span.from, unread.offsets) = (owed_from, unread.span.to - owed_from);
+                let (left, width) = (unread.span.to - owed_from, unread.span.to - unread.span.from);
+                // Debts that were joined are not the whole of their span.
+                (unread.span.from, unread.offsets) =
+                    (owed_from, left - (width - unread.offsets).saturating_mul(left) / width);
                 unread.after = unread.after.max(progress.settled_watermark());
                 let unsampled = unsampled.min(unread.offsets);
                 self.owed.add(self.windows, reported_at, &unread, Missing { offsets: unread.offsets, unsampled });
@@ -168,6 +182,28 @@ impl UnreadRanges {
 
     pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {
         self.gone.0.retain(|run, _| !run.is_final(checkpoint));
+        if self.added >= JOIN_AFTER {
+            self.added = 0;
+            self.join_debts(checkpoint.frontier);
+        }
+    }
+
+    /// Endless overload makes a debt in every slice, so neighbours that count in the same closed windows become one. That
+    /// changes no row, because those windows get no more until they are owed nothing.
+    fn join_debts(&mut self, closed_to: Millis) {
+        let run = |debt: &Owed| Some(WindowRun::of(self.windows, &debt.unread)).filter(|run| run.last <= closed_to);
+        for debts in self.debts.values_mut() {
+            let mut all = Vec::from(std::mem::take(debts));
+            all.dedup_by(|next, kept| {
+                let joins = run(kept).is_some() && run(kept) == run(next);
+                if joins {
+                    (kept.unread.span.to, kept.unsampled) = (next.unread.span.to, kept.unsampled + next.unsampled);
+                    kept.unread.offsets += next.unread.offsets;
+                }
+                joins
+            });
+            *debts = all.into();
+        }
     }
 }
 
@@ -195,6 +231,23 @@ mod tests {
         let mut restored = UnreadRanges::new(WINDOWS);
         ranges().iter().for_each(|range| restored.add(0, range.unread, range.unsampled));
         assert_eq!([&ranges(), &restored].map(owed_and_gone), [[(0, 0), (100, 0), (100, 7), (100, 0), (0, 0)]; 2]);
+    }
+
+    #[test]
+    fn the_debts_of_closed_windows_are_joined_and_still_add_up() {
+        let mut ranges = UnreadRanges::new(WINDOWS);
+        for at in 0..2_000 {
+            let (span, after) = (Span { from: 10 * at, to: 10 * at + 6, ..Span::default() }, at / 100);
+            ranges.add(at, Unread { offsets: 6, after, before: after + 1, span, owed: true }, 0);
+        }
+        ranges.drop_final(&MergeCheckpoint { frontier: 10, held: vec![(0, 10)], ..MergeCheckpoint::default() });
+        assert_eq!((ranges.iter().count(), ranges.owed(10).offsets, ranges.owed(20).offsets), (1_001, 6_000, 6_000));
+        let owed_from = |ranges: &mut UnreadRanges, from| {
+            let owing = Some(Owing { from, offsets: 0, promise: 0 });
+            ranges.handle_progress(&Progress { topic: 0, partition: 0, from: 0, to: 0, promise: 0, owing });
+            [10, 20].map(|end| ranges.owed(end).offsets)
+        };
+        assert_eq!([4_998, 10_003].map(|from| owed_from(&mut ranges, from)), [[3_000, 6_000], [0, 5_997]]);
     }
 
     #[test]

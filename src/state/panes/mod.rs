@@ -10,6 +10,7 @@ use std::ops::Range;
 
 pub use page::{Group, Page, PageSize};
 
+use super::key;
 use super::spill::{Decoder, Lost, Pool, Run, SpillTable};
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
@@ -123,8 +124,17 @@ impl PaneStore {
     pub fn page(&mut self, pass: Pass, request: Request, decoder: &impl Decoder) -> Result<Page, Lost> {
         let (Request { window, from, size, needs_samples, settled }, reader) =
             (request, &mut self.readers[pass as usize]);
-        let scan = match reader.scan.take().filter(|(known, _)| *known == window) {
-            Some((_, scan)) => scan,
+        let mut panes = self.panes.range(window.clone());
+        let only = panes.next().filter(|_| panes.next().is_none());
+        let unsealed = only.and_then(|(&start, pane)| Some((start, pane.groups.unsealed()?)));
+        // A table may have been sealed since the last page, to make room.
+        let known =
+            reader.scan.take().filter(|(of, scan)| *of == window && (unsealed.is_some() || !scan.is_of_unsealed()));
+        let scan = match known
+            .map(|(_, scan)| scan)
+            .or_else(|| unsealed.and_then(|(start, rows)| Scan::of_unsealed(start, rows)))
+        {
+            Some(scan) => scan,
             None => {
                 let panes = slide::Panes { by_start: &mut self.panes, hop: self.windows.every, pool: &self.pool };
                 Scan::new(reader.slide.cover(panes, &window, settled, decoder)?, self.groups_max, decoder)?
@@ -135,6 +145,17 @@ impl PaneStore {
         let page = scan.page(&samples, from, size, decoder)?;
         reader.scan = page.next().map(|_| (window, scan));
         Ok(page)
+    }
+
+    /// Those of a page that has just been read, in the order of their keys.
+    pub fn groups<'a>(&'a self, page: &'a Page) -> Vec<Group<'a>> {
+        let mut groups = Vec::from_iter(page.groups());
+        if let Some((start, places)) = &page.unsealed {
+            let rows = self.panes[start].groups.unsealed().expect("nothing has changed the pane");
+            groups.extend(places.iter().map(|&place| rows.group_at(place)));
+        }
+        key::sort(&mut groups, |group| group.0);
+        groups
     }
 
     /// A whole window with its samples, unless its panes have more than `rows_max` rows. Nothing is changed.
@@ -155,7 +176,7 @@ mod tests {
 
     use super::*;
     use crate::state::State;
-    use crate::state::spill::testing::{Counts, Files};
+    use crate::state::spill::testing::{Counts, Folder};
 
     const HOPPING: Windows = Windows { size: 10, every: 5, lateness: 0 };
 
@@ -168,7 +189,7 @@ mod tests {
 
     /// One record for each pane and key given, most of them on the disk.
     fn store(groups_max: usize, records: impl IntoIterator<Item = (Millis, u32)>) -> PaneStore {
-        let mut store = PaneStore::new(HOPPING, groups_max, &Files::with_pool(2_000).1);
+        let mut store = PaneStore::new(HOPPING, groups_max, &Folder::with_pool(2_000).1);
         records.into_iter().for_each(|(pane, key)| add(&mut store, pane, key));
         store
     }
@@ -180,7 +201,8 @@ mod tests {
             let size = PageSize { groups, ..PageSize::WHOLE };
             let request = Request { window: window.clone(), from, size, needs_samples: false, settled };
             let page = store.page(Pass::Close, request, &Counts).unwrap();
-            pages.push(page.groups().iter().map(|it| (String::from_utf8_lossy(it.0).into(), it.1.seen)).collect());
+            pages
+                .push(store.groups(&page).iter().map(|it| (String::from_utf8_lossy(it.0).into(), it.1.seen)).collect());
             next = page.next();
         }
         pages
@@ -203,6 +225,27 @@ mod tests {
     }
 
     #[test]
+    fn a_table_that_is_read_where_it_is_may_be_sealed_between_two_pages() {
+        let mut values = crate::state::Values::default();
+        values.push("n", "count(x)", &mut |_| Ok(0)).unwrap();
+        let mut store = PaneStore::new(HOPPING, 1_000, &Pool::unlimited());
+        for key in (0..250).map(|key| key.to_string()) {
+            store.open(0).groups.merge(key.as_bytes(), 0, values.decode(1, &[2]).unwrap());
+        }
+        let (mut next, mut pages, mut keys) = (Some(0), Vec::new(), std::collections::BTreeSet::new());
+        while let Some(from) = next {
+            let size = PageSize { groups: 100, ..PageSize::WHOLE };
+            let request = Request { window: 0..10, from, size, needs_samples: false, settled: 10 };
+            let page = store.page(Pass::Close, request, &values).unwrap();
+            keys.extend(store.groups(&page).iter().map(|group| group.0.to_vec()));
+            pages.push((store.groups(&page).len(), page.unsealed.is_some()));
+            store.iter_mut().filter(|_| pages.len() == 2).for_each(|(_, pane)| _ = pane.groups.seal());
+            next = page.next();
+        }
+        assert_eq!((pages, keys.len()), (vec![(100, true), (100, true), (50, false)], 250));
+    }
+
+    #[test]
     fn past_the_limit_the_same_groups_stay_whole_in_any_order_and_on_any_pages() {
         let records = || (0..3).flat_map(|round| (0..500).map(move |key| (round % 2 * 5, key)));
         let groups = pages(&mut store(10, records()), 0..10, 100).concat();
@@ -218,7 +261,7 @@ mod tests {
         for (seed, keys) in [(0, 3), (1, 60), (2, 100_000)] {
             let (mut random, mut records) = (Xoshiro256PlusPlus::seed_from_u64(seed), Vec::new());
             let mut store =
-                PaneStore::new(Windows { size: 60, every: 1, lateness: 0 }, 1 << 30, &Files::with_pool(2_000).1);
+                PaneStore::new(Windows { size: 60, every: 1, lateness: 0 }, 1 << 30, &Folder::with_pool(2_000).1);
             for last in 0..300 {
                 for _ in 0..random.random_range(0..8) {
                     let age = if random.random_bool(0.02) { random.random_range(0..60) } else { 0 };

@@ -2,10 +2,14 @@
 //!
 //! Pages are cut by hash and not by key, because the checkpoint records where the next one starts, and a key might not
 //! fit there. Runs are sorted by that hash, so all pages of a window together read it once.
+//!
+//! A window that is a single hash table is read where it is. Encoding its sketches and decoding them again would take
+//! a quarter of the job's CPU, where most groups have few records.
 
 use std::ops::RangeInclusive;
 
-use crate::state::spill::{Decoder, Lost, Merger, Run};
+use crate::model::time::Millis;
+use crate::state::spill::{self, Decoder, Lost, Merger, Run};
 use crate::state::{Rows, State, Table, key};
 
 /// About how many times the size of its encoding a state takes in memory.
@@ -29,6 +33,8 @@ impl PageSize {
 pub struct Page {
     hashes: RangeInclusive<u64>,
     groups: Rows,
+    /// In place of those: the start of a pane, and places in its hash table.
+    pub(super) unsealed: Option<(Millis, Vec<usize>)>,
     /// By label and group.
     samples: Table,
     /// The most groups that the whole window has.
@@ -49,11 +55,8 @@ impl Page {
         self.hashes == (0..=u64::MAX)
     }
 
-    /// In the order of their keys.
-    pub fn groups(&self) -> Vec<Group<'_>> {
-        let mut groups: Vec<Group<'_>> = self.groups.iter().map(|(_, key, state)| (key, state)).collect();
-        key::sort(&mut groups, |group| group.0);
-        groups
+    pub(super) fn groups(&self) -> impl Iterator<Item = Group<'_>> {
+        self.groups.iter().map(|(_, key, state)| (key, state))
     }
 
     /// Each one's label, group and state, in no order.
@@ -66,6 +69,8 @@ impl Page {
 #[derive(Debug)]
 pub struct Scan {
     runs: Vec<Run>,
+    /// In place of those: the start of a pane, and the hash and place of each row of its hash table, in order.
+    unsealed: Option<(Millis, Vec<(u64, usize)>)>,
     /// The most groups that it keeps.
     groups: usize,
     /// If it has as many as it may, the keys from this hash and key on are counted in the overflow.
@@ -77,7 +82,7 @@ impl Scan {
     pub fn new(runs: Vec<Run>, groups_max: usize, decoder: &impl Decoder) -> Result<Self, Lost> {
         let rows = runs.iter().map(Run::rows).sum();
         if rows < groups_max {
-            return Ok(Self { runs, groups: rows, cut: None });
+            return Ok(Self { runs, unsealed: None, groups: rows, cut: None });
         }
         let (mut merger, mut groups, mut cut) = (Merger::new(&runs, 0), 0, (groups_max == 0).then(Default::default));
         while cut.is_none()
@@ -87,7 +92,18 @@ impl Scan {
             // It is right after the last group, because samples may have keys that the panes have already cut.
             cut = (groups == groups_max).then(|| (row.hash, [&row.key[..], &[0]].concat()));
         }
-        Ok(Self { runs, groups, cut })
+        Ok(Self { runs, unsealed: None, groups, cut })
+    }
+
+    /// Of the pane that starts at `start`, unless it has members, which only a merge counts.
+    pub fn of_unsealed(start: Millis, rows: &Rows) -> Option<Self> {
+        let scan =
+            || Self { runs: Vec::new(), unsealed: Some((start, spill::sorted(rows))), groups: rows.count(), cut: None };
+        rows.iter().all(|(_, key, _)| key::set_of(key).is_none()).then(scan)
+    }
+
+    pub fn is_of_unsealed(&self) -> bool {
+        self.unsealed.is_some()
     }
 
     #[inline]
@@ -99,7 +115,13 @@ impl Scan {
     pub fn page(&self, samples: &[Run], from: u64, mut size: PageSize, decoder: &impl Decoder) -> Result<Page, Lost> {
         let sample_bytes = DECODED_SIZE * samples.iter().map(Run::bytes).sum::<usize>();
         size.groups = size.groups.min(size.bytes.saturating_div((sample_bytes / self.groups.max(1)).max(1)).max(1));
-        let (mut groups, last) = self.groups(from, size, decoder)?;
+        let (mut groups, mut last) = self.groups(from, size, decoder)?;
+        let unsealed = self.unsealed.as_ref().map(|(start, order)| {
+            let rest = &order[order.partition_point(|&(hash, _)| hash < from)..];
+            let full = rest.get(size.groups - 1).map(|&(hash, _)| hash);
+            last = full.filter(|&hash| hash < rest[rest.len() - 1].0).unwrap_or(u64::MAX);
+            (*start, rest.iter().take_while(|&&(hash, _)| hash <= last).map(|&(_, row)| row).collect())
+        });
         let (hashes, mut overflow, mut table) = (from..=last, State::default(), Table::default());
 
         let mut merger = Merger::new(samples, from);
@@ -118,7 +140,7 @@ impl Scan {
         if overflow.seen > 0 {
             groups.push(0, key::OVERFLOW, overflow);
         }
-        Ok(Page { hashes, groups, samples: table, window_groups: self.groups })
+        Ok(Page { hashes, groups, unsealed, samples: table, window_groups: self.groups })
     }
 
     /// A page's groups but for the overflow, and the hash at which it ends.

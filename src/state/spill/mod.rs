@@ -8,6 +8,7 @@
 //! holds. So nothing is synced, and a block that does not come back as it was written is [`Lost`].
 
 mod compaction;
+mod files;
 mod merger;
 mod pool;
 mod run;
@@ -19,7 +20,7 @@ use std::io;
 pub use merger::Merger;
 pub use pool::{Pool, Usage};
 pub use run::Run;
-pub use table::SpillTable;
+pub use table::{SpillTable, sorted};
 
 use super::State;
 
@@ -53,9 +54,9 @@ pub(super) mod testing {
 
     /// A disk whose files a test can reach. With `None` it is full.
     #[derive(Clone, Debug)]
-    pub struct Files(pub Arc<Mutex<Option<Contents>>>);
+    pub struct Folder(pub Arc<Mutex<Option<Contents>>>);
 
-    impl Files {
+    impl Folder {
         pub fn with_pool(limit: usize) -> (Self, Pool) {
             let files = Self(Arc::new(Mutex::new(Some(BTreeMap::new()))));
             (files.clone(), Pool::new(limit, Box::new(files)))
@@ -66,13 +67,13 @@ pub(super) mod testing {
         }
     }
 
-    impl Display for Files {
+    impl Display for Folder {
         fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
             f.write_str("the folder")
         }
     }
 
-    impl Disk for Files {
+    impl Disk for Folder {
         fn write(&mut self, file: u64, bytes: &[u8]) -> io::Result<()> {
             self.with(|files| drop(files.insert(file, bytes.into())))
         }
@@ -83,6 +84,12 @@ pub(super) mod testing {
 
         fn remove(&mut self, file: u64) {
             _ = self.with(|files| files.remove(&file));
+        }
+    }
+
+    impl Decoder for crate::state::Values {
+        fn decode(&self, _: &[u8], seen: u64, cells: &[u8]) -> Option<State> {
+            self.decode(seen, cells)
         }
     }
 

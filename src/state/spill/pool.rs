@@ -1,20 +1,18 @@
 //! The budget for all of an instance's state, and the blocks of its runs.
 //!
-//! Hash tables reserve their bytes here. Blocks stay in memory until that is short, or until they are called cold. They
-//! then go to the disk, many to a file, and a file is removed with the last of its blocks.
+//! Hash tables reserve their bytes here. Blocks stay in memory until that is short, or until they are called cold.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use xxhash_rust::xxh3::xxh3_64;
-
+use super::files::Files;
 use super::{Disk, Lost};
 
 /// A reader holds one block of each run, and may read one in vain for each page.
-const BLOCK_BYTES: usize = 16 << 10;
+const BLOCK_BYTES: usize = 32 << 10;
 
 /// About what the pool and a run keep in memory for each block, wherever it is.
-const BLOCK_OVERHEAD: usize = 80;
+const BLOCK_OVERHEAD: usize = 32;
 
 /// Unless memory is short, blocks wait until they fill a file of the first size. No file is much larger than the second.
 const FILE_BYTES: [usize; 2] = [256 << 10, 4 << 20];
@@ -46,34 +44,15 @@ impl Resident {
     }
 }
 
-/// Where a block is on the disk.
-#[derive(Clone, Copy, Debug)]
-struct Extent {
-    file: u64,
-    at: u32,
-    length: u32,
-    /// It is kept here and not in the file, so that an older or another's file does not pass either.
-    checksum: u64,
-}
-
-#[derive(Debug)]
-struct File {
-    bytes: u64,
-    blocks: usize,
-}
-
 #[derive(Debug, Default)]
 struct Inner {
     limit: usize,
-    disk: Option<Box<dyn Disk>>,
+    files: Option<Files>,
     reserved: usize,
     cold: Resident,
     warm: Resident,
-    extents: BTreeMap<BlockId, Extent>,
-    files: BTreeMap<u64, File>,
-    disk_bytes: u64,
-    /// Numbers blocks, files and moments.
-    counter: u64,
+    last_block: BlockId,
+    moment: u64,
     /// Why the last write failed. No other is tried before [`Pool::retry`].
     refusal: Option<String>,
 }
@@ -108,7 +87,7 @@ impl Drop for Reservation {
 
 impl Pool {
     pub fn new(limit: usize, disk: Box<dyn Disk>) -> Self {
-        Self(Arc::new(Mutex::new(Inner { limit, disk: Some(disk), ..Inner::default() })))
+        Self(Arc::new(Mutex::new(Inner { limit, files: Some(Files::new(disk)), ..Inner::default() })))
     }
 
     /// It keeps everything in memory.
@@ -126,12 +105,14 @@ impl Pool {
 
     pub fn usage(&self) -> Usage {
         let inner = self.lock();
-        Usage { memory: inner.memory(), disk: inner.disk_bytes }
+        Usage { memory: inner.memory(), disk: inner.files.as_ref().map_or(0, |files| files.bytes) }
     }
 
     /// A number above any that it has given before. It tells which of two tables was used last.
     pub fn moment(&self) -> u64 {
-        self.lock().next()
+        let mut inner = self.lock();
+        inner.moment += 1;
+        inner.moment
     }
 
     /// Writes blocks to the disk, the coldest first, until the memory in use is `goal` or less. Returns whether it is.
@@ -174,7 +155,8 @@ impl Pool {
     /// Takes a block. If the disk is full it stays in memory, whatever the limit.
     pub(super) fn put(&self, block: &[u8]) -> BlockId {
         let mut inner = self.lock();
-        let id = inner.next();
+        inner.last_block += 1;
+        let id = inner.last_block;
         inner.reserved += BLOCK_OVERHEAD;
         inner.warm.insert(id, block.into());
         if inner.memory() > inner.limit && inner.warm.bytes >= (inner.limit / 8).clamp(FILE_BYTES[0], FILE_BYTES[1]) {
@@ -190,14 +172,7 @@ impl Pool {
             block[..].clone_into(bytes);
             return Ok(());
         }
-        let (Extent { file, at, length, checksum }, disk) = (inner.extents[&id], inner.disk.as_mut());
-        let disk = disk.expect("a block that is not in memory was written");
-        bytes.resize(length as usize, 0);
-        match disk.read(file, at.into(), bytes) {
-            Ok(()) if xxh3_64(bytes) == checksum => Ok(()),
-            Ok(()) => Err(Lost(format!("a file in {disk} is not as it was written"))),
-            Err(error) => Err(Lost(format!("cannot read a file in {disk}: {error}"))),
-        }
+        inner.files().read(id, bytes)
     }
 
     /// These blocks will not be read soon.
@@ -213,9 +188,8 @@ impl Pool {
 }
 
 impl Inner {
-    fn next(&mut self) -> u64 {
-        self.counter += 1;
-        self.counter
+    fn files(&mut self) -> &mut Files {
+        self.files.as_mut().expect("a block that is not in memory was written")
     }
 
     fn memory(&self) -> usize {
@@ -224,42 +198,33 @@ impl Inner {
 
     /// Moves the coldest blocks to a new file. Returns whether it has.
     fn write_file(&mut self, takes_warm: bool) -> bool {
-        let (file, mut bytes, mut extents) = (self.next(), Vec::new(), Vec::new());
-        let Some(disk) = self.disk.as_mut().filter(|_| self.refusal.is_none()) else { return false };
-        for (&id, block) in self.cold.blocks.iter().chain(self.warm.blocks.iter().take_while(|_| takes_warm)) {
-            extents.push((
-                id,
-                Extent { file, at: bytes.len() as u32, length: block.len() as u32, checksum: xxh3_64(block) },
-            ));
-            bytes.extend_from_slice(block);
-            if bytes.len() >= FILE_BYTES[1] {
-                break;
-            }
-        }
-        if bytes.is_empty() {
+        let Some(files) = self.files.as_mut().filter(|_| self.refusal.is_none()) else { return false };
+        let (coldest, mut bytes) =
+            (self.cold.blocks.iter().chain(self.warm.blocks.iter().take_while(|_| takes_warm)), 0);
+        let fits = |(_, block): &(BlockId, &[u8])| {
+            bytes += block.len();
+            bytes - block.len() < FILE_BYTES[1]
+        };
+        let blocks: Vec<_> = coldest.map(|(&id, block)| (id, &block[..])).take_while(fits).collect();
+        if blocks.is_empty() {
             return false;
-        } else if let Err(error) = disk.write(file, &bytes) {
-            self.refusal = Some(format!("cannot write to {disk}: {error}"));
+        } else if let Err(refusal) = files.write(&blocks) {
+            self.refusal = Some(refusal);
             return false;
         }
-        self.disk_bytes += bytes.len() as u64;
-        self.files.insert(file, File { bytes: bytes.len() as u64, blocks: extents.len() });
-        extents.iter().for_each(|&(id, _)| _ = self.cold.remove(id).or_else(|| self.warm.remove(id)));
-        self.extents.extend(extents);
+        Vec::from_iter(blocks.iter().map(|&(id, _)| id)).into_iter().for_each(|id| _ = self.take(id));
         true
+    }
+
+    /// Takes a block out of memory, if it is there.
+    fn take(&mut self, id: BlockId) -> Option<Box<[u8]>> {
+        self.warm.remove(id).or_else(|| self.cold.remove(id))
     }
 
     fn free(&mut self, id: BlockId) {
         self.reserved -= BLOCK_OVERHEAD;
-        let Some(Extent { file, .. }) = self.extents.remove(&id) else {
-            return drop(self.warm.remove(id).or_else(|| self.cold.remove(id)));
-        };
-        let File { bytes, blocks } = self.files.get_mut(&file).expect("a file outlives its blocks");
-        *blocks -= 1;
-        if *blocks == 0 {
-            self.disk_bytes -= *bytes;
-            self.files.remove(&file);
-            self.disk.iter_mut().for_each(|disk| disk.remove(file));
+        if self.take(id).is_none() {
+            self.files().free(id);
         }
     }
 }
@@ -267,7 +232,7 @@ impl Inner {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::state::spill::testing::Files;
+    use crate::state::spill::testing::Folder;
 
     fn get(pool: &Pool, id: BlockId) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
@@ -276,7 +241,7 @@ mod tests {
 
     #[test]
     fn cold_blocks_go_to_the_disk_at_once_and_others_when_memory_is_short() {
-        let (files, pool) = Files::with_pool(8_000);
+        let (files, pool) = Folder::with_pool(8_000);
         let ids = [1, 2, 3].map(|byte| pool.put(&[byte; 1_000]));
         pool.chill([ids[1]].into_iter());
         pool.write_cold();
@@ -289,7 +254,7 @@ mod tests {
 
     #[test]
     fn a_block_that_has_changed_on_the_disk_is_lost() {
-        let (files, pool) = Files::with_pool(100);
+        let (files, pool) = Folder::with_pool(100);
         let id = pool.put(&[7; 1_000]);
         pool.shrink_to(0);
         files.with(|files| files.values_mut().for_each(|file| file[999] = 8)).unwrap();
@@ -298,7 +263,7 @@ mod tests {
 
     #[test]
     fn a_full_disk_loses_nothing_and_matters_only_past_the_limit() {
-        let (files, pool) = Files::with_pool(2_000);
+        let (files, pool) = Folder::with_pool(2_000);
         let room = files.0.lock().unwrap().take();
         let id = pool.put(&[7; 1_000]);
         assert!(!pool.shrink_to(0) && pool.refusal().unwrap().starts_with("cannot write to the folder: "));

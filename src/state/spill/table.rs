@@ -127,6 +127,12 @@ impl SpillTable {
         &self.runs
     }
 
+    /// All of its rows, if they are in the hash table, within the limit, and have cells that would be costly to encode.
+    pub fn unsealed(&self) -> Option<&Rows> {
+        let fresh = self.fresh.as_ref().filter(|fresh| fresh.heap_bytes > 0 && self.runs.is_empty())?;
+        Some(fresh.table.rows()).filter(|rows| rows.count() < self.groups_max)
+    }
+
     /// As [`Self::seal`], from a copy of the hash table.
     pub fn copy(&self) -> Vec<Run> {
         let mut rows = Rows::default();
@@ -197,7 +203,7 @@ impl SpillTable {
 }
 
 /// The hash and the place of each row, in the order of a run.
-fn sorted(rows: &Rows) -> Vec<(u64, usize)> {
+pub fn sorted(rows: &Rows) -> Vec<(u64, usize)> {
     let mut order: Vec<_> = rows.iter().map(|(_, key, _)| key::route_hash(key)).zip(0..).collect();
     order.sort_unstable_by_key(|&(hash, _)| hash);
     for route in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|route| route.len() > 1) {
@@ -212,7 +218,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::state::spill::testing::{Counts, Files};
+    use crate::state::spill::testing::{Counts, Folder};
     use crate::state::spill::{Merger, Usage};
 
     /// Each row comes once, or the map would have too few records.
@@ -226,7 +232,7 @@ mod tests {
 
     #[test]
     fn keys_that_repeat_take_a_bounded_space_in_few_runs_and_lose_no_record() {
-        let (_, pool) = Files::with_pool(4_000);
+        let (_, pool) = Folder::with_pool(4_000);
         let (mut table, mut expected) = (SpillTable::new(&pool), BTreeMap::new());
         for record in 0..100_000_i64 {
             let (key, label) = ((record * 7_919 % 2_003).to_string().into_bytes(), record % 2);

@@ -3,11 +3,12 @@
 //! The two may be on different instances, so it goes through Kafka, as TCP's flow control would. Each merge checkpoint says
 //! how far its partition is read. The map stage keeps count of the bytes that it has written beyond that, and hands out no
 //! blocks while they fill its *window*. The backlog then stays in the input, where admission control can see it.
-//!
-//! Under a latency target the window shrinks until partials wait for only a part of the target, and that wait is
-//! allowed for in admission.
+
+mod sizer;
 
 use std::collections::VecDeque;
+
+use sizer::{Look, Sizer};
 
 use super::driver::{Ends, Transaction};
 use super::output::Destination;
@@ -19,17 +20,7 @@ use crate::model::time::Seconds;
 const WINDOW_MOST: usize = 64 << 20;
 const WINDOW_LEAST: usize = 256 << 10;
 
-/// The first window, for each second of the target. Any merge stage should keep up with that.
-const WINDOW_FIRST: f64 = 4e6;
-
 const BLOCKS_IN_A_WINDOW: f64 = 16.0;
-
-/// Of the window, at each look: while the merge stage has not been behind, and while it has of late.
-const GROWTH: [f64; 2] = [1.25, 1.03];
-const SHRINKAGE: f64 = 0.7;
-
-/// The share of the target that partials may wait.
-const WAIT_SHARE: f64 = 0.2;
 
 /// What both stages go by.
 #[derive(Debug)]
@@ -88,8 +79,7 @@ struct Log {
 #[derive(Debug)]
 pub struct Backpressure {
     terms: Terms,
-    /// Infinite with no target.
-    wait_allowed: Seconds,
+    sizer: Option<Sizer>,
     window: usize,
     /// By merge partition.
     logs: Vec<Log>,
@@ -98,12 +88,8 @@ pub struct Backpressure {
     sending: usize,
     /// The partials that a batch makes, for each of its bytes.
     yields: f64,
-    /// The most of the window that was in use since the last answer.
-    most_used: usize,
     /// `None` while an answer is awaited.
     ask_at: Option<Seconds>,
-    /// How long the merge stage has been delaying rows of late.
-    delay: Seconds,
     ticked_at: Seconds,
     /// For how long the window has been full, until that is taken.
     held: Seconds,
@@ -112,18 +98,16 @@ pub struct Backpressure {
 impl Backpressure {
     /// A run that `drains` has no target.
     pub fn new(job: &Job, drains: bool) -> Self {
-        let target = job.plan.overload.deadline().filter(|_| !drains).map_or(f64::INFINITY, |it| it.as_secs_f64());
+        let target = job.plan.overload.deadline().filter(|_| !drains).map(|it| it.as_secs_f64());
         Self {
             terms: Terms::of(job),
-            wait_allowed: WAIT_SHARE * target,
-            window: ((WINDOW_FIRST * target) as usize).clamp(WINDOW_LEAST, WINDOW_MOST),
+            sizer: target.map(|target| Sizer::new(target, job.plan.windows.every as Seconds / 1e3)),
+            window: WINDOW_MOST,
             logs: (0..job.shards).map(|_| Log::default()).collect(),
             unmerged_bytes: 0,
             sending: 0,
             yields: 0.0,
-            most_used: 0,
             ask_at: Some(f64::NEG_INFINITY),
-            delay: 0.0,
             ticked_at: f64::INFINITY,
             held: 0.0,
         }
@@ -143,14 +127,14 @@ impl Backpressure {
         (self.window as f64 / BLOCKS_IN_A_WINDOW / self.yields) as usize
     }
 
+    /// How long a standing queue has been delaying rows of late.
     pub fn delay(&self) -> Seconds {
-        self.delay
+        self.sizer.as_ref().map_or(0.0, |sizer| sizer.delay)
     }
 
     pub fn handle_tick(&mut self, now: Seconds, open: usize) {
         let since = std::mem::replace(&mut self.ticked_at, now);
         self.held += if self.is_full(open) { (now - since).max(0.0) } else { 0.0 };
-        self.most_used = self.most_used.max(self.used(open));
     }
 
     pub fn take_held(&mut self) -> Option<Seconds> {
@@ -182,37 +166,35 @@ impl Backpressure {
 
     /// Whether to ask for [`Self::handle_progress`] now. If so, it counts as asked. A job that writes little seldom does.
     pub fn take_question(&mut self, now: Seconds) -> bool {
-        let is_of_use = self.unmerged_bytes >= self.terms.window_least / 2 || self.delay > 0.0;
+        let is_of_use = self.unmerged_bytes >= self.terms.window_least / 2 || self.delay() > 0.0;
         self.ask_at.take_if(|ask_at| is_of_use && now >= *ask_at).is_some()
     }
 
     /// At `asked_at` the merge partitions had these `ends`, and were read to these offsets. A transaction takes `commit`.
     pub fn handle_progress(&mut self, asked_at: Seconds, ends: &Ends, read_to: &Ends, commit: Seconds) {
-        let (used, mut oldest) = (std::mem::take(&mut self.most_used), asked_at);
+        let (unmerged, mut oldest) = (self.unmerged_bytes, None::<Seconds>);
         for (partition, log) in (0..).map(|partition| TopicPartition { topic: 0, partition }).zip(&mut self.logs) {
             log.end = ends.get(&partition).copied().unwrap_or(log.end);
             let read_to = read_to.get(&partition).copied().unwrap_or(0);
+            // The wait is that of the last partials that were begun, or else of those that are next.
+            let mut written_at = None;
             while let Some(merged) = log.unmerged.pop_front_if(|first| first.from < read_to) {
                 self.unmerged_bytes -= merged.bytes;
+                written_at = Some(merged.at).filter(|_| merged.bytes >= self.terms.reported_bytes).or(written_at);
             }
             // Less than is reported may have been merged long ago.
             let mut bytes = 0;
-            let overdue = log.unmerged.iter().find(|it| {
+            let next = log.unmerged.iter().find(|it| {
                 bytes += it.bytes;
                 bytes >= self.terms.reported_bytes
             });
-            oldest = overdue.map_or(oldest, |it| it.at.min(oldest));
+            oldest = oldest.into_iter().chain(written_at.or(next.map(|it| it.at))).reduce(f64::min);
         }
-        let wait = asked_at - oldest - self.terms.interval - commit;
-        if wait > self.wait_allowed {
-            self.window = ((self.window.min(self.unmerged_bytes) as f64 * SHRINKAGE) as usize).max(WINDOW_LEAST);
-        } else if used >= self.window / 2 && wait < self.wait_allowed / 2.0 {
-            self.window =
-                ((self.window as f64 * GROWTH[usize::from(self.delay > self.wait_allowed)]) as usize).min(WINDOW_MOST);
+        if let Some(sizer) = &mut self.sizer {
+            let age = oldest.map_or(0.0, |oldest| asked_at - oldest);
+            let look = Look { at: asked_at, age, wait: age - self.terms.interval - commit, unmerged };
+            self.window = sizer.resize(self.window, look).clamp(WINDOW_LEAST, WINDOW_MOST);
         }
-        // The record that closes a window may wait as long again to be read. It falls slowly, because it comes in waves.
-        let delay = if wait > 0.0 { 2.0 * (asked_at - oldest) } else { 0.0 };
-        self.delay = Some(delay.max(0.95 * self.delay)).filter(|&delay| delay > 0.005).unwrap_or(0.0);
         self.ask_at = Some(asked_at + self.terms.interval);
     }
 }
