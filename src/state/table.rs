@@ -148,9 +148,10 @@ impl Table {
         &self.rows
     }
 
-    /// The memory that the table takes, but for what its states hold beside their own size.
-    pub(super) fn flat_bytes(&self) -> usize {
-        self.rows.bytes() - self.rows.heap_bytes + self.index.bytes()
+    /// The memory that the table may take at any moment, but for what its states hold beside their own size. Its rows count
+    /// twice, because they are copied when they outgrow their place, and need room to be sorted.
+    pub(super) fn peak_bytes(&self) -> usize {
+        2 * self.least_bytes() + self.index.bytes()
     }
 
     /// The memory that its rows need at least, which is quick to tell.

@@ -6,43 +6,18 @@
 use std::sync::Arc;
 
 use super::Ending;
-use super::draft::{Draft, Opened};
 use super::replay::Replay;
 use super::snapshot::{Frozen, Snapshot};
 use super::state::{FoldError, MergeState};
+use super::windowing::{Step, Windowing};
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, Message};
-use crate::engine::partials::Progress;
 use crate::engine::partials::flat::FlatPartials;
-use crate::expr::Skips;
 use crate::job::program::Program;
 use crate::model::block::Offset;
 use crate::model::time::{Millis, NEVER};
 use crate::state::spill::{Lost, Pool, SpillTable};
-
-/// How many held windows are previewed.
-const PREVIEWS: i64 = 4;
-
-/// What a merge partition becomes if a transaction commits. Until then it is unchanged, so an abort needs no undoing.
-#[derive(Debug)]
-pub struct Step {
-    /// One for each windowing. They agree in `read_to`, `partitions`, `snapshot` and `drained`.
-    pub checkpoints: Vec<MergeCheckpoint>,
-    /// Whether it writes the last of what the run's [`Ending`] asks for.
-    pub finishes: bool,
-    pub excerpts: Vec<Excerpt>,
-    pub skipped: Vec<Skips>,
-    opened: Vec<Option<Opened>>,
-    /// Whether it has the next part of the snapshot.
-    has_part: bool,
-}
-
-impl Step {
-    fn set_snapshot(&mut self, snapshot: Option<Offset>) {
-        self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.snapshot = snapshot);
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -62,13 +37,6 @@ pub enum Folded {
 }
 
 #[derive(Debug)]
-struct Windowing {
-    checkpoint: MergeCheckpoint,
-    state: MergeState,
-    opened: Option<Opened>,
-}
-
-#[derive(Debug)]
 pub struct MergePartition {
     /// Never empty.
     windowings: Vec<Windowing>,
@@ -80,52 +48,6 @@ pub struct MergePartition {
     replay: Replay,
     snapshot: Option<Snapshot>,
     finished: bool,
-}
-
-impl Windowing {
-    fn has_reached(&self, ending: &Ending) -> bool {
-        let is_done = |progress: &Progress, end| progress.to >= end && progress.owing.is_none();
-        ending.ends.iter().all(|(input, &end)| self.state.progress.get(input).is_some_and(|at| is_done(at, end)))
-    }
-
-    /// Adds this windowing's part to a step. It leaves `finishes` set only if it has written all that the ending asks for.
-    fn step(
-        &mut self,
-        checkpoint: MergeCheckpoint,
-        ending: Option<&Ending>,
-        (messages, rows): (&mut Vec<Message>, usize),
-        step: &mut Step,
-    ) -> Result<(), Lost> {
-        let (mut closable, last_end) = (self.state.passed_by(Progress::watermark), self.state.panes.last_end());
-        if ending.is_some_and(|ending| ending.for_good) {
-            closable = closable.max(last_end);
-        }
-        let mut draft = Draft::new(&mut self.state, checkpoint, messages, rows);
-        draft.close(closable)?;
-        draft.release()?;
-        let MergeCheckpoint { frontier, ref held, closing, .. } = draft.checkpoint;
-        let is_closed = frontier >= closable && held.is_empty() && closing.is_none();
-        let (mut finishes, mut opened) = (ending.is_some() && is_closed && draft.has_room(), self.opened);
-        if finishes && last_end > frontier {
-            finishes = opened.insert(draft.write_open(opened, last_end)?).0 >= last_end;
-        }
-        let (checkpoint, excerpts, skipped) = draft.finish();
-        step.finishes &= finishes;
-        step.checkpoints.push(checkpoint);
-        step.opened.push(opened);
-        step.excerpts.extend(excerpts);
-        step.skipped.extend(skipped);
-        Ok(())
-    }
-
-    /// The oldest windows that are held, which are those that backfill is repaying.
-    fn preview(&self) -> impl Iterator<Item = Excerpt> {
-        let ends = self.checkpoint.held.first().into_iter().flat_map(move |&(from, last)| {
-            let from = if from == NEVER { self.state.panes.first_start(last) } else { from };
-            (1..=PREVIEWS).map(move |index| from + index * self.state.windows.every).take_while(move |&end| end <= last)
-        });
-        ends.filter_map(|end| self.state.preview(end))
-    }
 }
 
 impl MergePartition {

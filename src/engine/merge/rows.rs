@@ -1,6 +1,7 @@
 //! Which groups of a window get a row, and which rows are taken back.
 
 use std::collections::BTreeSet;
+use std::hint::black_box;
 use std::ops::Range;
 
 use super::finish::{Candidate, Candidates, Finisher};
@@ -12,13 +13,17 @@ use crate::state::estimate::Design;
 use crate::state::panes::Group;
 use crate::state::{State, Weights, key};
 
+/// Groups may lie far apart in memory. So this many are touched before the first of them is written, and their cache
+/// misses overlap.
+const TOUCHED: usize = 32;
+
 /// What one stratum's sample has of a group. The stratum is an index into the design.
 pub type Sampled<'a> = (&'a [u8], usize, &'a State);
 
 /// One page of a window of one merge partition, with the groups of all queries that have that window.
 pub struct Window<'w> {
     origin: Origin,
-    /// In the order of their keys.
+    /// By query, and then by route.
     groups: Vec<Group<'w>>,
     /// If the window is inexact: its design, and its samples by group and stratum.
     sampled: Option<(Design, Vec<Sampled<'w>>)>,
@@ -67,7 +72,13 @@ impl<'w> Window<'w> {
         };
         // A total has its row even of no records.
         let nothing = (groups.is_empty() && aggregate.levels.iter().any(|level| level.is_total)).then_some(groups);
+        let (mut done, mut touched) = (0, 0);
         for together in groups.chunk_by(is_together).chain(nothing) {
+            if done >= touched {
+                touched = groups.len().min(done + TOUCHED);
+                groups[done..touched].iter().for_each(|(key, state)| _ = black_box((key.last().copied(), state.seen)));
+            }
+            done += together.len();
             scratch.reset();
             let finisher = Finisher { aggregate, origin: &self.origin, scratch };
             for candidate in &finisher.finish(self.candidates(finisher, together)) {

@@ -147,14 +147,19 @@ impl PaneStore {
         Ok(page)
     }
 
-    /// Those of a page that has just been read, in the order of their keys.
+    /// Those of a page that has just been read. Each query's are together, and each route's among those are in the order of
+    /// their keys. If the page is a whole window, all are in that order.
     pub fn groups<'a>(&'a self, page: &'a Page) -> Vec<Group<'a>> {
         let mut groups = Vec::from_iter(page.groups());
         if let Some((start, places)) = &page.unsealed {
             let rows = self.panes[start].groups.unsealed().expect("nothing has changed the pane");
             groups.extend(places.iter().map(|&place| rows.group_at(place)));
         }
-        key::sort(&mut groups, |group| group.0);
+        if page.is_whole() {
+            key::sort(&mut groups, |group| group.0);
+        } else {
+            groups.sort_by_key(|group| key::tag_of(group.0));
+        }
         groups
     }
 

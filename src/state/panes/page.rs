@@ -3,8 +3,8 @@
 //! Pages are cut by hash and not by key, because the checkpoint records where the next one starts, and a key might not
 //! fit there. Runs are sorted by that hash, so all pages of a window together read it once.
 //!
-//! A window that is a single hash table is read where it is. Encoding its sketches and decoding them again would take
-//! a quarter of the job's CPU, where most groups have few records.
+//! A window that is a single hash table is read where it is. Encoding its sketches and decoding them again would add
+//! a third to the job's CPU, where most groups have few records.
 
 use std::ops::RangeInclusive;
 

@@ -91,7 +91,7 @@ impl SpillTable {
         relabel: impl Fn(i64) -> i64,
     ) -> Result<(), Lost> {
         let Some(fresh) = self.fresh.as_mut().filter(|_| self.unsettled > 0) else { return Ok(()) };
-        fresh.reservation.resize(size_of::<Fresh>() + fresh.table.flat_bytes() + fresh.heap_bytes);
+        fresh.reservation.resize(size_of::<Fresh>() + fresh.table.peak_bytes() + fresh.heap_bytes);
         self.used_at = Some(self.pool.moment());
         // Applying the limit takes a pass over all groups, so a quarter more may gather first.
         if fresh.table.rows().count() >= rows_max.min(self.groups_max.saturating_add(self.groups_max / 4 + 16)) {
@@ -136,7 +136,10 @@ impl SpillTable {
     /// As [`Self::seal`], from a copy of the hash table.
     pub fn copy(&self) -> Vec<Run> {
         let mut rows = Rows::default();
-        self.fresh_rows().for_each(|(label, key, state)| rows.push(label, key, state.clone()));
+        self.fresh
+            .iter()
+            .flat_map(|fresh| fresh.table.rows().iter())
+            .for_each(|(label, key, state)| rows.push(label, key, state.clone()));
         [self.runs.clone(), self.write(rows).finish(&self.pool).0].concat()
     }
 
@@ -173,17 +176,10 @@ impl SpillTable {
         Some(self.fresh.as_ref()?.reservation.bytes() as u128 * u128::from(moment - self.used_at.unwrap_or(0)))
     }
 
-    fn fresh_rows(&self) -> impl Iterator<Item = (i64, &[u8], &State)> {
-        self.fresh.iter().flat_map(|fresh| fresh.table.rows().iter())
-    }
-
-    fn fresh_count(&self) -> usize {
-        self.fresh.as_ref().map_or(0, |fresh| fresh.table.rows().count())
-    }
-
     /// A key may count more than once.
     pub fn rows(&self) -> usize {
-        self.fresh_count() + self.runs.iter().map(Run::rows).sum::<usize>()
+        self.fresh.as_ref().map_or(0, |fresh| fresh.table.rows().count())
+            + self.runs.iter().map(Run::rows).sum::<usize>()
     }
 
     /// Its size, in memory and on the disk together.
@@ -194,11 +190,13 @@ impl SpillTable {
 
     /// About what its rows would take as partials.
     pub fn encoded_bytes(&self) -> usize {
-        let (count, runs) = (self.fresh_count(), self.runs.iter().map(Run::bytes).sum::<usize>());
-        let step = count.div_ceil(ROWS_MEASURED).max(1);
-        let measured =
-            self.fresh_rows().step_by(step).map(|(_, key, state)| key.len() + state.encode_cells().len() + 3);
-        runs + step * measured.sum::<usize>()
+        let sampled = |rows: &Rows| {
+            let step = rows.count().div_ceil(ROWS_MEASURED).max(1);
+            let measured = (0..rows.count()).step_by(step).map(|row| rows.group_at(row));
+            step * measured.map(|(key, state)| key.len() + state.encode_cells().len() + 3).sum::<usize>()
+        };
+        self.fresh.as_ref().map_or(0, |fresh| sampled(fresh.table.rows()))
+            + self.runs.iter().map(Run::bytes).sum::<usize>()
     }
 }
 
@@ -260,7 +258,7 @@ mod tests {
             table.settle(usize::MAX, &Counts, |label| label).unwrap();
             pool.usage().memory
         };
-        assert!((10_000..12_000).contains(&add(&[b'k'; 10_000], 0)));
-        assert!((75_000..95_000).contains(&(0..10_000).map(|value| add(b"k", value)).max().unwrap()));
+        assert!((20_000..22_000).contains(&add(&[b'k'; 10_000], 0)));
+        assert!((85_000..105_000).contains(&(0..10_000).map(|value| add(b"k", value)).max().unwrap()));
     }
 }
