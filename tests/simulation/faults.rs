@@ -57,7 +57,7 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
 }
 
 /// The seed picks the job, the load and the faults. It panics unless the outcome is right.
-/// It returns the warnings too.
+/// It returns the warnings and the causes of pauses too.
 fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary, Vec<String>) {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let (kind, mut story) = job(seed, &mut random);
@@ -91,7 +91,7 @@ fn troubled(seed: u64, flaw: Option<Flaw>) -> (Kind, Summary, Vec<String>) {
         Kind::GivesUp => (expired == 0 || seed % 2 == 1) && (inexact_rows == 0 || shed - backfilled + lost > 0),
     };
     assert!(is_right && open_rows == 0, "{kind:?}: {summary:?}");
-    (kind, summary, story.sim.take_warnings())
+    (kind, summary, [story.sim.take_warnings(), story.pauses].concat())
 }
 
 #[test]

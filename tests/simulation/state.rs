@@ -75,6 +75,19 @@ fn held_windows_go_to_the_disk_however_much_memory_is_free() {
     assert!(summary.shed > 100_000 && summary.inexact_rows == 0, "{summary:?}");
 }
 
+#[test]
+fn a_full_disk_only_gets_a_warning_while_held_windows_fit_in_memory() {
+    let mut story = Story::new(9, TUMBLING, 2, 2, &format!("runtime.state_memory = '2MiB'\n{TARGET}"));
+    story.keys = 5_000;
+    story.sim.spoil_disk(0, DiskFault::Full);
+    let warnings = story.run(3.0, 10.0).held_the_target().sim.take_warnings();
+    assert!(
+        matches!(&warnings[..], [it] if it.contains("the model's disk") && it.contains("stay in memory")),
+        "{warnings:?}"
+    );
+    assert_eq!((story.sim.pause(0), story.finish().inexact_rows), (None, 0));
+}
+
 /// The bytes of the partials that are parts of snapshots, and of all others.
 fn snapshots_and_partials(story: &Story) -> (usize, usize) {
     story.sim.partials().fold((0, 0), |(parts, others), it| match Parcel::decode(&it.value).unwrap().snapshot {

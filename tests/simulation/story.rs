@@ -45,6 +45,8 @@ pub struct Story {
     pub key_bytes: usize,
     /// A partition that gets nothing but bad records, three a second, and whether late ones are among them.
     pub spoilt: Option<(usize, bool)>,
+    /// Why instances were found paused, at each piece of mischief.
+    pub pauses: Vec<String>,
     owed: f64,
 }
 
@@ -83,6 +85,7 @@ impl Story {
             keys: 0,
             key_bytes: 0,
             spoilt: None,
+            pauses: Vec::new(),
             owed: 0.0,
         }
     }
@@ -134,6 +137,7 @@ impl Story {
     pub fn mischief(&mut self) {
         let (instances, partition) = (self.sim.instances(), self.random.random_range(..self.partitions));
         let victim = self.random.random_range(..instances.max(1));
+        self.pauses.extend((0..instances).filter_map(|instance| self.sim.pause(instance)));
         if instances > 0 && self.random.random_bool(0.3) {
             self.spoil_disk(victim);
         }
