@@ -37,8 +37,8 @@ pub enum Finding {
         requests: u64,
         wait: Seconds,
     },
-    /// The map stage has waited this long for the merge stage.
-    HeldBack(Seconds),
+    /// The map stage has waited this many milliseconds for the merge stage.
+    HeldBack(u64),
     /// A merge partition's spilled state could not be read back, so it is replayed.
     StateLost {
         partition: i32,

@@ -68,7 +68,7 @@ impl Findings {
             Finding::ValuesSkipped { ref skips, .. } => (Kind::ValuesSkipped(skips.query), skips.values),
             Finding::SlowCommit { .. } => (Kind::SlowCommit, 1),
             Finding::Throttled { requests, .. } => (Kind::Throttled, requests),
-            Finding::HeldBack(seconds) => (Kind::HeldBack, (seconds * 1e3).ceil() as u64),
+            Finding::HeldBack(millis) => (Kind::HeldBack, millis),
             Finding::StateLost { .. } => (Kind::StateLost, 1),
             Finding::DiskRefused(_) => (Kind::DiskRefused, 1),
             Finding::StartedLate { .. } | Finding::Held(_) | Finding::Merging { .. } => return,

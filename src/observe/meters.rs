@@ -205,7 +205,7 @@ impl Meters {
             Finding::StartedLate { offset, .. } => self.skipped.increment(offset.unsigned_abs()),
             Finding::SlowCommit { .. } => self.slow_commits.increment(1),
             Finding::Throttled { requests, .. } => self.throttled.increment(requests),
-            Finding::HeldBack(seconds) => self.held_back.increment((seconds * 1e3).ceil() as u64),
+            Finding::HeldBack(millis) => self.held_back.increment(millis),
             Finding::StateLost { .. } => self.state_lost.increment(1),
             Finding::Merging { lag, state, .. } => {
                 self.merge_lag.set(lag as f64);

@@ -33,13 +33,18 @@ use crate::record::catalog::SchemaId;
 const GROUP_POLL: Seconds = 0.05;
 
 /// The longest that a stage sleeps. Records, its group's news and a request to stop each wake it sooner.
-pub const SLEEP_MAX: Duration = Duration::from_millis(250);
+const SLEEP_MAX: Duration = Duration::from_millis(250);
 
 /// How often a stage says what it is waiting for.
 pub const FINDINGS_EVERY: Seconds = 0.5;
 
 /// How long a stage that stops waits for its group to let it go.
 pub const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How long a stage sleeps, given its next deadline.
+pub fn sleep_time(due_at: Option<Seconds>) -> Duration {
+    due_at.map_or(SLEEP_MAX, |due_at| clock::until(due_at).min(SLEEP_MAX))
+}
 
 /// What other threads tell the driver. The channel needs no bound, because each sender has its own: the tasks handed
 /// out, the one commit, the one lookup, the one question about the merge stage, and the poller's pace.
@@ -172,7 +177,7 @@ impl<F: Fetcher> Driver<'_, F> {
             if self.fetch(Lane::Live) + self.fetch(Lane::Backfill) > 0 {
                 continue;
             }
-            let sleep = self.stage.next_deadline().map_or(SLEEP_MAX, |due_at| clock::until(due_at).min(SLEEP_MAX));
+            let sleep = sleep_time(self.stage.next_deadline());
             select! {
                 recv(inbox) -> input => input.into_iter().try_for_each(|input| self.handle(input))?,
                 recv(self.group.news()) -> _ => self.polled_at = f64::NEG_INFINITY,

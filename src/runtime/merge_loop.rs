@@ -10,7 +10,7 @@ use crossbeam_channel::{Sender, select};
 use super::Error;
 use super::committer::Committer;
 use super::link::Link;
-use super::map_loop::{FINDINGS_EVERY, LEAVE_TIMEOUT, SLEEP_MAX};
+use super::map_loop::{FINDINGS_EVERY, LEAVE_TIMEOUT, sleep_time};
 use super::setup::Deployment;
 use super::threads::Supervisor;
 use super::writers::Stage;
@@ -96,8 +96,7 @@ pub fn run(deployment: &Deployment, admin: Admin, pool: Pool, supervisor: &Super
     supervisor.run(|| {
         while !shared.is_stopping() && !driver.stage.is_finished() {
             if !driver.turn()? {
-                let sleep =
-                    driver.stage.next_deadline().map_or(SLEEP_MAX, |due_at| clock::until(due_at).min(SLEEP_MAX));
+                let sleep = sleep_time(driver.stage.next_deadline());
                 select! {
                     recv(woken) -> _ => {}
                     recv(group.news()) -> _ => {}

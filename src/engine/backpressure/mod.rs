@@ -137,8 +137,9 @@ impl Backpressure {
         self.held += if self.is_full(open) { (now - since).max(0.0) } else { 0.0 };
     }
 
-    pub fn take_held(&mut self) -> Option<Seconds> {
-        Some(std::mem::take(&mut self.held)).filter(|&held| held > 0.0)
+    /// In milliseconds.
+    pub fn take_held(&mut self) -> Option<u64> {
+        Some((std::mem::take(&mut self.held) * 1e3).ceil() as u64).filter(|&millis| millis > 0)
     }
 
     /// The transaction of a batch of this size begins. An end that is polled from now on may lie beyond its messages.

@@ -180,15 +180,10 @@ impl MergePartition {
         self.windowings.iter().filter(|_| !self.is_replaying()).flat_map(Windowing::preview)
     }
 
-    /// The first message that a window needs after a step.
-    fn first_needed(&self, step: &Step) -> Offset {
-        let needed = self.windowings.iter().zip(&step.checkpoints).filter_map(|(it, next)| it.state.first_offset(next));
-        needed.min().unwrap_or(step.checkpoints[0].read_to)
-    }
-
     /// Where a replay would begin after a step, and the snapshot that it would have to load, if any.
     fn start_after(&self, step: &Step) -> (Offset, Option<Offset>) {
-        let first = self.first_needed(step);
+        let needed = self.windowings.iter().zip(&step.checkpoints).filter_map(|(it, next)| it.state.first_offset(next));
+        let first = needed.min().unwrap_or(step.checkpoints[0].read_to);
         let snapshot = step.checkpoints[0].snapshot.filter(|&snapshot| first < snapshot);
         (snapshot.unwrap_or(first), snapshot)
     }

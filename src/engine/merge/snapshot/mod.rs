@@ -1,7 +1,7 @@
 //! Snapshots, which keep a replay short when a window stays open for long.
 //!
 //! A snapshot is a merge partition's whole state as of some offset, written back to that partition. It is *frozen* at that
-//! offset, which copies no row, because runs never change. It is then sent in *parts*, a transaction each, between the
+//! offset by sealing its tables, because runs never change. It is then sent in *parts*, a transaction each, between the
 //! rows. The checkpoint of the last part names the offset, and all before that can be trimmed.
 //!
 //! The map stage keeps writing meanwhile, so ordinary partials lie between the offset and the parts:
