@@ -54,7 +54,7 @@ pub fn memory() -> Option<u64> {
     Some(limits.map_or(system.total_memory(), |limits| limits.total_memory)).filter(|&bytes| bytes > 0)
 }
 
-/// UTF-8, or UTF-16 after a byte order checkpoint.
+/// UTF-8, or UTF-16 after a byte order mark.
 pub fn read_text(path: &Path) -> Result<String, String> {
     let (name, mut bytes) = (path.display(), Vec::new());
     let read = File::open(path).and_then(|file| file.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes));

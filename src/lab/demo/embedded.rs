@@ -8,6 +8,7 @@ use super::{Log, PARTITIONS};
 use crate::engine::driver::{Ends, Steer};
 use crate::engine::event::Event;
 use crate::engine::fetcher::{Delivery, Fetcher};
+use crate::engine::finding::Finding;
 use crate::engine::merge::Ending;
 use crate::engine::output::Message;
 use crate::job::plan::Plan;
@@ -127,6 +128,8 @@ pub fn run(plan: Plan, log: &Mutex<Log>, shared: &Shared, mut write: impl FnMut(
     shared.status.clear_all();
     while !shared.is_stopping() && !player.engine.merge.is_finished() {
         player.turn(&mut write, |event| shared.telemetry.report(event))?;
+        let merge = &player.engine.merge;
+        shared.telemetry.note(Finding::Merging { closed_to: merge.closed_to(), lag: 0, state: merge.state_bytes() });
         if shared.telemetry.wants_preview() {
             shared.telemetry.report(player.engine.merge.preview());
         }
