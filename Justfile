@@ -91,7 +91,7 @@ bench-costs *experiments:
 bench-loops *filter:
     cargo bench --bench loops -- {{ filter }}
 
-# Measure large state: `spill`, `endless`, `groups`, `hops`, `limit`, or all
+# Measure large state: `spill`, `endless`, `groups`, `hops`, `limit`, `joined`, or all
 bench-state *experiments:
     cargo bench --bench state -- {{ experiments }}
 

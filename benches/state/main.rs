@@ -1,6 +1,7 @@
 //! What large state costs in memory and CPU. `docs/performance.md` has the methods, and gets the tables.
 
 mod growth;
+mod joined;
 mod limit;
 mod overload;
 mod spill;
@@ -17,6 +18,7 @@ const EXPERIMENTS: &[Experiment] = &[
     ("groups", growth::groups),
     ("hops", growth::hops),
     ("limit", limit::run),
+    ("joined", joined::run),
 ];
 
 fn main() -> std::process::ExitCode {

@@ -90,7 +90,7 @@ pub fn take_rows(job: &Job, mut each: impl FnMut(Row<'_>)) {
 /// One hour's records of this many users, in a scattered order. A fifth of them come a second time, after all others.
 pub struct Crowd {
     pub users: usize,
-    topic: String,
+    pub topic: String,
 }
 
 impl Crowd {

@@ -66,6 +66,26 @@ impl Comparison {
     }
 }
 
+impl Expr {
+    /// A number that an integer in `column` is at most wherever this condition holds, if one is plain to see.
+    pub fn bound_on(&self, column: usize) -> Option<i64> {
+        let Expr::Apply(operator, operands) = self else { return None };
+        let bounds = || operands.iter().map(|operand| operand.bound_on(column));
+        match (operator, &operands[..]) {
+            (Operator::All, _) => bounds().flatten().min(),
+            (Operator::Any, _) => bounds().try_fold(i64::MIN, |most, bound| Some(most.max(bound?))),
+            (Operator::Compare(Comparison { holds: [_, _, false], .. }), [Expr::Column(at), Expr::Constant(bound)])
+            | (Operator::Compare(Comparison { holds: [false, _, _], .. }), [Expr::Constant(bound), Expr::Column(at)]) => {
+                match bound.get() {
+                    Datum::Integer(bound) if *at == column => Some(bound),
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Operator {
     /// Fingerprints hash it, so it never changes.
     pub fn name(&self) -> &str {

@@ -13,23 +13,29 @@ const MARKED: [Type; 3] = [Type::Time, Type::Date, Type::Interval];
 
 #[derive(Clone, Debug)]
 pub struct GroupBy {
+    /// What its keys begin with.
+    pub tag: Vec<u8>,
     pub key: Vec<Expr>,
     /// A key is JSON, which does not say that a string was a time, or a number a decimal.
     pub types: Vec<Type>,
-    /// How many of the key's first fields are its route. `None` if all are, and no mark follows them.
+    /// How many of the key's first fields are its placement, if that is fewer than its route has.
+    pub placement: Option<usize>,
+    /// How many are its route, if its groups are ranked.
     pub route: Option<usize>,
     pub values: Values,
 }
 
 impl GroupBy {
-    /// Replaces `key` with `prefix` and the key of these fields.
+    /// Replaces `key` with the key of these fields.
     #[inline(always)]
-    pub fn encode(&self, prefix: &[u8], fields: &[Datum<'_>], key: &mut Vec<u8>) -> Result<(), Rejection> {
+    pub fn encode(&self, fields: &[Datum<'_>], key: &mut Vec<u8>) -> Result<(), Rejection> {
         key.clear();
-        key.extend_from_slice(prefix);
+        key.extend_from_slice(&self.tag);
         for (index, field) in fields.iter().enumerate() {
             if Some(index) == self.route {
                 key.push(key::ROUTE_END);
+            } else if Some(index) == self.placement {
+                key.push(key::PLACEMENT_END);
             } else if index > 0 {
                 key.push(key::SEPARATOR);
             }

@@ -10,7 +10,7 @@ struct Entry {
     number: u32,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Index {
     /// A power of two of them, of which at most five in eight are used.
     entries: Vec<Entry>,

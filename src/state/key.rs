@@ -3,16 +3,20 @@
 //! Equal values have equal bytes, JSON never holds a bare line feed, and a row is written without decoding.
 //! Partials store keys and route by their hash, so neither the encoding nor the hash ever changes.
 //!
-//! The key of an SQL query has up to three things more. JSON never holds their marks either:
+//! The key of an SQL query has marks in place of some line feeds, and more at its ends. JSON never holds those either:
 //!
 //! ```text
-//! #a8Zq1 "DE" \r "/home" \n 200 \t 0 "ann"
-//! tag    route   other fields      a member of the group's first `count(DISTINCT)`
+//! #a8Zq1 "EU" \v "DE" \r "/home" \n 200 \t 0 "ann"
+//! |-tag-|                               |--------|  a member of the group's first `count(DISTINCT)`
+//! |-placement-|
+//! |-------route-------|
 //! ```
 //!
-//! All keys with one route go to one merge partition and one page, so that they can be ranked there. A member is a row
-//! of its own, which sorts right after its group. So a set of any size is sent and stored as other groups are.
-//! Spaces after a field give its type, as `group_by.rs` says.
+//! Groups that are ranked together have one *route*, and are on one page. Those that meet in any later step have one
+//! *placement*, and are in one merge partition. Without its mark, the placement is the route, and the route is the group.
+//!
+//! A member is a row of its own, which sorts right after its group. So a set of any size is sent and stored as other
+//! groups are. Spaces after a field give its type, as `group_by.rs` says.
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
@@ -22,6 +26,7 @@ use crate::record::Value;
 use crate::record::canonical::{self, BYTES_MAX};
 
 pub const SEPARATOR: u8 = b'\n';
+pub const PLACEMENT_END: u8 = 0x0b;
 pub const ROUTE_END: u8 = b'\r';
 const MEMBER: u8 = b'\t';
 const TAG: u8 = b'#';
@@ -103,10 +108,11 @@ pub fn set_of(key: &[u8]) -> Option<usize> {
     Some(usize::from(rest.get(memchr::memchr(MEMBER, rest)? + 1)?.wrapping_sub(b'0')))
 }
 
-/// What the keys of the query with this digest begin with.
-pub fn tag(digest: u64) -> Vec<u8> {
-    let letter = |place: usize| b'0' + (digest >> (6 * place) & 63) as u8;
-    [TAG].into_iter().chain((1..TAG_BYTES).map(letter)).collect()
+/// What the keys begin with, at one level of the query with this digest.
+pub fn tag(digest: u64, level: usize) -> Vec<u8> {
+    let number = (digest >> 6) + level as u64;
+    let letter = |place: usize| b'0' + (number >> (6 * place) & 63) as u8;
+    [TAG].into_iter().chain((0..TAG_BYTES - 1).map(letter)).collect()
 }
 
 /// It is empty for `[aggregate]`.
@@ -115,7 +121,14 @@ pub fn tag_of(key: &[u8]) -> &[u8] {
     key.get(..TAG_BYTES).filter(|tag| tag[0] == TAG).unwrap_or_default()
 }
 
-/// The start of a key, which picks its merge partition and its page.
+/// The start of a key, which picks its merge partition.
+#[inline]
+pub fn placement(key: &[u8]) -> &[u8] {
+    let [TAG, ..] = key else { return key };
+    memchr::memchr(PLACEMENT_END, key).map_or_else(|| route(key), |at| &key[..=at])
+}
+
+/// The start of a key, which picks its page.
 #[inline]
 pub fn route(key: &[u8]) -> &[u8] {
     let [TAG, ..] = key else { return key };
@@ -129,7 +142,8 @@ pub fn route_hash(key: &[u8]) -> u64 {
 
 /// The JSON of each field of a group's key, with a tag or without.
 pub fn fields(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
-    key[tag_of(key).len()..].split(|&byte| byte == SEPARATOR || byte == ROUTE_END).filter(|field| !field.is_empty())
+    let is_mark = |byte: &u8| matches!(*byte, SEPARATOR | PLACEMENT_END | ROUTE_END);
+    key[tag_of(key).len()..].split(is_mark).filter(|field| !field.is_empty())
 }
 
 /// Whether JSON spells this text as it is. With no early way out, it compiles to vector instructions.
@@ -150,7 +164,7 @@ pub fn parts(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     key.split(|&byte| byte == SEPARATOR)
 }
 
-/// The hash that picks a key's reducer, and a route's merge partition.
+/// The hash that picks a key's reducer, and a placement's merge partition.
 pub fn hash(key: &[u8]) -> u64 {
     xxh3_64(key)
 }
@@ -217,11 +231,12 @@ mod tests {
 
     #[test]
     fn a_member_goes_where_its_group_goes_and_sorts_right_after_it() {
-        for (group, shared) in [("1\r2", "1\r"), ("1", "1"), ("", "")] {
-            let [group, shared] = [group, shared].map(|text| [&tag(7), text.as_bytes()].concat());
+        let plain = [["1\r2", "1\r", "1\r"], ["1"; 3], [""; 3]];
+        for parts in plain.into_iter().chain([["\x0b1", "\x0b", "\x0b1"], ["1\x0b2\r3", "1\x0b", "1\x0b2\r"]]) {
+            let [group, placed, routed] = parts.map(|text| [&tag(7, 0), text.as_bytes()].concat());
             let mut member = group.clone();
             push_member(3, Datum::Text(&[b'x'; 1_000]), &mut member);
-            assert_eq!([route(&group), route(&member)], [&shared[..]; 2]);
+            assert_eq!([&group, &member].map(|key| [placement(key), route(key)]), [[&placed[..], &routed[..]]; 2]);
             assert_eq!((set_of(&group), set_of(&member), tag_of(&member)), (None, Some(3), &b"#00000"[..]));
             assert!(member.len() < 50 && group < member && member < [&group[..], b"\n0"].concat());
         }

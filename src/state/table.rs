@@ -15,7 +15,7 @@ use crate::model::time::Millis;
 const CACHED_ROWS: usize = 4_096;
 
 /// A list of states. A pane and key may repeat.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Rows {
     keys: Vec<u8>,
     rows: Vec<Row>,
@@ -23,7 +23,7 @@ pub struct Rows {
     heap_bytes: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Row {
     pane: Millis,
     key: std::ops::Range<usize>,
@@ -85,7 +85,7 @@ impl Rows {
 }
 
 /// Rows with each pane and key once.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Table {
     rows: Rows,
     index: Index,

@@ -29,13 +29,12 @@ def run(*command: str | Path) -> list[Row]:
     return [parse(line) for line in done.stdout.split("\n")[:-1]]
 
 
-def run_as_job(dslash: Path, queries: list[Query], data: Path) -> list[list[Row]]:
+def run_as_job(dslash: Path, queries: list[Query], data: Path, page_rows: int) -> list[list[Row]]:
     """The row of a record does not name its query, so each of those is made to."""
     job = data.with_name("job.toml")
     tagged = (query.sql.ours.replace("SELECT id,", f"SELECT 'q{at}' AS query, id,") for at, query in enumerate(queries))
-    job.write_text(
-        "output.shape = 'flat'\n" + "".join(f"query.q{at}.sql = {json.dumps(it)}\n" for at, it in enumerate(tagged))
-    )
+    settings = f"output.shape = 'flat'\nruntime.transaction_rows = {page_rows}\n"
+    job.write_text(settings + "".join(f"query.q{at}.sql = {json.dumps(it)}\n" for at, it in enumerate(tagged)))
     rows = run(dslash, "try", job, data)
     assert all(row.get("exact", True) and row.get("final", True) for row in rows)
     return [
@@ -53,7 +52,8 @@ def test_generated_queries_give_duckdbs_answer(dslash: Path, tmp_path: Path, see
     database.execute(f"CREATE TABLE input AS FROM read_json('{data}', columns = {COLUMNS})")
 
     _, ad_hoc, in_job = generate(seed)
-    answers = [run(dslash, "query", "--json", it.sql.ours, data) for it in ad_hoc] + run_as_job(dslash, in_job, data)
+    answers = [run(dslash, "query", "--json", it.sql.ours, data) for it in ad_hoc]
+    answers += run_as_job(dslash, in_job, data, page_rows=[1, 3, 10_000][seed % 3])
     assert sum(map(bool, answers)) >= QUERIES, "at least half of the queries must have rows"
     for query, ours in zip(ad_hoc + in_job, answers, strict=True):
         found = difference(ours, ask(database, query.sql.theirs), query.is_sorted)

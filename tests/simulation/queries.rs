@@ -17,14 +17,18 @@ const QUERIES: &str = r#"
         SELECT window_start, k, sum(v) AS total, count(DISTINCT v % 50) AS kinds, arg_max(v, id) AS last
         FROM TUMBLE(input, ts, INTERVAL '1' SECOND) GROUP BY ALL HAVING max(id) % 2 = 0"""
     query.top.sql = """
-        SELECT window_start, k % 2 AS half, k, count(*) AS n
+        SELECT window_start, k // 7 AS part, k, count(*) AS n
         FROM HOP(input, ts, INTERVAL '1500' MILLISECOND, INTERVAL '3' SECOND) GROUP BY ALL
-        QUALIFY row_number() OVER (PARTITION BY window_start, half ORDER BY n DESC, k) <= 2"""
+        QUALIFY row_number() OVER (PARTITION BY window_start, part ORDER BY n DESC, k) <= 2"""
     query.busiest.sql = """
         SELECT window_start, count(*) AS keys, max(n) AS most FROM (
           SELECT window_start, item, count(*) AS n
           FROM TUMBLE(input, ts, INTERVAL '4' SECOND) CROSS JOIN UNNEST([k, k + 1]) AS t(item) GROUP BY ALL
         ) GROUP BY ALL"""
+    query.common.sql = """
+        SELECT window_start, digit, count(*) AS kinds, count(DISTINCT k) AS keys FROM (
+          SELECT DISTINCT window_start, k, v % 10 AS digit, v % 3 AS third FROM TUMBLE(input, ts, INTERVAL '1' SECOND)
+        ) GROUP BY ALL QUALIFY rank() OVER (PARTITION BY window_start ORDER BY kinds DESC) < 3"""
     query.rare = { sql = 'SELECT id FROM input WHERE v >= 990', reorder = true }
 "#;
 
@@ -51,6 +55,13 @@ fn windows(records: &[Record], size: i64, every: i64) -> BTreeMap<i64, BTreeMap<
 fn recount(records: &[Record]) -> BTreeSet<String> {
     let mut rows = Vec::new();
     for (start, groups) in windows(records, 1_000, 1_000) {
+        let mut digits = BTreeMap::<_, BTreeSet<_>>::new();
+        groups.values().flatten().for_each(|it| _ = digits.entry(it.v % 10).or_default().insert((it.k, it.v % 3)));
+        for (digit, kinds) in &digits {
+            let rank = 1 + digits.values().filter(|other| other.len() > kinds.len()).count();
+            let values = json!({"kinds": kinds.len(), "keys": BTreeSet::from_iter(kinds.iter().map(|it| it.0)).len()});
+            rows.extend((rank < 3).then(|| json!(["common", start, {"digit": digit}, values])));
+        }
         for (k, group) in groups {
             let last = group.iter().max_by_key(|it| it.id).unwrap();
             let kinds = BTreeSet::from_iter(group.iter().map(|it| it.v % 50)).len();
@@ -59,10 +70,10 @@ fn recount(records: &[Record]) -> BTreeSet<String> {
         }
     }
     for (start, groups) in windows(records, 3_000, 1_500) {
-        for half in 0..2 {
-            let mut counts = Vec::from_iter(groups.iter().filter(|it| it.0 % 2 == half).map(|it| (it.1.len(), it.0)));
+        for part in 0..2 {
+            let mut counts = Vec::from_iter(groups.iter().filter(|it| it.0 / 7 == part).map(|it| (it.1.len(), it.0)));
             counts.sort_by_key(|&(n, k)| (std::cmp::Reverse(n), k));
-            rows.extend(counts.iter().take(2).map(|(n, k)| json!(["top", start, {"half": half, "k": k}, {"n": n}])));
+            rows.extend(counts.iter().take(2).map(|(n, k)| json!(["top", start, {"part": part, "k": k}, {"n": n}])));
         }
     }
     for (start, groups) in windows(records, 4_000, 4_000) {

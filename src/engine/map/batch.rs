@@ -112,7 +112,7 @@ impl Batch {
         Transaction { messages, offsets: self.progress.iter().map(committed).collect(), copies: self.routed }
     }
 
-    /// Sorts the rows by their query's windowing. Each goes to the merge partition that its route hashes to.
+    /// Sorts the rows by their query's windowing. Each goes to the merge partition that its placement hashes to.
     fn sort(&self, job: &Job, pipeline: &Pipeline) -> Vec<Vec<Panes>> {
         let by_partition = |_| (0..job.shards).map(|_| Panes::new()).collect();
         let mut sorted: Vec<Vec<Panes>> = pipeline.windowings.iter().map(by_partition).collect();
@@ -123,7 +123,7 @@ impl Batch {
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
                 let windowing = pipeline.aggregate_of(key).expect("a worker has made the key").windowing;
-                let panes = &mut sorted[windowing][(key::route_hash(key) % job.shards as u64) as usize];
+                let panes = &mut sorted[windowing][(key::hash(key::placement(key)) % job.shards as u64) as usize];
                 panes.entry((pane, stratum)).or_default().push(key, state);
             }
         }

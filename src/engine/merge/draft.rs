@@ -6,6 +6,8 @@
 use std::ops::Range;
 
 use super::emitted;
+use super::reading::Reading;
+use super::regroup::regroup;
 use super::rows::Rows;
 use super::state::MergeState;
 use super::unread::Missing;
@@ -175,31 +177,38 @@ impl<'a> Draft<'a> {
             }
             (Pass::Release, _) => true,
         };
+        // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
+        let is_one_route = self.state.queries().any(|(.., aggregate)| aggregate.top.is_some());
+        let size = PageSize { groups: self.rows, bytes: program.plan.runtime.memory.page(), is_one_route };
+        let window = end - windows.size..last;
+        let reading = match self.state.readings[pass as usize].take().filter(|it| hash > 0 && it.span == window) {
+            Some(reading) => reading,
+            None => self.read(Request { pass, window, needs_samples: missing.offsets != 0, settled }, missing, size)?,
+        };
         let verdict = Verdict {
-            span: end - windows.size..last,
+            span: reading.span.clone(),
             shard: self.state.partition,
-            unread: missing.offsets.unsigned_abs(),
+            unread: reading.unread,
             is_final,
             revision: self.checkpoint.revision + if pass == Pass::Release { 2 } else { 1 },
         };
-        // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
-        let has_top = self.state.queries().any(|(.., aggregate)| aggregate.top.is_some());
-        let size = if has_top {
-            PageSize::WHOLE
-        } else {
-            PageSize { groups: self.rows, bytes: program.plan.runtime.memory.page() }
-        };
-        let request =
-            Request { window: verdict.span.clone(), from: hash, size, needs_samples: missing.offsets != 0, settled };
-        let page = self.state.panes.page(pass, request, &self.state.program.pipeline)?;
-        self.write_page(pass, &verdict, missing, &page)?;
+        let page = reading.page(self.state, hash, size, &mut self.scratch)?;
+        self.write_page(pass, &verdict, &reading, &page)?;
+        self.state.readings[pass as usize] = page.next().map(|_| reading);
         Ok((verdict, page.next()))
     }
 
-    fn write_page(&mut self, pass: Pass, verdict: &Verdict, missing: Missing, page: &Page) -> Result<(), Lost> {
-        let emitted = self.state.emitted.of(verdict.span.end, page.hashes(), &self.state.program.pipeline)?;
+    fn read(&mut self, request: Request, missing: Missing, size: PageSize) -> Result<Reading, Lost> {
+        let (state, span) = (&mut *self.state, request.window.clone());
+        let (scan, emitted) = (state.panes.scan(request, &state.program.pipeline)?, state.emitted.of(span.end));
+        let mut reading = Reading::new(state, span, missing, scan, emitted);
+        regroup(&mut reading, state, size, &mut self.scratch)?;
+        Ok(reading)
+    }
+
+    fn write_page(&mut self, pass: Pass, verdict: &Verdict, reading: &Reading, page: &Page) -> Result<(), Lost> {
         let MergeState { program, panes, .. } = &*self.state;
-        let window = self.state.window(&verdict.span, missing, page);
+        let (emitted, window) = (reading.emitted(page, &program.pipeline)?, reading.window(page));
         for (index, query, aggregate) in self.state.queries() {
             // Keys are remembered only if their rows could be retracted. A closed window gains at most one group for each
             // unread offset, so it can overflow only if that would take it past `max_groups`.
@@ -211,9 +220,10 @@ impl<'a> Draft<'a> {
                 writer: GroupWriter::new(program, query, program.outlets[index], verdict),
                 messages: self.messages,
                 excerpt: query.name.is_none().then(|| Excerpt::new(verdict.clone(), *page.hashes().start() > 0)),
-                keys: may_retract(page.window_groups + 1).then(Vec::new),
+                keys: may_retract(reading.scan.groups() + 1).then(Vec::new),
             };
-            let earlier = emitted.iter().map(|(_, key, _)| key).filter(|key| key::tag_of(key) == aggregate.tag);
+            let earlier =
+                emitted.iter().map(|(_, key, _)| key).filter(|key| key::tag_of(key) == aggregate.last().group_by.tag);
             self.scratch.query.set(index);
             window.write((query, aggregate), earlier.collect(), &mut self.scratch, &mut sink);
 

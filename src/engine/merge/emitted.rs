@@ -6,7 +6,6 @@
 //! stage learns them by reading them back.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 use super::state::MergeState;
 use crate::engine::checkpoint::MergeCheckpoint;
@@ -15,8 +14,8 @@ use crate::engine::partials::packer::{self, Packer};
 use crate::engine::partials::{self, Partials};
 use crate::model::block::Offset;
 use crate::model::time::Millis;
-use crate::state::spill::{Decoder, Lost, Merger, Pool, SpillTable};
-use crate::state::{Rows, State};
+use crate::state::State;
+use crate::state::spill::{Decoder, Lost, Pool, Run, SpillTable};
 
 /// Adds messages with the keys of one step, given by their window's end. The last message carries `read_to`, which
 /// tells the reader that it has them all.
@@ -60,14 +59,9 @@ impl EmittedKeys {
         !checkpoint.awaits_echo || self.complete_to == Some(checkpoint.read_to)
     }
 
-    /// Those on one page of the window that ends at `end`.
-    pub fn of(&mut self, end: Millis, hashes: RangeInclusive<u64>, decoder: &impl Decoder) -> Result<Rows, Lost> {
-        let runs = self.keys.get_mut(&end).map_or(&[][..], SpillTable::seal);
-        let (mut merger, mut keys) = (Merger::new(runs, *hashes.start()), Rows::default());
-        while let Some(row) = merger.next(decoder)?.filter(|row| hashes.contains(&row.hash)) {
-            keys.push(0, &row.key, State::default());
-        }
-        Ok(keys)
+    /// Those of the window that ends at `end`, as they are now.
+    pub fn of(&mut self, end: Millis) -> Vec<Run> {
+        self.keys.get_mut(&end).map_or(Vec::new(), |table| table.seal().into())
     }
 
     /// Each window's, with its end.

@@ -1,12 +1,12 @@
-//! From a query's groups to its rows: their values, and then its filters, rankings and further groupings.
+//! From the groups of one level to its rows: their values, then its filters and rankings, and any next grouping.
 //!
-//! The groups of one route are finished together, or each one alone if the query needs no other.
+//! The groups of one route are finished together, or each one alone if the level ranks none.
 
 use bumpalo::collections::Vec as BumpVec;
 
 use crate::expr::order::{Direction, sort, sort_rows};
 use crate::expr::{Datum, Expr, Frame, Misfit, Origin, Scratch};
-use crate::job::pipeline::{Aggregate, Level, Rank, Stage, Ties};
+use crate::job::pipeline::{Level, Query, Rank, Stage, Ties};
 use crate::state::{State, Table, Weights, key};
 
 /// A group on its way to being a row.
@@ -28,7 +28,9 @@ pub type Candidates<'a> = BumpVec<'a, Candidate<'a>>;
 
 #[derive(Clone, Copy)]
 pub struct Finisher<'a> {
-    pub aggregate: &'a Aggregate,
+    pub query: &'a Query,
+    /// One of its levels.
+    pub level: &'a Level,
     pub origin: &'a Origin,
     pub scratch: &'a Scratch,
 }
@@ -44,21 +46,17 @@ impl<'a> Finisher<'a> {
     #[inline]
     pub fn candidate<'k>(
         &self,
-        level: &'a Level,
         (key, state): (&'a [u8], &State),
         members: impl Iterator<Item = (&'k [u8], u64)>,
         weights: Option<Weights<'_>>,
     ) -> Candidate<'a> {
         self.scratch.renew();
-        let (group_by, bump) = (&level.group_by, self.scratch.bump());
+        let (level, group_by, bump) = (self.level, &self.level.group_by, self.scratch.bump());
         let sizes = bump.alloc_slice_fill_copy(group_by.values.sets(), 0);
         for (member, count) in members {
             key::set_of(member).and_then(|set| sizes.get_mut(set)).into_iter().for_each(|size| *size += count);
         }
-        // A later level's key begins with the route's fields.
-        let all = BumpVec::from_iter_in(key::fields(key), bump).into_bump_slice_mut();
-        let route = all.len().saturating_sub(group_by.key.len());
-        let fields = &mut all[route..];
+        let fields = BumpVec::from_iter_in(key::fields(key), bump).into_bump_slice_mut();
 
         let (keys, values) = (group_by.key.len(), &group_by.values.columns);
         let columns = bump.alloc_slice_fill_copy(keys + values.len() + level.stages.len(), Datum::Null);
@@ -76,32 +74,38 @@ impl<'a> Finisher<'a> {
     }
 
     /// That of a group with no records.
-    pub fn empty(&self, level: &'a Level, key: &'a [u8]) -> Candidate<'a> {
-        self.candidate(level, (key, &State::default()), std::iter::empty(), None)
+    pub fn empty(&self, key: &'a [u8]) -> Candidate<'a> {
+        self.candidate((key, &State::default()), std::iter::empty(), None)
     }
 
-    /// Takes the first level's candidates, and returns the last's.
+    /// Applies this many of the level's stages.
     #[inline]
-    pub fn finish(&self, mut candidates: Candidates<'a>) -> Candidates<'a> {
-        for (number, level) in self.aggregate.levels.iter().enumerate() {
-            if number > 0 {
-                candidates = self.regroup(level, &candidates);
-            }
-            if level.is_total && candidates.is_empty() {
-                candidates.push(self.empty(level, &self.aggregate.tag));
-            }
-            let mut rank_column = level.group_by.key.len() + level.group_by.values.columns.len()..;
-            for stage in &level.stages {
-                match stage {
-                    // The overflow is no group, and is written whatever the top.
-                    Stage::Filter(condition) => candidates.iter_mut().filter(|it| it.is_ranked()).for_each(|it| {
-                        it.is_kept = condition.holds(&self.frame(it));
-                    }),
-                    Stage::Rank(rank) => self.rank(rank, rank_column.next().expect("it has no end"), &mut candidates),
-                }
+    pub fn finish(&self, stages: usize, candidates: &mut Candidates<'a>) {
+        let mut rank_column = self.level.first_rank_column()..;
+        for stage in &self.level.stages[..stages] {
+            match stage {
+                // The overflow is no group, and is written whatever the top.
+                Stage::Filter(condition) => candidates.iter_mut().filter(|it| it.is_ranked()).for_each(|it| {
+                    it.is_kept = condition.holds(&self.frame(it));
+                }),
+                Stage::Rank(rank) => self.rank(rank, rank_column.next().expect("it has no end"), candidates),
             }
         }
-        candidates
+    }
+
+    /// Counts a candidate that is kept into its group of the next level. `key` is any buffer.
+    pub fn regroup(&self, candidate: &Candidate<'a>, groups: &mut Table, key: &mut Vec<u8>) {
+        let Some(next) = self.query.levels().get(self.level.number + 1).filter(|_| candidate.is_kept) else { return };
+        let (group_by, frame) = (&next.group_by, self.frame(candidate));
+        if Expr::with_values(&group_by.key, &frame, |fields| group_by.encode(fields, key)).is_err() {
+            frame.skip(Misfit::TooLarge, "GROUP BY", &[]);
+            return;
+        }
+        let row = groups.row(0, key);
+        group_by.add(groups, row, &frame, key);
+        // That has counted it as one record.
+        let state = groups.state_at(row);
+        state.seen = state.seen + candidate.seen - 1;
     }
 
     /// Sorts the candidates, and gives each its rank. Those that it does not rank come last.
@@ -131,34 +135,6 @@ impl<'a> Finisher<'a> {
             }
         }
         candidates.extend(ranked.into_iter().map(|(_, it)| it).chain(others));
-    }
-
-    /// Groups the rows of one level by the next.
-    fn regroup(&self, level: &'a Level, rows: &[Candidate<'a>]) -> Candidates<'a> {
-        let (mut table, mut key, mut seen) = (Table::default(), Vec::new(), Vec::new());
-        for row in rows.iter().filter(|row| row.is_kept) {
-            let frame = self.frame(row);
-            let encode = |fields: &[Datum<'_>]| level.group_by.encode(key::route(row.key), fields, &mut key);
-            if Expr::with_values(&level.group_by.key, &frame, encode).is_err() {
-                frame.skip(Misfit::TooLarge, "GROUP BY", &[]);
-                continue;
-            }
-            let at = table.row(0, &key);
-            level.group_by.add(&mut table, at, &frame, &mut key);
-            seen.resize(table.rows().count(), 0);
-            seen[at] += row.seen;
-        }
-        let mut groups: Vec<_> =
-            table.rows().iter().zip(seen).map(|((_, key, state), seen)| (key, state, seen)).collect();
-        key::sort(&mut groups, |group| group.0);
-        let candidates = groups.chunk_by(|_, next| key::set_of(next.0).is_some()).map(|group| {
-            let ((key, state, seen), members) = (group[0], group[1..].iter().map(|member| (member.0, 1)));
-            Candidate {
-                seen,
-                ..self.candidate(level, (self.scratch.bump().alloc_slice_copy(key), state), members, None)
-            }
-        });
-        BumpVec::from_iter_in(candidates, self.scratch.bump())
     }
 }
 

@@ -9,6 +9,8 @@ mod emitted;
 mod finish;
 mod memory;
 mod partition;
+mod reading;
+mod regroup;
 mod replay;
 mod room;
 mod rows;

@@ -1,4 +1,4 @@
-//! Which groups of a window get a row, and which rows are taken back.
+//! Which groups of a page get a row, and which rows are taken back.
 
 use std::collections::BTreeSet;
 use std::hint::black_box;
@@ -7,11 +7,11 @@ use std::ops::Range;
 use super::finish::{Candidate, Candidates, Finisher};
 use crate::engine::output::GroupRow;
 use crate::expr::{Datum, Frame, Origin, Scratch};
-use crate::job::pipeline::{Aggregate, Query};
+use crate::job::pipeline::{Aggregate, Level, Query};
 use crate::model::time::Millis;
 use crate::state::estimate::Design;
 use crate::state::panes::Group;
-use crate::state::{State, Weights, key};
+use crate::state::{State, Table, Weights, key};
 
 /// Groups may lie far apart in memory. So this many are touched before the first of them is written, and their cache
 /// misses overlap.
@@ -23,10 +23,10 @@ pub type Sampled<'a> = (&'a [u8], usize, &'a State);
 /// One page of a window of one merge partition, with the groups of all queries that have that window.
 pub struct Window<'w> {
     origin: Origin,
-    /// By query, and then by route.
+    /// By level, and then by route.
     groups: Vec<Group<'w>>,
     /// If the window is inexact: its design, and its samples by group and stratum.
-    sampled: Option<(Design, Vec<Sampled<'w>>)>,
+    sampled: Option<(&'w Design, Vec<Sampled<'w>>)>,
 }
 
 /// Takes a row, with the frame that its values were computed in.
@@ -35,7 +35,11 @@ pub trait Rows {
 }
 
 impl<'w> Window<'w> {
-    pub fn new(span: &Range<Millis>, groups: Vec<Group<'w>>, mut sampled: Option<(Design, Vec<Sampled<'w>>)>) -> Self {
+    pub fn new(
+        span: &Range<Millis>,
+        groups: Vec<Group<'w>>,
+        mut sampled: Option<(&'w Design, Vec<Sampled<'w>>)>,
+    ) -> Self {
         if let Some((_, samples)) = &mut sampled {
             samples.sort_unstable_by_key(|&(key, stratum, _)| (key, stratum));
         }
@@ -55,23 +59,25 @@ impl<'w> Window<'w> {
         then(Some(Weights { design, samples: &strata.map(whole).collect::<Vec<_>>() }))
     }
 
-    /// Hands over one query's rows, and retracts those of its `emitted` keys that now get none.
-    pub fn write(
+    /// Hands over the candidates of one of a query's levels, after so many of its stages.
+    #[inline]
+    fn finish(
         &self,
-        (query, aggregate): (&Query, &Aggregate),
-        mut emitted: BTreeSet<&[u8]>,
+        (query, level): (&Query, &Level),
+        stages: usize,
         scratch: &mut Scratch,
-        out: &mut impl Rows,
+        mut each: impl for<'a> FnMut(Finisher<'a>, &Candidate<'a>),
     ) {
-        let rest = &self.groups[self.groups.partition_point(|group| group.0 < &aggregate.tag[..])..];
-        let groups = &rest[..rest.partition_point(|group| group.0.starts_with(&aggregate.tag))];
-        let joins_groups = aggregate.joins_groups();
-        let is_together = |a: &Group<'_>, b: &Group<'_>| match joins_groups {
-            true => aggregate.top.is_some() || key::route(a.0) == key::route(b.0),
+        let is_ranked = level.first_rank().is_some();
+        let tag = &level.group_by.tag[..];
+        let rest = &self.groups[self.groups.partition_point(|group| group.0 < tag)..];
+        let groups = &rest[..rest.partition_point(|group| group.0.starts_with(tag))];
+        let is_together = |a: &Group<'_>, b: &Group<'_>| match is_ranked {
+            true => query.top().is_some() || key::route(a.0) == key::route(b.0),
             false => key::set_of(b.0).is_some(),
         };
         // A total has its row even of no records.
-        let nothing = (groups.is_empty() && aggregate.levels.iter().any(|level| level.is_total)).then_some(groups);
+        let nothing = (groups.is_empty() && level.is_total).then_some(groups);
         let (mut done, mut touched) = (0, 0);
         for together in groups.chunk_by(is_together).chain(nothing) {
             if done >= touched {
@@ -80,34 +86,70 @@ impl<'w> Window<'w> {
             }
             done += together.len();
             scratch.reset();
-            let finisher = Finisher { aggregate, origin: &self.origin, scratch };
-            for candidate in &finisher.finish(self.candidates(finisher, together)) {
-                if emitted.remove(candidate.key) || candidate.is_kept {
-                    hand_over(finisher, query, candidate, out);
-                }
-            }
-        }
-        for key in emitted {
-            scratch.reset();
-            let finisher = Finisher { aggregate, origin: &self.origin, scratch };
-            hand_over(finisher, query, &Candidate { is_kept: false, ..finisher.empty(aggregate.last(), key) }, out);
+            let finisher = Finisher { query, level, origin: &self.origin, scratch };
+            let mut candidates = self.candidates(finisher, together);
+            candidates.extend(together.is_empty().then(|| finisher.empty(tag)));
+            finisher.finish(stages, &mut candidates);
+            candidates.iter().for_each(|candidate| each(finisher, candidate));
         }
     }
 
+    /// Only the groups of a first level have samples. A later one is made from their estimates.
     #[inline]
     fn candidates<'a>(&'a self, finisher: Finisher<'a>, groups: &'a [Group<'w>]) -> Candidates<'a> {
         let candidates = groups.chunk_by(|_, next| key::set_of(next.0).is_some()).map(|group| {
-            let ((key, state), members) = (group[0], group[1..].iter().map(|(key, set)| (*key, set.seen)));
-            self.weigh(key, |weights| finisher.candidate(&finisher.aggregate.levels[0], (key, state), members, weights))
+            let members = group[1..].iter().map(|(key, set)| (*key, set.seen));
+            let candidate = |weights: Option<Weights<'_>>| finisher.candidate(group[0], members, weights);
+            if finisher.level.number == 0 { self.weigh(group[0].0, candidate) } else { candidate(None) }
         });
         Candidates::from_iter_in(candidates, finisher.scratch.bump())
+    }
+
+    /// Counts the rows of one of a query's levels into the groups of the next.
+    pub fn regroup(&self, of: (&Query, &Level), scratch: &mut Scratch, groups: &mut Table) {
+        let mut key = Vec::new();
+        self.finish(of, of.1.stages.len(), scratch, |finisher, candidate| {
+            finisher.regroup(candidate, groups, &mut key)
+        });
+    }
+
+    /// Hands over the keys of a level's groups that rank within `limit` here. More groups could only push the others down.
+    pub fn each_contender(&self, of: (&Query, &Level), limit: i64, scratch: &mut Scratch, mut each: impl FnMut(&[u8])) {
+        let (stages, column) = (of.1.first_rank().map_or(0, |stage| stage + 1), of.1.first_rank_column());
+        self.finish(of, stages, scratch, |_, candidate| {
+            if candidate.is_kept && !matches!(candidate.columns[column], Datum::Integer(rank) if rank > limit) {
+                each(candidate.key);
+            }
+        });
+    }
+
+    /// Hands over one query's rows, and retracts those of its `emitted` keys that now get none.
+    pub fn write(
+        &self,
+        (query, aggregate): (&Query, &Aggregate),
+        mut emitted: BTreeSet<&[u8]>,
+        scratch: &mut Scratch,
+        out: &mut impl Rows,
+    ) {
+        let level = aggregate.last();
+        self.finish((query, level), level.stages.len(), scratch, |finisher, candidate| {
+            if emitted.remove(candidate.key) || candidate.is_kept {
+                hand_over(finisher, candidate, out);
+            }
+        });
+        for key in emitted {
+            scratch.reset();
+            let finisher = Finisher { query, level, origin: &self.origin, scratch };
+            hand_over(finisher, &Candidate { is_kept: false, ..finisher.empty(key) }, out);
+        }
     }
 }
 
 #[inline]
-fn hand_over<'a>(finisher: Finisher<'a>, query: &'a Query, candidate: &Candidate<'a>, out: &mut impl Rows) {
+fn hand_over<'a>(finisher: Finisher<'a>, candidate: &Candidate<'a>, out: &mut impl Rows) {
+    let query = finisher.query;
     let (&Candidate { key, fields, seen, intervals, is_kept, .. }, frame) = (candidate, finisher.frame(candidate));
-    let rank = match finisher.aggregate.top.map(|column| candidate.columns[column]) {
+    let rank = match query.top().map(|column| candidate.columns[column]) {
         Some(Datum::Integer(rank)) if is_kept => Some(rank as usize),
         _ => None,
     };

@@ -1,14 +1,14 @@
 //! All that a merge partition has folded from the partials of one windowing. It can be rebuilt from the partials topic at any time.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::emitted::EmittedKeys;
 use super::memory;
-use super::rows::{Rows, Window};
+use super::reading::Reading;
+use super::rows::Rows;
 use super::strata::Strata;
-use super::unread::{Missing, UnreadRanges};
+use super::unread::UnreadRanges;
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::driver;
 use crate::engine::event::Event;
@@ -23,9 +23,8 @@ use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
-use crate::state::estimate::Design;
 use crate::state::key;
-use crate::state::panes::{Page, Pane, PaneStore, Pass};
+use crate::state::panes::{PageSize, Pane, PaneStore, Pass};
 use crate::state::spill::{Decoder, Lost, Pool, SpillTable};
 
 /// A preview takes time from rows that are due, so it is made only of a window whose panes have no more than this.
@@ -59,6 +58,8 @@ pub struct MergeState {
     pub unread: UnreadRanges,
     pub emitted: EmittedKeys,
     pub strata: Strata,
+    /// By pass, the window that has had some of its pages.
+    pub readings: [Option<Reading>; 3],
 }
 
 impl MergeState {
@@ -71,7 +72,7 @@ impl MergeState {
         let windows = program.pipeline.windowings[windowing];
         let (panes, unread) =
             (PaneStore::new(windows, program.groups_max(partition), pool), UnreadRanges::new(windows));
-        let (progress, first_offsets, emitted, strata) = Default::default();
+        let (progress, first_offsets, emitted, strata, readings) = Default::default();
         let mut state = Self {
             program,
             pool: pool.clone(),
@@ -85,6 +86,7 @@ impl MergeState {
             unread,
             emitted,
             strata,
+            readings,
         };
         // An aggregate with no window has one pane for all time, and that is written even if no record comes.
         if state.program.pipeline.is_timeless() && state.queries().next().is_some() {
@@ -221,28 +223,17 @@ impl MergeState {
         self.windows.pane(TopicPartition::all(&self.input_counts).map(of).min().unwrap_or(NEVER))
     }
 
-    /// One page of the window `span`. If any offsets are `missing` from it, its numbers are estimates.
-    pub fn window<'p>(&'p self, span: &Range<Millis>, missing: Missing, page: &'p Page) -> Window<'p> {
-        let sampled = (missing.offsets != 0).then(|| {
-            let mut design = Design::new(missing.offsets.unsigned_abs(), missing.unsampled.unsigned_abs());
-            let indexes = self.strata.describe(self.windows, span, &self.progress, &mut design);
-            let sample = |(label, key, state)| Some((key, *indexes.get(&self.strata.relabel(label))?, state));
-            (design, page.samples().filter_map(sample).collect())
-        });
-        Window::new(span, self.panes.groups(page), sampled)
-    }
-
     /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.
     pub fn preview(&self, end: Millis) -> Option<Excerpt> {
         let (span, missing) = (end - self.windows.size..end, self.unread.owed(end) + self.unread.gone(end));
         let (_, query, aggregate) = self.queries().find(|(_, query, _)| query.name.is_none())?;
         // What is lost will be noticed again when the window is written.
-        let page = self.panes.peek(span.clone(), PREVIEW_ROWS_MAX, &self.program.pipeline).ok()??;
-        let window = self.window(&span, missing, &page);
-        let unread = missing.offsets.unsigned_abs();
-        let verdict = Verdict { span, shard: self.partition, unread, is_final: false, revision: 0 };
+        let scan = self.panes.peek(span.clone(), PREVIEW_ROWS_MAX, &self.program.pipeline).ok()??;
+        let (reading, mut scratch) = (Reading::new(self, span.clone(), missing, scan, Vec::new()), Scratch::default());
+        let page = reading.page(self, 0, PageSize::WHOLE, &mut scratch).ok()?;
+        let verdict = Verdict { span, shard: self.partition, unread: reading.unread, is_final: false, revision: 0 };
         let mut excerpt = Excerpt::new(verdict, false);
-        window.write((query, aggregate), [].into(), &mut Scratch::default(), &mut excerpt);
+        reading.window(&page).write((query, aggregate), [].into(), &mut scratch, &mut excerpt);
         Some(excerpt).filter(|excerpt| excerpt.of > 0)
     }
 
@@ -259,6 +250,9 @@ impl MergeState {
         self.panes.retain(|start| self.first_offsets.contains_key(&start));
         if checkpoint.held.is_empty() {
             self.panes.end(Pass::Release);
+        }
+        for reading in &mut self.readings {
+            reading.take_if(|reading| checkpoint.is_final(reading.span.end - 1, reading.span.end));
         }
         self.unread.drop_final(checkpoint);
         self.emitted.drop_final(checkpoint);

@@ -50,6 +50,16 @@ impl Stratum {
     }
 }
 
+/// Which stratum of a design each label stood for when that was made, whatever has been joined since.
+#[derive(Debug, Default)]
+pub struct Indexes(BTreeMap<i64, Option<usize>>);
+
+impl Indexes {
+    pub fn get(&self, label: i64) -> Option<usize> {
+        *self.0.range(..=label).next_back()?.1
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Strata {
     /// Each input partition's place in `inputs`.
@@ -137,27 +147,29 @@ impl Strata {
         self.overlapping(span).for_each(|(stratum, shared)| stratum.repaid += shared);
     }
 
-    /// Adds the strata of a window to its design. Returns the index of each in it, by label.
+    /// Adds the strata of a window to its design.
     pub fn describe(
         &self,
         windows: Windows,
         window: &Range<Millis>,
         progress: &BTreeMap<TopicPartition, Progress>,
         design: &mut Design,
-    ) -> BTreeMap<i64, usize> {
+    ) -> Indexes {
         let mut indexes = BTreeMap::new();
-        for (partition, strata) in self.places.iter().map(|(partition, &place)| (partition, &self.inputs[place])) {
+        for (partition, &place) in &self.places {
+            let strata = &self.inputs[place];
             let first = strata.partition_point(|stratum| stratum.newest_so_far < window.start);
             // The stratum that closed the window is the last that can have a record of it.
             let closing = strata.partition_point(|stratum| stratum.newest_so_far < window.end + windows.lateness);
+            let beyond = strata.get(closing + 2).map_or((place as i64 + 1) << NUMBER_BITS, |stratum| stratum.label);
             let strata = strata.range(first.saturating_sub(1)..(closing + 2).min(strata.len()));
             let inside =
                 |stratum: &Stratum| stratum.reported.newest >= window.start && stratum.reported.oldest < window.end;
             let slice = |stratum: &Stratum| stratum.slice(progress.get(partition), inside(stratum));
             let first_index = design.add_partition(&strata.clone().map(slice).collect::<Vec<_>>());
-            indexes.extend(strata.map(|stratum| stratum.label).zip(first_index..));
+            indexes.extend(strata.map(|stratum| stratum.label).zip((first_index..).map(Some)).chain([(beyond, None)]));
         }
-        indexes
+        Indexes(indexes)
     }
 
     /// Forgets the strata of the windows that end at or before `settled`, but for one neighbour.
@@ -233,7 +245,7 @@ mod tests {
     fn unseen(strata: &Strata, labels: &[i64]) -> u64 {
         let (mut design, mut counts) = (Design::new(u64::MAX, 0), BTreeMap::new());
         let indexes = strata.describe(WINDOWS, &(0..100_000), &BTreeMap::new(), &mut design);
-        labels.iter().for_each(|&label| *counts.entry(indexes[&strata.relabel(label)]).or_default() += 5);
+        labels.iter().for_each(|&label| *counts.entry(indexes.get(label).unwrap()).or_default() += 5);
         design.estimate(0, &Vec::from_iter(counts)).count
     }
 

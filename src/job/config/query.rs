@@ -15,7 +15,6 @@ use crate::job::plan::Plan;
 use crate::job::sql::{Bound, Lowerer};
 use crate::model::time::Millis;
 use crate::model::window::Windows;
-use crate::state::key;
 
 const NAME_BYTES_MAX: usize = 64;
 
@@ -61,7 +60,7 @@ pub fn read<'a>(root: &Section<'a>, input: &mut Draft) -> Read<Vec<Declared<'a>>
                 "this is not a query's name",
                 format!("use 1 to {NAME_BYTES_MAX} letters, digits, `.`, `_` and `-`"),
             ));
-        } else if !tags.insert(key::tag(bound.digest(name))) {
+        } else if !bound.tags(name).all(|tag| tags.insert(tag)) {
             return Err(
                 setting.error("by a rare chance, its stored keys would be taken for another query's", "rename it")
             );
@@ -100,7 +99,7 @@ impl Compiled {
         for (index, &(name, bound)) in queries.iter().enumerate() {
             let mut query = Query { name: Some(name.into()), ..lowerer.query(bound).map_err(|error| (index, error))? };
             if let Some(aggregate) = &mut query.aggregate {
-                aggregate.tag = key::tag(bound.digest(name));
+                aggregate.levels.iter_mut().zip(bound.tags(name)).for_each(|(level, tag)| level.group_by.tag = tag);
                 aggregate.windowing = lengths.iter().position(|&it| Some(it) == bound.window()).unwrap_or(0);
                 digests.insert(bound.digest(name));
             }

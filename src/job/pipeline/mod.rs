@@ -118,18 +118,19 @@ impl Pipeline {
         self.queries.iter().enumerate().filter_map(|(index, query)| Some((index, query, query.aggregate.as_ref()?)))
     }
 
-    /// That of the query that a key belongs to.
+    /// That of the query whose first level a key belongs to.
     #[inline]
     pub fn aggregate_of(&self, key: &[u8]) -> Option<&Aggregate> {
         let tag = key::tag_of(key);
-        self.aggregates().map(|(.., aggregate)| aggregate).find(|aggregate| aggregate.tag.iter().eq(tag))
+        self.aggregates().map(|(.., aggregate)| aggregate).find(|it| it.group_by().tag.iter().eq(tag))
     }
 }
 
 impl Decoder for Pipeline {
     #[inline]
     fn decode(&self, key: &[u8], seen: u64, cells: &[u8]) -> Option<State> {
-        self.aggregate_of(key)?.group_by().state(key, seen, cells)
+        let (tag, mut levels) = (key::tag_of(key), self.queries.iter().flat_map(Query::levels));
+        levels.find(|level| level.group_by.tag.iter().eq(tag))?.group_by.state(key, seen, cells)
     }
 }
 
@@ -137,7 +138,8 @@ impl Decoder for Pipeline {
 fn query_of(aggregation: &Aggregation, topic: &str, resolve: &impl Fn(Slot) -> Expr) -> Query {
     let Aggregation { group_by: parts, values, top, .. } = aggregation;
     let key = parts.iter().map(|part| resolve(part.slot)).collect();
-    let mut group_by = GroupBy { key, types: vec![Type::Any; parts.len()], route: None, values: values.clone() };
+    let (tag, types) = (Vec::new(), vec![Type::Any; parts.len()]);
+    let mut group_by = GroupBy { tag, key, types, placement: None, route: None, values: values.clone() };
     group_by.values.resolve(resolve);
 
     let column = |name: &String, content, role, interval| Column {
@@ -164,12 +166,12 @@ fn query_of(aggregation: &Aggregation, topic: &str, resolve: &impl Fn(Slot) -> E
         let is_in_top = Expr::Apply(Operator::Compare(Comparison::AT_MOST), operands);
         vec![Stage::Rank(Rank { partition: Vec::new(), order, ties: Ties::Broken }), Stage::Filter(is_in_top)]
     });
-    let levels = vec![Level { group_by, stages, reads_key: false, is_total: false }];
+    let levels = vec![Level { number: 0, group_by, stages, reads_key: false, is_total: false }];
     Query {
         name: None,
         steps: Vec::new(),
         needs_time: true,
-        aggregate: Some(Aggregate { tag: Vec::new(), windowing: 0, levels, top: top.map(|_| rank), hides_key: false }),
+        aggregate: Some(Aggregate { windowing: 0, levels, top: top.map(|_| rank), hides_key: false }),
         columns: key_columns.chain(value_columns).collect(),
         order: Order::default(),
         topic: topic.into(),

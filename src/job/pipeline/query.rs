@@ -34,6 +34,14 @@ impl Query {
         self.name.as_deref().unwrap_or("aggregate")
     }
 
+    pub fn levels(&self) -> &[Level] {
+        self.aggregate.as_ref().map_or(&[], |aggregate| &aggregate.levels)
+    }
+
+    pub fn top(&self) -> Option<usize> {
+        self.aggregate.as_ref()?.top
+    }
+
     /// The value of each column. `fields` are those of the row's key.
     #[inline]
     pub fn values<'a>(&'a self, fields: &[&'a [u8]], frame: &Frame<'_, 'a>) -> &'a mut [Datum<'a>] {
@@ -67,8 +75,6 @@ impl Step {
 
 #[derive(Clone, Debug)]
 pub struct Aggregate {
-    /// What its keys begin with.
-    pub tag: Vec<u8>,
     /// An index into the pipeline's windowings.
     pub windowing: usize,
     /// Never empty. There is one more for each outer query that groups again.
@@ -88,11 +94,6 @@ impl Aggregate {
         self.levels.last().expect("an aggregate has a level")
     }
 
-    /// Whether a group's row depends on other groups, so that all of a route must be finished together.
-    pub fn joins_groups(&self) -> bool {
-        self.levels.len() > 1 || self.levels[0].stages.iter().any(|stage| matches!(stage, Stage::Rank(_)))
-    }
-
     /// Whether a group that has had a provisional row may get no final one.
     pub fn can_retract(&self) -> bool {
         self.levels.len() > 1 || self.levels[0].stages.iter().any(|stage| matches!(stage, Stage::Filter(_)))
@@ -102,12 +103,34 @@ impl Aggregate {
 /// One grouping, and what is done with its rows. Their columns are the key's fields, the values, and then the ranks.
 #[derive(Clone, Debug)]
 pub struct Level {
+    /// Its place among its query's.
+    pub number: usize,
     pub group_by: GroupBy,
     pub stages: Vec<Stage>,
     /// Whether any expression reads the key's fields. If none does, they are not decoded.
     pub reads_key: bool,
     /// Whether it has no `GROUP BY` at all, and so has one row even of no records.
     pub is_total: bool,
+}
+
+impl Level {
+    /// The place of its first ranking among its stages, if its rows depend on each other.
+    pub fn first_rank(&self) -> Option<usize> {
+        self.stages.iter().position(|stage| matches!(stage, Stage::Rank(_)))
+    }
+
+    pub fn first_rank_column(&self) -> usize {
+        self.group_by.key.len() + self.group_by.values.columns.len()
+    }
+
+    /// If a group whose first rank is past some number can have no effect on any row: that number.
+    pub fn rank_limit(&self) -> Option<i64> {
+        let filters = self.stages[self.first_rank()? + 1..].iter().map_while(|stage| match stage {
+            Stage::Filter(condition) => Some(condition),
+            Stage::Rank(_) => None,
+        });
+        filters.filter_map(|condition| condition.bound_on(self.first_rank_column())).min()
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@
 use foldhash::HashMap;
 
 use super::Read;
+use super::layout::KeyLayout;
 use super::relation::{self, Bound};
 use super::term::{Term, Uses, What};
 use crate::expr::{Datum, Expr, Fact, Type};
@@ -99,7 +100,7 @@ impl<'f> Lowerer<'f> {
         terms.into_iter().map(|term| self.expr(term, source)).collect()
     }
 
-    /// The caller has yet to give the query its name, its tag, its windowing and its output.
+    /// The caller has yet to give the query its name, its tags, its windowing and its output.
     pub fn query(&mut self, bound: &Bound) -> Read<Query> {
         let relation = &bound.relation;
         let mut source = Source::Record(relation.window.map_or(1, |(size, _)| size));
@@ -110,24 +111,14 @@ impl<'f> Lowerer<'f> {
             }
         });
         let steps = steps.collect();
-        let route = route(&relation.levels);
-        let places: Vec<_> = relation
-            .levels
-            .iter()
-            .enumerate()
-            .map(|(number, level)| {
-                key_places(level.keys.len(), route.as_deref().filter(|_| number == 0).unwrap_or_default())
-            })
-            .collect();
-
+        let layouts = KeyLayout::of_levels(&relation.levels);
         let mut levels: Vec<Level> = Vec::new();
-        for (level, places) in relation.levels.iter().zip(&places) {
-            let route = route.as_ref().filter(|_| levels.is_empty()).map(Vec::len);
-            let group_by = self.group_by(level, places, route, &mut source)?;
+        for (level, layout) in relation.levels.iter().zip(&layouts) {
+            let group_by = self.group_by(level, layout, &mut source)?;
             finish(levels.last_mut(), &source);
-            source = Source::Rows { places, values: level.aggregates.len(), reads_key: false };
+            source = Source::Rows { places: &layout.places, values: level.aggregates.len(), reads_key: false };
             let stages = level.stages.iter().map(|stage| self.stage(stage, &mut source)).collect();
-            levels.push(Level { group_by, stages, reads_key: false, is_total: level.is_total });
+            levels.push(Level { number: levels.len(), group_by, stages, reads_key: false, is_total: level.is_total });
         }
         let columns =
             relation.columns().map(|column| self.column(column, relation.levels.last(), &mut source)).collect();
@@ -147,13 +138,7 @@ impl<'f> Lowerer<'f> {
             name: None,
             steps,
             needs_time: relation.time.is_some(),
-            aggregate: bound.is_grouped().then_some(Aggregate {
-                tag: Vec::new(),
-                windowing: 0,
-                levels,
-                top: None,
-                hides_key,
-            }),
+            aggregate: bound.is_grouped().then_some(Aggregate { windowing: 0, levels, top: None, hides_key }),
             columns,
             order: Order { by, offset: bound.offset, limit: bound.limit },
             topic: String::new(),
@@ -162,14 +147,8 @@ impl<'f> Lowerer<'f> {
         })
     }
 
-    fn group_by(
-        &mut self,
-        level: &relation::Level,
-        places: &[usize],
-        route: Option<usize>,
-        source: &mut Source<'_>,
-    ) -> Read<GroupBy> {
-        let mut keys: Vec<_> = level.keys.iter().zip(places).collect();
+    fn group_by(&mut self, level: &relation::Level, layout: &KeyLayout, source: &mut Source<'_>) -> Read<GroupBy> {
+        let mut keys: Vec<_> = level.keys.iter().zip(&layout.places).collect();
         keys.sort_by_key(|&(_, place)| place);
         let mut values = Values::default();
         for term in &level.aggregates {
@@ -177,7 +156,9 @@ impl<'f> Lowerer<'f> {
             let is_true = |term: &Term| matches!(term.constant(), Some(Datum::Bool(true)));
             // The last argument is what `arg_min` compares, and the only one of any other.
             let (condition, argument) = (&term.args[0], &term.args[term.args.len() - 1]);
-            let counts_records = *function == state::Function::Count && is_true(argument);
+            // A state counts the records behind it by itself. At a later level, that is not its number of rows.
+            let counts_records =
+                *function == state::Function::Count && is_true(argument) && matches!(source, Source::Record(_));
             let operands = Operands {
                 argument: (!counts_records).then(|| self.expr(argument, source)),
                 with: (term.args.len() > 2).then(|| self.expr(&term.args[1], source)),
@@ -189,7 +170,8 @@ impl<'f> Lowerer<'f> {
                 .map_err(|cause| term.error(cause, "move some to another query"))?;
         }
         let types = keys.iter().map(|(key, _)| key.type_of).collect();
-        Ok(GroupBy { key: self.exprs(keys.into_iter().map(|(key, _)| key), source), types, route, values })
+        let key = self.exprs(keys.into_iter().map(|(key, _)| key), source);
+        Ok(GroupBy { tag: Vec::new(), key, types, placement: layout.placement, route: layout.route, values })
     }
 
     fn stage(&mut self, stage: &Term, source: &mut Source<'_>) -> Stage {
@@ -240,36 +222,4 @@ fn finish(level: Option<&mut Level>, source: &Source<'_>) {
     if let (Some(level), &Source::Rows { reads_key, .. }) = (level, source) {
         level.reads_key = reads_key;
     }
-}
-
-/// The first level's keys that every ranking partitions by and every later level groups by. Groups that agree in those
-/// can be finished apart from all others, so no third stage is needed. `None` if each group can be finished alone.
-fn route(levels: &[relation::Level]) -> Option<Vec<usize>> {
-    // For each key of the level at hand, the first level's key that it is a copy of.
-    let mut origins: Vec<Option<usize>> = (0..levels.first()?.keys.len()).map(Some).collect();
-    let mut route: Option<Vec<usize>> = None;
-    let mut narrow = |kept: &[Option<usize>]| {
-        route.get_or_insert_with(|| (0..levels[0].keys.len()).collect()).retain(|&key| kept.contains(&Some(key)))
-    };
-    let trace = |terms: &[Term], origins: &[Option<usize>]| {
-        Vec::from_iter(terms.iter().map(|term| if let What::Key(_, index) = term.what { origins[index] } else { None }))
-    };
-    for (number, level) in levels.iter().enumerate() {
-        if number > 0 {
-            origins = trace(&level.keys, &origins);
-            narrow(&origins);
-        }
-        for stage in &level.stages {
-            if let What::Over(_, directions) = &stage.what {
-                narrow(&trace(&stage.args[..stage.args.len() - directions.len()], &origins));
-            }
-        }
-    }
-    route
-}
-
-/// Each key's place in the encoded key, which begins with the route.
-fn key_places(keys: usize, route: &[usize]) -> Vec<usize> {
-    let mut later = route.len()..;
-    (0..keys).filter_map(|key| route.iter().position(|&routed| routed == key).or_else(|| later.next())).collect()
 }

@@ -6,6 +6,7 @@
 mod call;
 mod from;
 mod group;
+mod layout;
 mod lower;
 mod parse;
 mod relation;

@@ -9,6 +9,7 @@ use super::term::Term;
 use crate::expr::order::Direction;
 use crate::model::time::Millis;
 use crate::record::Field;
+use crate::state::key;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -141,6 +142,12 @@ impl Bound {
             None => self.relation.columns().map(|it| &it.term).chain(self.order.iter().map(|it| &it.0)).collect(),
         };
         steps.iter().map(Step::term).chain(last).collect()
+    }
+
+    /// What the keys of each of its levels begin with.
+    pub fn tags(&self, name: &str) -> impl Iterator<Item = Vec<u8>> {
+        let digest = self.digest(name);
+        (0..self.relation.levels.len()).map(move |level| key::tag(digest, level))
     }
 
     /// A hash of all that it computes, which white space, comments and the case of keywords do not change.

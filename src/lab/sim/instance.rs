@@ -8,7 +8,6 @@ use rand::RngExt;
 use super::World;
 use super::batches::batches;
 use super::cluster::{Client, Log, Stage};
-use super::disk::ModelDisk;
 use crate::control::placement::Placement;
 use crate::engine::backpressure::Written;
 use crate::engine::continuity::{self, Break, TopicIds, Traces};
@@ -24,7 +23,7 @@ use crate::model::time::{Now, Seconds};
 use crate::record::Format;
 use crate::record::batch::RecordBatch;
 use crate::record::catalog::{Registered, SchemaId};
-use crate::state::spill::Pool;
+use crate::state::spill::{ModelDisk, Pool};
 
 struct Worker {
     mapper: Mapper,

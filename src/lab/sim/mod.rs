@@ -2,7 +2,6 @@
 
 mod batches;
 mod cluster;
-mod disk;
 mod flaw;
 mod instance;
 
@@ -21,10 +20,10 @@ use crate::model::block::{Line, Offset};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Now, Seconds};
 use crate::observe::Findings;
+pub use crate::state::spill::DiskFault;
 use crate::state::spill::Usage;
 pub use cluster::Copied;
 use cluster::{Cluster, Quota};
-pub use disk::DiskFault;
 pub use flaw::Flaw;
 use flaw::Saboteur;
 use instance::Instance;

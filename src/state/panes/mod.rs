@@ -1,20 +1,20 @@
 //! The pane store: every group and sample of every pane that a merge partition still needs.
 //!
-//! It merges states in, and reads a window a page at a time. Each pane is a [`SpillTable`], so it may be on the disk.
+//! It merges states in, and gives a [`Scan`] of a window. Each pane is a [`SpillTable`], so it may be on the disk.
 
 mod page;
+mod scan;
 mod slide;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 pub use page::{Group, Page, PageSize};
+pub use scan::Scan;
 
-use super::key;
-use super::spill::{Decoder, Lost, Pool, Run, SpillTable};
+use super::spill::{Decoder, Lost, Pool, SpillTable};
 use crate::model::time::{Millis, NEVER};
 use crate::model::window::Windows;
-use page::Scan;
 use slide::Slide;
 
 /// The occasions on which a window is read. Each takes the windows in order, at its own pace.
@@ -34,24 +34,14 @@ pub struct Pane {
     pub samples: SpillTable,
 }
 
-/// Which page is wanted.
+/// Which scan is wanted.
 #[derive(Clone, Debug)]
 pub struct Request {
+    pub pass: Pass,
     pub window: Range<Millis>,
-    /// The key hash at which it starts.
-    pub from: u64,
-    pub size: PageSize,
     pub needs_samples: bool,
     /// The panes before this get no more rows.
     pub settled: Millis,
-}
-
-/// What a pass has worked out, and can use again until a pane changes.
-#[derive(Debug, Default)]
-struct Reader {
-    slide: Slide,
-    /// The window that has had some of its pages.
-    scan: Option<(Range<Millis>, Scan)>,
 }
 
 #[derive(Debug)]
@@ -63,12 +53,12 @@ pub struct PaneStore {
     /// By start.
     panes: BTreeMap<Millis, Pane>,
     /// By pass.
-    readers: [Reader; 3],
+    slides: [Slide; 3],
 }
 
 impl PaneStore {
     pub fn new(windows: Windows, groups_max: usize, pool: &Pool) -> Self {
-        Self { windows, groups_max, pool: pool.clone(), panes: BTreeMap::new(), readers: Default::default() }
+        Self { windows, groups_max, pool: pool.clone(), panes: BTreeMap::new(), slides: Default::default() }
     }
 
     pub fn groups_max(&self) -> usize {
@@ -77,10 +67,7 @@ impl PaneStore {
 
     /// The pane that starts at `start`, to merge rows into. From now on its windows count as having data, even if it gets none.
     pub fn open(&mut self, start: Millis) -> &mut Pane {
-        for reader in &mut self.readers {
-            reader.scan.take_if(|(window, _)| window.contains(&start));
-            reader.slide.forget(start);
-        }
+        self.slides.iter_mut().for_each(|slide| slide.forget(start));
         self.panes.entry(start).or_insert_with(|| Pane {
             groups: SpillTable::with_limit(&self.pool, self.groups_max),
             samples: SpillTable::new(&self.pool),
@@ -91,13 +78,13 @@ impl PaneStore {
     pub fn retain(&mut self, keep: impl Fn(Millis) -> bool) {
         self.panes.retain(|&start, _| keep(start));
         if self.panes.is_empty() {
-            self.readers = Default::default();
+            self.slides = Default::default();
         }
     }
 
     /// A pass has no window left to read for now.
     pub fn end(&mut self, pass: Pass) {
-        self.readers[pass as usize] = Reader::default();
+        self.slides[pass as usize] = Slide::default();
     }
 
     /// The start of the first pane, or `limit` if that comes first.
@@ -121,56 +108,30 @@ impl PaneStore {
         self.panes.iter_mut().map(|(&start, pane)| (start, pane))
     }
 
-    pub fn page(&mut self, pass: Pass, request: Request, decoder: &impl Decoder) -> Result<Page, Lost> {
-        let (Request { window, from, size, needs_samples, settled }, reader) =
-            (request, &mut self.readers[pass as usize]);
-        let mut panes = self.panes.range(window.clone());
+    pub fn scan(&mut self, request: Request, decoder: &impl Decoder) -> Result<Scan, Lost> {
+        let Request { pass, window, needs_samples, settled } = request;
+        let mut panes = self.panes.range_mut(window.clone());
         let only = panes.next().filter(|_| panes.next().is_none());
-        let unsealed = only.and_then(|(&start, pane)| Some((start, pane.groups.unsealed()?)));
-        // A table may have been sealed since the last page, to make room.
-        let known =
-            reader.scan.take().filter(|(of, scan)| *of == window && (unsealed.is_some() || !scan.is_of_unsealed()));
-        let scan = match known
-            .map(|(_, scan)| scan)
-            .or_else(|| unsealed.and_then(|(start, rows)| Scan::of_unsealed(start, rows)))
-        {
-            Some(scan) => scan,
+        let scan = match only.and_then(|(_, pane)| pane.groups.lend()) {
+            Some(loan) => Scan::of_loan(loan),
             None => {
                 let panes = slide::Panes { by_start: &mut self.panes, hop: self.windows.every, pool: &self.pool };
-                Scan::new(reader.slide.cover(panes, &window, settled, decoder)?, self.groups_max, decoder)?
+                let runs = self.slides[pass as usize].cover(panes, &window, settled, decoder)?;
+                Scan::of_runs(runs, self.groups_max, decoder)?
             }
         };
-        let sampled = self.panes.range_mut(window.clone()).take_while(|_| needs_samples);
-        let samples: Vec<Run> = sampled.flat_map(|(_, pane)| pane.samples.seal()).cloned().collect();
-        let page = scan.page(&samples, from, size, decoder)?;
-        reader.scan = page.next().map(|_| (window, scan));
-        Ok(page)
+        let sampled = self.panes.range_mut(window).take_while(|_| needs_samples);
+        Ok(scan.with_samples(sampled.flat_map(|(_, pane)| pane.samples.seal()).cloned().collect()))
     }
 
-    /// Those of a page that has just been read. Each query's are together, and each route's among those are in the order of
-    /// their keys. If the page is a whole window, all are in that order.
-    pub fn groups<'a>(&'a self, page: &'a Page) -> Vec<Group<'a>> {
-        let mut groups = Vec::from_iter(page.groups());
-        if let Some((start, places)) = &page.unsealed {
-            let rows = self.panes[start].groups.unsealed().expect("nothing has changed the pane");
-            groups.extend(places.iter().map(|&place| rows.group_at(place)));
-        }
-        if page.is_whole() {
-            key::sort(&mut groups, |group| group.0);
-        } else {
-            groups.sort_by_key(|group| key::tag_of(group.0));
-        }
-        groups
-    }
-
-    /// A whole window with its samples, unless its panes have more than `rows_max` rows. Nothing is changed.
-    pub fn peek(&self, window: Range<Millis>, rows_max: usize, decoder: &impl Decoder) -> Result<Option<Page>, Lost> {
+    /// A scan with samples, unless the window's panes have more than `rows_max` rows. Nothing is changed.
+    pub fn peek(&self, window: Range<Millis>, rows_max: usize, decoder: &impl Decoder) -> Result<Option<Scan>, Lost> {
         let panes = || self.panes.range(window.clone()).map(|(_, pane)| pane);
         if panes().map(|pane| pane.groups.rows()).sum::<usize>() > rows_max {
             return Ok(None);
         }
-        let scan = Scan::new(panes().flat_map(|pane| pane.groups.copy()).collect(), self.groups_max, decoder)?;
-        scan.page(&Vec::from_iter(panes().flat_map(|pane| pane.samples.copy())), 0, PageSize::WHOLE, decoder).map(Some)
+        let scan = Scan::of_runs(panes().flat_map(|pane| pane.groups.copy()).collect(), self.groups_max, decoder)?;
+        Ok(Some(scan.with_samples(panes().flat_map(|pane| pane.samples.copy()).collect())))
     }
 }
 
@@ -181,7 +142,7 @@ mod tests {
 
     use super::*;
     use crate::state::State;
-    use crate::state::spill::testing::{Counts, Folder};
+    use crate::state::spill::testing::{Counts, pool_on_disk};
 
     const HOPPING: Windows = Windows { size: 10, every: 5, lateness: 0 };
 
@@ -194,23 +155,29 @@ mod tests {
 
     /// One record for each pane and key given, most of them on the disk.
     fn store(groups_max: usize, records: impl IntoIterator<Item = (Millis, u32)>) -> PaneStore {
-        let mut store = PaneStore::new(HOPPING, groups_max, &Folder::with_pool(2_000).1);
+        let mut store = PaneStore::new(HOPPING, groups_max, &pool_on_disk(2_000).1);
         records.into_iter().for_each(|(pane, key)| add(&mut store, pane, key));
         store
     }
 
-    /// The keys and counts of a window, by page.
+    fn scan(store: &mut PaneStore, window: Range<Millis>, decoder: &impl Decoder) -> Scan {
+        let settled = window.end - 20;
+        store.scan(Request { pass: Pass::Close, window, needs_samples: false, settled }, decoder).unwrap()
+    }
+
+    fn counts(page: &Page) -> Vec<(String, u64)> {
+        page.groups().iter().map(|it| (String::from_utf8_lossy(it.0).into(), it.1.seen)).collect()
+    }
+
+    /// The keys and counts of a scan, by page.
+    fn read(scan: &Scan, groups: usize, decoder: &impl Decoder) -> Vec<Vec<(String, u64)>> {
+        let size = PageSize { groups, bytes: usize::MAX, is_one_route: false };
+        let page = |from| scan.page(from, size, decoder, |_| unreachable!("each route is one group")).unwrap();
+        std::iter::successors(Some(page(0)), |last| last.next().map(page)).map(|page| counts(&page)).collect()
+    }
+
     fn pages(store: &mut PaneStore, window: Range<Millis>, groups: usize) -> Vec<Vec<(String, u64)>> {
-        let (mut pages, mut next, settled) = (Vec::new(), Some(0), window.end - 20);
-        while let Some(from) = next {
-            let size = PageSize { groups, ..PageSize::WHOLE };
-            let request = Request { window: window.clone(), from, size, needs_samples: false, settled };
-            let page = store.page(Pass::Close, request, &Counts).unwrap();
-            pages
-                .push(store.groups(&page).iter().map(|it| (String::from_utf8_lossy(it.0).into(), it.1.seen)).collect());
-            next = page.next();
-        }
-        pages
+        read(&scan(store, window, &Counts), groups, &Counts)
     }
 
     #[test]
@@ -230,24 +197,37 @@ mod tests {
     }
 
     #[test]
-    fn a_table_that_is_read_where_it_is_may_be_sealed_between_two_pages() {
-        let mut values = crate::state::Values::default();
+    fn a_scan_stays_as_it_was_though_its_table_changes_and_is_sealed() {
+        let (mut values, pool) = (crate::state::Values::default(), Pool::unlimited());
         values.push("n", "count(x)", &mut |_| Ok(0)).unwrap();
-        let mut store = PaneStore::new(HOPPING, 1_000, &Pool::unlimited());
-        for key in (0..250).map(|key| key.to_string()) {
-            store.open(0).groups.merge(key.as_bytes(), 0, values.decode(1, &[2]).unwrap());
+        let mut store = PaneStore::new(HOPPING, 1_000, &pool);
+        let scans = [false, false, true].map(|seals| {
+            let table = &mut store.open(0).groups;
+            (0..250).for_each(|key| table.merge(key.to_string().as_bytes(), 0, values.decode(1, &[2]).unwrap()));
+            table.settle(if seals { 1 } else { usize::MAX }, &values, |label| label).unwrap();
+            scan(&mut store, 0..10, &values)
+        });
+        for (scan, records) in scans.iter().zip(1..) {
+            let pages = read(scan, 100, &values);
+            assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [100, 100, 50]);
+            assert_eq!(BTreeMap::from_iter(pages.concat()), (0..250).map(|key| (key.to_string(), records)).collect());
         }
-        let (mut next, mut pages, mut keys) = (Some(0), Vec::new(), std::collections::BTreeSet::new());
-        while let Some(from) = next {
-            let size = PageSize { groups: 100, ..PageSize::WHOLE };
-            let request = Request { window: 0..10, from, size, needs_samples: false, settled: 10 };
-            let page = store.page(Pass::Close, request, &values).unwrap();
-            keys.extend(store.groups(&page).iter().map(|group| group.0.to_vec()));
-            pages.push((store.groups(&page).len(), page.unsealed.is_some()));
-            store.iter_mut().filter(|_| pages.len() == 2).for_each(|(_, pane)| _ = pane.groups.seal());
-            next = page.next();
-        }
-        assert_eq!((pages, keys.len()), (vec![(100, true), (100, true), (50, false)], 250));
+        drop((scans, store));
+        assert_eq!(pool.usage().memory, 0);
+    }
+
+    #[test]
+    fn a_route_that_is_thinned_never_fills_a_page_more_than_twice() {
+        let mut store = store(usize::MAX, (0..5_000).map(|key| (0, key)));
+        let (size, mut most) = (PageSize { groups: 100, ..PageSize::WHOLE }, 0);
+        let thin = |page: &mut Page| {
+            most = most.max(page.groups().len());
+            page.retain(|key| key.len() == 1);
+            Ok(())
+        };
+        let page = scan(&mut store, 0..10, &Counts).page(0, size, &Counts, thin).unwrap();
+        let kept = counts(&page).iter().filter(|(key, _)| key.len() == 1).count();
+        assert_eq!((page.is_whole(), kept, most), (true, 10, 200));
     }
 
     #[test]
@@ -266,7 +246,7 @@ mod tests {
         for (seed, keys) in [(0, 3), (1, 60), (2, 100_000)] {
             let (mut random, mut records) = (Xoshiro256PlusPlus::seed_from_u64(seed), Vec::new());
             let mut store =
-                PaneStore::new(Windows { size: 60, every: 1, lateness: 0 }, 1 << 30, &Folder::with_pool(2_000).1);
+                PaneStore::new(Windows { size: 60, every: 1, lateness: 0 }, 1 << 30, &pool_on_disk(2_000).1);
             for last in 0..300 {
                 for _ in 0..random.random_range(0..8) {
                     let age = if random.random_bool(0.02) { random.random_range(0..60) } else { 0 };

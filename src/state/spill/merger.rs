@@ -106,6 +106,21 @@ impl Merger {
     }
 
     #[inline]
+    fn open(&mut self) -> Result<(), Lost> {
+        while let Some(run) = self.unopened.pop() {
+            self.heads.extend(RunReader::seek(run, self.from)?.map(|reader| Head(Box::new(reader))));
+        }
+        Ok(())
+    }
+
+    /// The hash and the key of the next row.
+    #[inline]
+    pub fn peek(&mut self) -> Result<Option<(u64, &[u8])>, Lost> {
+        self.open()?;
+        Ok(self.heads.peek().map(|Head(first)| (first.hash, first.key())))
+    }
+
+    #[inline]
     pub fn next(&mut self, decoder: &impl Decoder) -> Result<Option<&mut MergedRow>, Lost> {
         self.next_relabelled(decoder, |label| label)
     }
@@ -117,9 +132,7 @@ impl Merger {
         decoder: &impl Decoder,
         relabel: impl Fn(i64) -> i64,
     ) -> Result<Option<&mut MergedRow>, Lost> {
-        while let Some(run) = self.unopened.pop() {
-            self.heads.extend(RunReader::seek(run, self.from)?.map(|reader| Head(Box::new(reader))));
-        }
+        self.open()?;
         let (Some(Head(first)), row) = (self.heads.peek(), &mut self.row) else { return Ok(None) };
         (row.hash, row.label, row.seen, row.rest) = (first.hash, relabel(first.label), first.seen, State::default());
         first.key().clone_into(&mut row.key);

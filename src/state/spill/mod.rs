@@ -10,6 +10,7 @@
 mod compaction;
 mod files;
 mod merger;
+mod model_disk;
 mod pool;
 mod run;
 mod table;
@@ -18,9 +19,10 @@ use std::fmt::{Debug, Display};
 use std::io;
 
 pub use merger::Merger;
+pub use model_disk::{DiskFault, ModelDisk};
 pub use pool::{Pool, Usage};
 pub use run::Run;
-pub use table::{SpillTable, sorted};
+pub use table::{Loan, SpillTable, sorted};
 
 use super::State;
 
@@ -45,46 +47,11 @@ pub trait Decoder {
 
 #[cfg(test)]
 pub(super) mod testing {
-    use std::collections::BTreeMap;
-    use std::sync::{Arc, Mutex};
-
     use super::*;
 
-    type Contents = BTreeMap<u64, Vec<u8>>;
-
-    /// A disk whose files a test can reach. With `None` it is full.
-    #[derive(Clone, Debug)]
-    pub struct Folder(pub Arc<Mutex<Option<Contents>>>);
-
-    impl Folder {
-        pub fn with_pool(limit: usize) -> (Self, Pool) {
-            let files = Self(Arc::new(Mutex::new(Some(BTreeMap::new()))));
-            (files.clone(), Pool::new(limit, Box::new(files)))
-        }
-
-        pub fn with<T>(&self, then: impl FnOnce(&mut Contents) -> T) -> io::Result<T> {
-            self.0.lock().unwrap().as_mut().map(then).ok_or(io::ErrorKind::StorageFull.into())
-        }
-    }
-
-    impl Display for Folder {
-        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("the folder")
-        }
-    }
-
-    impl Disk for Folder {
-        fn write(&mut self, file: u64, bytes: &[u8]) -> io::Result<()> {
-            self.with(|files| drop(files.insert(file, bytes.into())))
-        }
-
-        fn read(&mut self, file: u64, at: u64, bytes: &mut [u8]) -> io::Result<()> {
-            self.with(|files| bytes.copy_from_slice(&files[&file][at as usize..][..bytes.len()]))
-        }
-
-        fn remove(&mut self, file: u64) {
-            _ = self.with(|files| files.remove(&file));
-        }
+    pub fn pool_on_disk(limit: usize) -> (ModelDisk, Pool) {
+        let disk = ModelDisk::default();
+        (disk.clone(), Pool::new(limit, Box::new(disk)))
     }
 
     impl Decoder for crate::state::Values {

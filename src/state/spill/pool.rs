@@ -79,6 +79,14 @@ impl Reservation {
     }
 }
 
+impl Clone for Reservation {
+    fn clone(&self) -> Self {
+        let mut other = self.pool.reserve();
+        other.resize(self.bytes);
+        other
+    }
+}
+
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.resize(0);
@@ -231,8 +239,16 @@ impl Inner {
 
 #[cfg(test)]
 mod tests {
+    use rand::SeedableRng;
+    use rand::rngs::Xoshiro256PlusPlus;
+
     use super::*;
-    use crate::state::spill::testing::Folder;
+    use crate::state::spill::testing::pool_on_disk;
+    use crate::state::spill::{DiskFault, ModelDisk};
+
+    fn spoil(disk: &ModelDisk, fault: DiskFault) {
+        disk.suffer(fault, &mut Xoshiro256PlusPlus::seed_from_u64(0));
+    }
 
     fn get(pool: &Pool, id: BlockId) -> Result<Vec<u8>, String> {
         let mut bytes = Vec::new();
@@ -241,7 +257,7 @@ mod tests {
 
     #[test]
     fn cold_blocks_go_to_the_disk_at_once_and_others_when_memory_is_short() {
-        let (files, pool) = Folder::with_pool(8_000);
+        let (disk, pool) = pool_on_disk(8_000);
         let ids = [1, 2, 3].map(|byte| pool.put(&[byte; 1_000]));
         pool.chill([ids[1]].into_iter());
         pool.write_cold();
@@ -249,29 +265,29 @@ mod tests {
         assert!(pool.shrink_to(1_000) && pool.usage().disk == 3_000 && !pool.shrink_to(0));
         assert_eq!(ids.map(|id| get(&pool, id)), [1, 2, 3].map(|byte| Ok(vec![byte; 1_000])));
         pool.free(ids.into_iter());
-        assert_eq!((pool.usage(), files.with(|files| files.len()).unwrap()), (Usage::default(), 0));
+        assert_eq!((pool.usage(), disk.files()), (Usage::default(), 0));
     }
 
     #[test]
     fn a_block_that_has_changed_on_the_disk_is_lost() {
-        let (files, pool) = Folder::with_pool(100);
+        let (disk, pool) = pool_on_disk(100);
         let id = pool.put(&[7; 1_000]);
         pool.shrink_to(0);
-        files.with(|files| files.values_mut().for_each(|file| file[999] = 8)).unwrap();
-        assert_eq!(get(&pool, id), Err("a file in the folder is not as it was written".into()));
+        spoil(&disk, DiskFault::Damaged);
+        assert_eq!(get(&pool, id), Err("a file in the model's disk is not as it was written".into()));
     }
 
     #[test]
     fn a_full_disk_loses_nothing_and_matters_only_past_the_limit() {
-        let (files, pool) = Folder::with_pool(2_000);
-        let room = files.0.lock().unwrap().take();
+        let (disk, pool) = pool_on_disk(2_000);
+        spoil(&disk, DiskFault::Full);
         let id = pool.put(&[7; 1_000]);
-        assert!(!pool.shrink_to(0) && pool.refusal().unwrap().starts_with("cannot write to the folder: "));
+        assert!(!pool.shrink_to(0) && pool.refusal().unwrap().starts_with("cannot write to the model's disk: "));
         assert!(!pool.is_stuck());
         let mut table = pool.reserve();
         table.resize(1_000);
         assert!(pool.is_stuck());
-        *files.0.lock().unwrap() = room;
+        spoil(&disk, DiskFault::Freed);
         pool.retry();
         assert!(pool.shrink_to(2_000) && !pool.is_stuck() && get(&pool, id) == Ok(vec![7; 1_000]));
     }

@@ -7,6 +7,7 @@
 //! record, whatever the order of the input.
 
 use std::hint::black_box;
+use std::sync::Arc;
 
 use super::compaction::{Compaction, LimitedWriter, Priority};
 use super::pool::Reservation;
@@ -19,7 +20,7 @@ const COMPACTION_PACE: usize = 4;
 /// This many rows are encoded to tell the size of all.
 const ROWS_MEASURED: usize = 32;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Fresh {
     table: Table,
     /// What the states hold beside their own size. They grow in place, so it is counted as they do.
@@ -27,10 +28,22 @@ struct Fresh {
     reservation: Reservation,
 }
 
+/// A hash table that is read where it is. If its owner changes it meanwhile, that makes a copy.
+#[derive(Clone, Debug)]
+pub struct Loan(Arc<Fresh>);
+
+impl Loan {
+    pub fn rows(&self) -> &Rows {
+        self.0.table.rows()
+    }
+}
+
 #[derive(Debug)]
 pub struct SpillTable {
     pool: Pool,
     fresh: Option<Box<Fresh>>,
+    /// In place of that, from a loan until the next change.
+    lent: Option<Arc<Fresh>>,
     /// Oldest first.
     runs: Vec<Run>,
     compaction: Option<Box<Compaction>>,
@@ -52,8 +65,12 @@ impl SpillTable {
     }
 
     pub fn with_limit(pool: &Pool, groups_max: usize) -> Self {
-        let (fresh, runs, compaction, cut, unsettled, used_at) = Default::default();
-        Self { pool: pool.clone(), fresh, runs, compaction, groups_max, cut, unsettled, used_at }
+        let (fresh, lent, runs, compaction, cut, unsettled, used_at) = Default::default();
+        Self { pool: pool.clone(), fresh, lent, runs, compaction, groups_max, cut, unsettled, used_at }
+    }
+
+    fn fresh(&self) -> Option<&Fresh> {
+        self.fresh.as_deref().or(self.lent.as_deref())
     }
 
     /// The group that a key's records are counted in: its own, or the overflow.
@@ -73,8 +90,8 @@ impl SpillTable {
     #[inline]
     pub fn merge(&mut self, key: &[u8], label: i64, new: State) {
         let key = self.group_of(key);
-        let empty = || Box::new(Fresh { table: Table::default(), heap_bytes: 0, reservation: self.pool.reserve() });
-        let fresh = self.fresh.get_or_insert_with(empty);
+        let empty = || Fresh { table: Table::default(), heap_bytes: 0, reservation: self.pool.reserve() };
+        let fresh = self.fresh.get_or_insert_with(|| self.lent.take().map_or_else(empty, Arc::unwrap_or_clone).into());
         let state = fresh.table.state(label, key);
         fresh.heap_bytes -= state.heap_bytes();
         state.absorb(new);
@@ -120,7 +137,7 @@ impl SpillTable {
 
     /// Turns the hash table into a run, and returns all runs.
     pub fn seal(&mut self) -> &[Run] {
-        if let Some(fresh) = self.fresh.take() {
+        if let Some(fresh) = self.fresh.take().map(|fresh| *fresh).or(self.lent.take().map(Arc::unwrap_or_clone)) {
             let runs = self.finish(self.write(fresh.table.into_rows()));
             self.runs.extend(runs);
         }
@@ -128,18 +145,19 @@ impl SpillTable {
     }
 
     /// All of its rows, if they are in the hash table, within the limit, and have cells that would be costly to encode.
-    pub fn unsealed(&self) -> Option<&Rows> {
-        let fresh = self.fresh.as_ref().filter(|fresh| fresh.heap_bytes > 0 && self.runs.is_empty())?;
-        Some(fresh.table.rows()).filter(|rows| rows.count() < self.groups_max)
+    /// It lends no members, which only a merge counts.
+    pub fn lend(&mut self) -> Option<Loan> {
+        let rows = self.fresh().filter(|fresh| fresh.heap_bytes > 0 && self.runs.is_empty())?.table.rows();
+        if rows.count() >= self.groups_max || rows.iter().any(|(_, key, _)| key::set_of(key).is_some()) {
+            return None;
+        }
+        self.lent = self.fresh.take().map(Arc::from).or(self.lent.take());
+        self.lent.clone().map(Loan)
     }
 
     /// As [`Self::seal`], from a copy of the hash table.
     pub fn copy(&self) -> Vec<Run> {
-        let mut rows = Rows::default();
-        self.fresh
-            .iter()
-            .flat_map(|fresh| fresh.table.rows().iter())
-            .for_each(|(label, key, state)| rows.push(label, key, state.clone()));
+        let rows = self.fresh().map(|fresh| fresh.table.rows().clone()).unwrap_or_default();
         [self.runs.clone(), self.write(rows).finish(&self.pool).0].concat()
     }
 
@@ -173,19 +191,21 @@ impl SpillTable {
 
     /// How much sealing would gain: the memory of the hash table, times how long it has not been used.
     pub fn coldness(&self, moment: u64) -> Option<u128> {
-        Some(self.fresh.as_ref()?.reservation.bytes() as u128 * u128::from(moment - self.used_at.unwrap_or(0)))
+        let is_read = self.lent.as_ref().is_some_and(|lent| Arc::strong_count(lent) > 1);
+        Some(
+            self.fresh().filter(|_| !is_read)?.reservation.bytes() as u128
+                * u128::from(moment - self.used_at.unwrap_or(0)),
+        )
     }
 
     /// A key may count more than once.
     pub fn rows(&self) -> usize {
-        self.fresh.as_ref().map_or(0, |fresh| fresh.table.rows().count())
-            + self.runs.iter().map(Run::rows).sum::<usize>()
+        self.fresh().map_or(0, |fresh| fresh.table.rows().count()) + self.runs.iter().map(Run::rows).sum::<usize>()
     }
 
     /// Its size, in memory and on the disk together.
     pub fn bytes(&self) -> usize {
-        self.fresh.as_ref().map_or(0, |fresh| fresh.reservation.bytes())
-            + self.runs.iter().map(Run::bytes).sum::<usize>()
+        self.fresh().map_or(0, |fresh| fresh.reservation.bytes()) + self.runs.iter().map(Run::bytes).sum::<usize>()
     }
 
     /// About what its rows would take as partials.
@@ -195,8 +215,7 @@ impl SpillTable {
             let measured = (0..rows.count()).step_by(step).map(|row| rows.group_at(row));
             step * measured.map(|(key, state)| key.len() + state.encode_cells().len() + 3).sum::<usize>()
         };
-        self.fresh.as_ref().map_or(0, |fresh| sampled(fresh.table.rows()))
-            + self.runs.iter().map(Run::bytes).sum::<usize>()
+        self.fresh().map_or(0, |fresh| sampled(fresh.table.rows())) + self.runs.iter().map(Run::bytes).sum::<usize>()
     }
 }
 
@@ -216,7 +235,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::state::spill::testing::{Counts, Folder};
+    use crate::state::spill::testing::{Counts, pool_on_disk};
     use crate::state::spill::{Merger, Usage};
 
     /// Each row comes once, or the map would have too few records.
@@ -230,7 +249,7 @@ mod tests {
 
     #[test]
     fn keys_that_repeat_take_a_bounded_space_in_few_runs_and_lose_no_record() {
-        let (_, pool) = Folder::with_pool(4_000);
+        let (_, pool) = pool_on_disk(4_000);
         let (mut table, mut expected) = (SpillTable::new(&pool), BTreeMap::new());
         for record in 0..100_000_i64 {
             let (key, label) = ((record * 7_919 % 2_003).to_string().into_bytes(), record % 2);

@@ -107,7 +107,7 @@ impl Groups {
         fields: &[Datum<'_>],
         frame: &Frame<'_, '_>,
     ) -> Result<usize, Rejection> {
-        aggregate.group_by().encode(&aggregate.tag, fields, &mut self.key)?;
+        aggregate.group_by().encode(fields, &mut self.key)?;
         frame.scratch.spend(self.key.len()).map_err(|_| super::makes_too_much())?;
         self.last_window_end = self.last_window_end.max(finder.pane + finder.windows.size);
         Ok(self.table.row(finder.pane, &self.key))

@@ -1,4 +1,4 @@
-//! A model of an instance's disk, and of what can go wrong with it.
+//! A model of an instance's disk, and of what can go wrong with it, for the simulator and for tests.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use rand::{Rng, RngExt};
 
-use crate::state::spill::Disk;
+use super::Disk;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -35,6 +35,11 @@ pub struct ModelDisk(Arc<Mutex<Contents>>);
 impl ModelDisk {
     fn lock(&self) -> MutexGuard<'_, Contents> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    #[cfg(test)]
+    pub fn files(&self) -> usize {
+        self.lock().files.len()
     }
 
     pub fn suffer(&self, fault: DiskFault, random: &mut impl Rng) {
