@@ -95,11 +95,11 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     let gathers = plan.overload.deadline().is_some();
     let pace = Pace { memory: plan.runtime.memory, wait: plan.overload.fetch_wait(), gathers };
     let (done, answered) = (tell.clone(), tell.clone());
-    let fetcher = || {
+    let fetcher = |settings| {
         let wake = tell.clone();
-        KafkaFetcher::new(settings.clone(), pace, plan.input.topics.clone(), move || wake(Input::Wake))
+        KafkaFetcher::new(settings, pace, plan.input.topics.clone(), move || wake(Input::Wake))
     };
-    let fetchers = [fetcher()?, fetcher()?];
+    let fetchers = [fetcher(settings.clone())?, fetcher(settings.clone().unbuffered())?];
     let debts = Table::new(settings.clone().fetching(pace.memory, pace.wait), plan.debts_topic())?;
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 

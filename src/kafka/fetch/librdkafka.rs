@@ -33,27 +33,17 @@ pub struct MessageFetcher {
     assigned: BTreeMap<TopicPartition, bool>,
     /// The partitions that this user may not read. The client says so once, and goes on trying.
     forbidden: BTreeSet<TopicPartition>,
-    /// The memory that a record took, on average, in the last run.
-    record_bytes: usize,
     unseen: Unseen,
 }
 
 impl MessageFetcher {
     /// `wake` is called, from another thread, when there is something to poll. The client lasts as long as the process.
     pub fn new(settings: Settings, topics: Vec<String>, wake: impl Fn() + Send + Sync + 'static) -> Result<Self> {
-        let unseen = Unseen::new(settings.uncounted_max);
+        let unseen = Unseen::new(POLL_BYTES, settings.uncounted_max);
         let consumer: BaseConsumer<_> = settings.require("enable.partition.eof", true).create(Complaints::default())?;
         let consumer = &*Box::leak(Box::new(consumer));
         let queue = Queue::new(consumer.client(), Box::new(wake));
-        Ok(Self {
-            consumer,
-            queue,
-            topics,
-            assigned: BTreeMap::new(),
-            forbidden: BTreeSet::new(),
-            record_bytes: POLL_BYTES,
-            unseen,
-        })
+        Ok(Self { consumer, queue, topics, assigned: BTreeMap::new(), forbidden: BTreeSet::new(), unseen })
     }
 
     fn fetch(&mut self, partition: TopicPartition, offset: Offset) -> KafkaResult<()> {
@@ -113,7 +103,7 @@ impl Fetcher for MessageFetcher {
     }
 
     fn poll(&mut self, mut deliver: impl FnMut(Delivery<Message>)) -> usize {
-        let mut batch = self.queue.take(POLL_BYTES.div_ceil(self.record_bytes)).peekable();
+        let mut batch = self.queue.take(POLL_BYTES.div_ceil(self.unseen.record_bytes)).peekable();
         let count = batch.len();
         self.unseen.handle_taken(count);
         while let Some(first) = batch.peek() {
@@ -137,7 +127,7 @@ impl Fetcher for MessageFetcher {
             let Some(partition) = topic.map(|topic| TopicPartition { topic, partition: id.1 }) else { continue };
             self.forbidden.remove(&partition);
             if let Some(record_bytes) = records.bytes().checked_div(records.as_slice().len()) {
-                self.record_bytes = record_bytes;
+                self.unseen.record_bytes = record_bytes;
                 self.unseen.uncounted = record_bytes - RECORD_OVERHEAD - value_bytes / records.as_slice().len();
                 deliver(Delivery::Records(partition, records));
             }
