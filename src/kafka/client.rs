@@ -31,8 +31,6 @@ pub struct Settings {
     properties: Vec<(String, String)>,
     /// The memory that a fetcher's queue may take in keys and headers, which librdkafka does not count.
     pub(super) uncounted_max: usize,
-    /// librdkafka stops fetching at this many queued records, or at fewer if memory is short.
-    queued_max: usize,
     pub(super) transaction_timeout: Duration,
     pub(crate) forces_librdkafka: bool,
     /// Whether a fetcher with these settings, or a copy of them, has said that it uses librdkafka.
@@ -45,7 +43,6 @@ impl Settings {
             config: ClientConfig::new(),
             properties: connection.properties.clone(),
             uncounted_max: usize::MAX,
-            queued_max: 10_000,
             transaction_timeout: connection.transaction_timeout(),
             forces_librdkafka: false,
             has_fallen_back: Arc::default(),
@@ -83,7 +80,6 @@ impl Settings {
     /// Bounds what a client prefetches. Small fetches also make a seek quick, and cost no throughput.
     /// `wait` is how long the broker may park a fetch, and so how long a seek may wait behind one.
     pub fn fetching(self, memory: Memory, wait: Duration) -> Self {
-        let queued = (memory.prefetch() / RECORD_OVERHEAD).min(self.queued_max);
         let settings = Self { uncounted_max: memory.prefetch() / 2, ..self };
         let settings = settings.prefer("fetch.max.bytes", memory.fetch());
         // librdkafka's first guess at a batch's size after lz4 is no more than this, and each time that it is too
@@ -94,16 +90,15 @@ impl Settings {
             .prefer("max.partition.fetch.bytes", memory.fetch().min(256 << 10))
             // Half, because this counts only the values and not what comes with them.
             .prefer("queued.max.messages.kbytes", (memory.prefetch() / 2 / 1_024).min(1 << 20))
-            .prefer("queued.min.messages", queued)
+            .prefer("queued.min.messages", (memory.prefetch() / RECORD_OVERHEAD).min(10_000))
             .prefer("fetch.wait.max.ms", wait.as_millis())
             .prefer("fetch.queue.backoff.ms", 1)
             .prefer("fetch.error.backoff.ms", 100)
     }
 
-    /// Has librdkafka queue one response at most, for a reader with a buffer of its own. No other limit holds while
-    /// that reader's thread is kept waiting.
-    pub fn unbuffered(self) -> Self {
-        Self { queued_max: 1, ..self }
+    /// Has librdkafka queue one response at most. No other limit holds while the reader's thread is kept waiting.
+    pub(super) fn unbuffered(self) -> Self {
+        self.prefer("queued.min.messages", 1)
     }
 
     /// Has the broker gather a trickle into fewer responses.

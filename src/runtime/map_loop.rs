@@ -93,13 +93,13 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
     let settings = deployment.settings.clone().consumer(&plan.name);
     // With a target, the wait is a small part of it. Without, nothing says that any wait is harmless.
     let gathers = plan.overload.deadline().is_some();
-    let pace = Pace { memory: plan.runtime.memory, wait: plan.overload.fetch_wait(), gathers };
+    let pace = Pace { memory: plan.runtime.memory, wait: plan.overload.fetch_wait(), gathers, has_buffer: false };
     let (done, answered) = (tell.clone(), tell.clone());
-    let fetcher = |settings| {
+    let fetcher = |pace| {
         let wake = tell.clone();
-        KafkaFetcher::new(settings, pace, plan.input.topics.clone(), move || wake(Input::Wake))
+        KafkaFetcher::new(settings.clone(), pace, plan.input.topics.clone(), move || wake(Input::Wake))
     };
-    let fetchers = [fetcher(settings.clone())?, fetcher(settings.clone().unbuffered())?];
+    let fetchers = [fetcher(pace)?, fetcher(Pace { has_buffer: true, ..pace })?];
     let debts = Table::new(settings.clone().fetching(pace.memory, pace.wait), plan.debts_topic())?;
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 

@@ -62,7 +62,7 @@ pub fn run(deployment: &Deployment, admin: Admin, pool: Pool, supervisor: &Super
     };
     let (wake, woken) = crossbeam_channel::bounded(1);
     let settings = deployment.settings.clone().consumer(&name);
-    let pace = Pace { memory: plan.runtime.memory, wait: FETCH_WAIT, gathers: false };
+    let pace = Pace { memory: plan.runtime.memory, wait: FETCH_WAIT, gathers: false, has_buffer: false };
     let fetcher = KafkaFetcher::new(settings, pace, vec![topic.clone()], move || _ = wake.try_send(()))?;
 
     let (trims, wanted) = crossbeam_channel::bounded(1);

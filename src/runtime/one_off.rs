@@ -43,8 +43,10 @@ pub fn run(
     let ends: Ends = logs.iter().map(|(&partition, log)| (partition, log.end)).collect();
     let offsets = logs.values().map(|log| log.end.abs_diff(log.start)).sum();
 
-    let ((wake, woken), pace) =
-        (crossbeam_channel::bounded(1), Pace { memory: plan.runtime.memory, wait: FETCH_WAIT, gathers: false });
+    let ((wake, woken), pace) = (
+        crossbeam_channel::bounded(1),
+        Pace { memory: plan.runtime.memory, wait: FETCH_WAIT, gathers: false, has_buffer: false },
+    );
     let fetcher =
         KafkaFetcher::new(settings.consumer(GROUP), pace, plan.input.topics.clone(), move || _ = wake.try_send(()))?;
     let input = Recovery { partitions, logs, ..Recovery::default() };

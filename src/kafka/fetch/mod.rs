@@ -43,6 +43,8 @@ pub struct Pace {
     pub wait: Duration,
     /// Whether the broker spends that time gathering a trickle into fewer responses.
     pub gathers: bool,
+    /// Whether the stage has a buffer of its own, so that librdkafka need not fetch ahead.
+    pub has_buffer: bool,
 }
 
 pub struct KafkaFetcher {
@@ -81,6 +83,7 @@ impl KafkaFetcher {
             false => Config::new(settings.properties(), pace),
         };
         let settings = settings.fetching(pace.memory, pace.wait);
+        let settings = if pace.has_buffer { settings.unbuffered() } else { settings };
         let (settings, wake): (_, Wake) = (if pace.gathers { settings.gathering() } else { settings }, Arc::new(wake));
         let client = match config {
             Ok(config) => Client::Batches(BatchFetcher::new(config, topics.clone(), Arc::clone(&wake))),

@@ -14,7 +14,8 @@ use crate::kafka::protocol::mock::{self, Mock};
 use crate::kafka::protocol::{Family, Mechanism};
 use crate::record::batch::samples::{offsets, plain};
 
-const PACE: Pace = Pace { memory: Memory(256 << 20), wait: Duration::from_millis(20), gathers: false };
+const PACE: Pace =
+    Pace { memory: Memory(256 << 20), wait: Duration::from_millis(20), gathers: false, has_buffer: false };
 
 const FIRST: TopicPartition = TopicPartition { topic: 0, partition: 0 };
 

@@ -60,7 +60,8 @@ fn asks(fetch: &Fetch) -> Vec<(i32, Offset)> {
 impl Rig {
     /// Each partition is fetched from offset 0, and has this leader in epoch 5.
     fn new(leaders: &[NodeId], properties: &[(&str, &str)]) -> Self {
-        let pace = Pace { memory: Memory(256 << 20), wait: Duration::from_millis(20), gathers: true };
+        let pace =
+            Pace { memory: Memory(256 << 20), wait: Duration::from_millis(20), gathers: true, has_buffer: false };
         let config = Config::new([("bootstrap.servers", "seed")].iter().chain(properties).copied(), pace).unwrap();
         let mut rig = Self { state: State::new(config.limits, config.bootstrap, &["logs".into()]), now: 0.0 };
         assert!(rig.refresh_due().is_none(), "nothing is asked before a partition is fetched");
