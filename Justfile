@@ -79,9 +79,12 @@ bench *experiments:
 bench-release:
     release=$(tests/compat.sh binary) && DSLASH_RELEASE=$release cargo bench --bench throughput
 
-# Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `small`, `zstd`, `sql`, `wide-sql`, `steady`, `burst`, or all; needs a JDK
-bench-peers *experiments:
+# Run the same jobs in Kafka Streams, Flink and Spark: `paper`, `wide`, `keys`, `avro`, `small`, `zstd`, `sql`, `wide-sql`, `nexmark`, `steady`, `burst`, or all; needs a JDK
+bench-peers *experiments: venv
     cargo bench --bench peers -- {{ experiments }}
+
+# Run the Nexmark queries beside Flink, and check both against DuckDB
+bench-nexmark: (bench-peers "nexmark")
 
 # Measure what a latency target, idling and size cost in CPU: `overload`, `idle`, `growth`, or all
 bench-costs *experiments:
@@ -94,6 +97,9 @@ bench-loops *filter:
 # Measure large state: `spill`, `endless`, `groups`, `hops`, `limit`, `joined`, or all
 bench-state *experiments:
     cargo bench --bench state -- {{ experiments }}
+
+# Measure early rows, a million sessions and a large lookup table: `early`, `sessions`, `table`
+bench-time: (bench-state "early" "sessions" "table")
 
 # Measure the memory of one window with ten million keys
 bench-groups: (bench-state "limit")

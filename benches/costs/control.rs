@@ -19,9 +19,9 @@ fn side_by_side(rate: f64, target: &str) -> [f64; 3] {
     let jobs = ["", target].map(|settings| Workload::Paper.job(&feed.topic, feed.window, settings));
     let mut lives = jobs.each_ref().map(Live::dslash);
     let mut round = || {
-        let before = lives.each_ref().map(Live::cpu_seconds);
+        let before = lives.each_ref().map(|live| live.process.cpu_seconds());
         let (_, recount) = feed.live(&[(rate, 10.0)].into_iter().collect());
-        let [without, with] = [0, 1].map(|index| lives[index].cpu_seconds() - before[index]);
+        let [without, with] = [0, 1].map(|index| lives[index].process.cpu_seconds() - before[index]);
         for live in &mut lives {
             live.await_rows(&recount);
             let windows = live.listener.verify(&recount);
@@ -59,9 +59,9 @@ pub fn idle(page: &mut Page) {
         live.follow(&mut feed, &[(1_000.0, 2.0)]);
         // Its partitions are idle after 5 s.
         std::thread::sleep(Duration::from_secs(8));
-        let (started, before) = (Instant::now(), live.cpu_seconds());
+        let (started, before) = (Instant::now(), live.process.cpu_seconds());
         std::thread::sleep(Duration::from_secs(20));
-        let share = (live.cpu_seconds() - before) / started.elapsed().as_secs_f64();
+        let share = (live.process.cpu_seconds() - before) / started.elapsed().as_secs_f64();
         [name.into(), percent(share), page.check(share < 0.01)]
     };
     let jobs =

@@ -1,5 +1,6 @@
 //! Starting each engine on the same job. The peers' sources are in `jvm/`.
 
+use std::path::Path;
 use std::process::Command;
 use std::sync::Once;
 use std::time::Duration;
@@ -68,25 +69,18 @@ impl Engine {
             }
             Self::Peer(module) => {
                 let (output, folder) = (broker::unique(module), TempDir::new().unwrap());
-                let mut java = java(module, setup, feed, &output, folder.path().to_str().unwrap());
+                let mut java =
+                    java((module, "peers.Main"), setup.heap_gib, folder.path(), properties(setup, feed, &output));
                 measure(&mut Live::new(&output, || Process::start(&mut java)), feed)
             }
         }
     }
 }
 
-fn java(module: &str, setup: Setup, feed: &Feed, output: &str, folder: &str) -> Command {
-    static BUILT: Once = Once::new();
-    BUILT.call_once(|| {
-        let goals = ["-q", "-B", "compile", "dependency:build-classpath"];
-        assert!(Command::new("mvn").args(goals).current_dir(SOURCES).status().expect("Maven runs").success());
-    });
-    let libraries = std::fs::read_to_string(format!("{SOURCES}/{module}/target/classpath")).unwrap();
+fn properties(setup: Setup, feed: &Feed, output: &str) -> impl Iterator<Item = (&'static str, String)> {
     let properties = [
-        ("brokers", Some(broker::brokers().into())),
         ("input", Some(feed.topic.clone())),
         ("output", Some(output.into())),
-        ("folder", Some(folder.into())),
         ("groupBy", Some(setup.workload.group_by().join(","))),
         ("filter", setup.workload.filter().map(String::from)),
         ("schema", setup.workload.schema().map(String::from)),
@@ -96,12 +90,29 @@ fn java(module: &str, setup: Setup, feed: &Feed, output: &str, folder: &str) -> 
         ("commitMs", Some(setup.commit.to_string())),
         ("costNs", Some(setup.cost.as_nanos().to_string())),
     ];
+    properties.into_iter().filter_map(|(name, value)| Some((name, value?)))
+}
+
+/// The command that runs a class of a Maven module, with the properties that `Job.java` reads.
+pub fn java(
+    (module, class): (&str, &str),
+    heap_gib: u32,
+    folder: &Path,
+    properties: impl Iterator<Item = (&'static str, String)>,
+) -> Command {
+    static BUILT: Once = Once::new();
+    BUILT.call_once(|| {
+        let goals = ["-q", "-B", "compile", "dependency:build-classpath"];
+        assert!(Command::new("mvn").args(goals).current_dir(SOURCES).status().expect("Maven runs").success());
+    });
+    let libraries = std::fs::read_to_string(format!("{SOURCES}/{module}/target/classpath")).unwrap();
+    let common = [("brokers", broker::brokers().into()), ("folder", folder.display().to_string())];
     let mut java = Command::new("java");
     java.current_dir(folder)
-        .args(["-XX:+UseParallelGC", &format!("-Xmx{}g", setup.heap_gib), &format!("-Djava.io.tmpdir={folder}")])
+        .args(["-XX:+UseParallelGC", &format!("-Xmx{heap_gib}g"), &format!("-Djava.io.tmpdir={}", folder.display())])
         .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
         .args(OPENED.map(|package| format!("--add-opens=java.base/{package}=ALL-UNNAMED")))
-        .args(properties.into_iter().filter_map(|(name, value)| Some(format!("-Djob.{name}={}", value?))))
-        .args(["-cp", &format!("{SOURCES}/{module}/target/classes:{libraries}"), "peers.Main"]);
+        .args(properties.chain(common).map(|(name, value)| format!("-Djob.{name}={value}")))
+        .args(["-cp", &format!("{SOURCES}/{module}/target/classes:{libraries}"), class]);
     java
 }

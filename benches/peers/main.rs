@@ -3,6 +3,7 @@
 mod backlog;
 mod delay;
 mod engine;
+mod nexmark;
 
 use testkit::measure::page::{self, Experiment};
 use testkit::measure::workload::Workload;
@@ -19,6 +20,7 @@ const EXPERIMENTS: &[Experiment] = &[
     ("zstd", |page| backlog::compare(page, "zstd", Workload::Zstd)),
     ("sql", |page| backlog::compare(page, "sql", Workload::Sql)),
     ("wide-sql", |page| backlog::compare(page, "wide-sql", Workload::WideSql)),
+    ("nexmark", nexmark::run),
     ("steady", delay::steady),
     ("burst", delay::burst),
 ];

@@ -5,6 +5,7 @@ mod joined;
 mod limit;
 mod overload;
 mod spill;
+mod time;
 mod users;
 
 use testkit::measure::page::{self, Experiment};
@@ -19,6 +20,9 @@ const EXPERIMENTS: &[Experiment] = &[
     ("hops", growth::hops),
     ("limit", limit::run),
     ("joined", joined::run),
+    ("early", time::early),
+    ("sessions", time::sessions),
+    ("table", time::lookup),
 ];
 
 fn main() -> std::process::ExitCode {

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use super::job_file;
 use crate::job::config::Purpose;
@@ -10,7 +9,6 @@ use crate::job::pipeline::{Query, Role, Shape};
 use crate::job::plan::{Plan, Spec};
 use crate::kafka::{self, Acl, Admin, Operation, Resource, registry};
 use crate::model::failure;
-use crate::model::window::Windows;
 use crate::observe::clock;
 use crate::record::survey::{Survey, printable};
 use crate::record::{Field, spell};
@@ -47,6 +45,7 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         }
         return Ok(());
     }
+    job_file::load_tables(&spec)?;
     writeln!(out, "{}: job `{}` is valid", args.job.display(), plan.name)?;
     for query in spec.pipeline.queries.iter().filter(|query| query.name.is_some()) {
         describe(&spec, query).iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
@@ -64,7 +63,12 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let admin = Admin::new(&plan.kafka)?;
     let inputs = runtime::input_partitions(plan, &admin)?;
     check_acls(&spec, &admin)?;
-    let mut survey = Survey::new(&plan.input.decoder);
+    runtime::tables::load(&spec)?;
+    for table in &spec.pipeline.tables {
+        let (name, rows) = (printable(&table.source.name), table.rows.read());
+        writeln!(out, "joins table `{name}`: {} rows in {}", rows.count(), bytesize::ByteSize(rows.bytes as u64))?;
+    }
+    let mut survey = spec.pipeline.survey(plan);
     for (topic, &partitions) in plan.input.topics.iter().zip(&inputs) {
         writeln!(out, "reads `{topic}`: {partitions} partitions")?;
         survey.set_topic(topic);
@@ -99,16 +103,10 @@ fn describe(spec: &Spec, query: &Query) -> Vec<String> {
     } else {
         Vec::from_iter(query.reads.iter().map(field)).join(", ")
     };
-    let length = |millis: i64| humantime::format_duration(Duration::from_millis(millis.unsigned_abs()));
     let shape = if query.shape == Shape::Flat { "flat" } else { "nested" };
     let rows = match query.aggregate.as_ref().map(|aggregate| spec.pipeline.windowings[aggregate.windowing]) {
         None => "a row for each record".into(),
-        Some(Windows { size, every, .. }) if size == every => {
-            format!("a {shape} row for each group and window of {}", length(size))
-        }
-        Some(Windows { size, every, .. }) => {
-            format!("a {shape} row for each group and window of {}, every {}", length(size), length(every))
-        }
+        Some(windows) => format!("a {shape} row for each group and {}", windows.kind.words()),
     };
     let width = query.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);
     let columns = query.columns.iter().enumerate().map(|(at, column)| {

@@ -26,6 +26,7 @@ pub struct Args {
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let (spec, drain) = (job_file::load(&args.job, Purpose::Kafka)?, args.drain);
     let service = Service::new(&spec.plan)?;
+    job_file::load_tables(&spec)?;
     if let Some(listener) = listen(spec.plan.runtime.http)? {
         let address = service.serve(listener, None)?;
         tracing::info!("serving http://{address}");

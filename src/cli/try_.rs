@@ -53,6 +53,7 @@ impl Sink {
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let mut spec = job_file::load(&args.job, Purpose::Local)?;
+    job_file::load_tables(&spec)?;
     let (input, progress) = records::open(args.file.as_deref(), args.base64, &spec.plan.input, true)?;
     input.syntax().into_iter().for_each(|syntax| spec.plan.input.decoder.syntax = syntax);
     let mut sinks =

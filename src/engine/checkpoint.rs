@@ -1,5 +1,7 @@
 //! What the stages store beside their committed offsets, as JSON, so that Kafka's own tools can show it.
 
+use std::ops::{Deref, DerefMut};
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +16,8 @@ use crate::model::timeline::Timeline;
 const MAP_VERSION: u32 = 5;
 const MERGE_VERSION: u32 = 4;
 
-/// A job in SQL adds `others` to that. Any other job goes on writing the version before.
-const QUERIES_MERGE_VERSION: u32 = 5;
+/// It adds `others` and `extras` to that. A job that has no use for them goes on writing the version before.
+const EXTENDED_MERGE_VERSION: u32 = 5;
 
 /// The state of an input partition, which its next owner inherits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,33 +119,92 @@ impl Default for MergeCheckpoint {
 }
 
 impl MergeCheckpoint {
+    /// All windows that end at or before this have their final rows.
+    pub(crate) fn final_to(&self) -> Millis {
+        self.held.first().map_or(self.frontier, |&(from, _)| from)
+    }
+
+    /// Windows have closed up to `end`. They are held unless their rows are final.
+    pub(crate) fn close_to(&mut self, end: Millis, is_final: bool) {
+        let from = std::mem::replace(&mut self.frontier, end);
+        match self.held.last_mut() {
+            _ if is_final => {}
+            Some((_, last)) if *last == from => *last = end,
+            _ => self.held.push((from, end)),
+        }
+    }
+
+    /// The held windows up to `end` have their final rows.
+    pub(crate) fn release_to(&mut self, end: Millis) {
+        self.held[0].0 = end;
+        if end == self.held[0].1 {
+            self.held.remove(0);
+        }
+    }
+
     /// Whether all windows that end after `after` and no later than `last` have their final rows.
     pub fn is_final(&self, after: Millis, last: Millis) -> bool {
         last <= self.frontier && !self.held.iter().any(|&(from, to)| after < to && from < last)
     }
 }
 
-/// The checkpoints of all of a job's windowings. They agree in all but what [`Own`] has, so the rest is stored once.
+/// That of one windowing. A release has fixed the fields of [`MergeCheckpoint`], so all else is beside it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Checkpoint {
+    pub main: MergeCheckpoint,
+    /// In a windowing that refreshes its rows, they show all that the partials before this offset have changed.
+    pub refreshed: Offset,
+    /// The least end of a window whose rows are to be refreshed once it is owed nothing.
+    pub estimated_from: Option<Millis>,
+    /// The last end of the sessions whose pages `closing` and `releasing` count.
+    pub paged_to: [Option<Millis>; 2],
+}
+
+impl Deref for Checkpoint {
+    type Target = MergeCheckpoint;
+
+    fn deref(&self) -> &MergeCheckpoint {
+        &self.main
+    }
+}
+
+impl DerefMut for Checkpoint {
+    fn deref_mut(&mut self) -> &mut MergeCheckpoint {
+        &mut self.main
+    }
+}
+
+/// The checkpoints of all of a job's windowings. They agree in all but what [`Own`] and [`Extra`] have, so the rest is
+/// stored once. With names, those would not fit the metadata.
 #[derive(Serialize, Deserialize)]
 struct Windowings {
     #[serde(flatten)]
     first: MergeCheckpoint,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     others: Vec<Own>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    extras: Vec<Extra>,
 }
 
-/// `frontier`, `held`, `revision`, `awaits_echo`, `closing` and `releasing`. With names, they would not fit the metadata.
+/// `frontier`, `held`, `revision`, `awaits_echo`, `closing` and `releasing`.
 type Own = (Millis, Vec<(Millis, Millis)>, u64, bool, Option<Closing>, Option<u64>);
 
+/// The index of a windowing, and its `refreshed`, `estimated_from` and `paged_to`, if any is set.
+type Extra = (usize, (Offset, Option<Millis>, [Option<Millis>; 2]));
+
 /// The metadata of a merge partition, from the checkpoint of each windowing.
-pub(crate) fn encode_windowings(job: &Job, checkpoints: &[MergeCheckpoint]) -> String {
-    let own =
-        |it: &MergeCheckpoint| (it.frontier, it.held.clone(), it.revision, it.awaits_echo, it.closing, it.releasing);
-    encode(job, &Windowings { first: checkpoints[0].clone(), others: checkpoints[1..].iter().map(own).collect() })
+pub(crate) fn encode_windowings(job: &Job, checkpoints: &[Checkpoint]) -> String {
+    let own = |it: &Checkpoint| (it.frontier, it.held.clone(), it.revision, it.awaits_echo, it.closing, it.releasing);
+    let extras =
+        checkpoints.iter().enumerate().map(|(index, it)| (index, (it.refreshed, it.estimated_from, it.paged_to)));
+    let extras = Vec::from_iter(extras.filter(|extra: &Extra| extra.1 != Default::default()));
+    let version = if extras.is_empty() { merge_version(job) } else { EXTENDED_MERGE_VERSION };
+    let others = checkpoints[1..].iter().map(own).collect();
+    encode_as(version, job, &Windowings { first: checkpoints[0].main.clone(), others, extras })
 }
 
-pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<Vec<MergeCheckpoint>, Fault> {
-    let Windowings { first, others } = decode(job, &job.plan.merge_group(), metadata)?;
+pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<Vec<Checkpoint>, Fault> {
+    let Windowings { first, others, extras } = decode(job, &job.plan.merge_group(), metadata)?;
     let whole = |(frontier, held, revision, awaits_echo, closing, releasing): Own| MergeCheckpoint {
         frontier,
         held,
@@ -153,7 +214,12 @@ pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<Vec<MergeCh
         releasing,
         ..first.clone()
     };
-    Ok([first.clone()].into_iter().chain(others.into_iter().map(whole)).collect())
+    let with_extra = |(index, main)| {
+        let (_, (refreshed, estimated_from, paged_to)) =
+            extras.iter().find(|extra| extra.0 == index).copied().unwrap_or_default();
+        Checkpoint { main, refreshed, estimated_from, paged_to }
+    };
+    Ok([first.clone()].into_iter().chain(others.into_iter().map(whole)).enumerate().map(with_extra).collect())
 }
 
 #[derive(Serialize, Deserialize)]
@@ -168,11 +234,11 @@ struct Stored<T> {
 
 /// The metadata of a merge checkpoint.
 pub fn encode(job: &Job, state: &impl Serialize) -> String {
-    encode_as(merge_version(&job.fingerprint), job, state)
+    encode_as(merge_version(job), job, state)
 }
 
-fn merge_version(fingerprint: &Fingerprint) -> u32 {
-    if fingerprint.is_sql() { QUERIES_MERGE_VERSION } else { MERGE_VERSION }
+fn merge_version(job: &Job) -> u32 {
+    if job.fingerprint.is_sql() { EXTENDED_MERGE_VERSION } else { MERGE_VERSION }
 }
 
 fn encode_as(version: u32, job: &Job, state: &impl Serialize) -> String {
@@ -186,12 +252,10 @@ pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Re
     #[derive(Deserialize)]
     struct Header {
         version: u32,
-        #[serde(default)]
-        fingerprint: Fingerprint,
     }
     let foreign = |_| Fault::ForeignOffsets { group: group.into() };
-    let Header { version, fingerprint } = serde_json::from_str(metadata).map_err(foreign)?;
-    let newest = if group == job.plan.name { MAP_VERSION } else { merge_version(&fingerprint) };
+    let Header { version } = serde_json::from_str(metadata).map_err(foreign)?;
+    let newest = if group == job.plan.name { MAP_VERSION } else { EXTENDED_MERGE_VERSION };
     if !(1..=newest).contains(&version) {
         return Err(Fault::UnknownVersion { what: format!("the committed offsets of group `{group}`"), version });
     }

@@ -22,3 +22,4 @@ pub mod merge;
 pub mod output;
 pub mod partials;
 pub mod repartition;
+pub mod table;

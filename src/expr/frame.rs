@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use super::{Datum, Misfit, Scratch};
 use crate::model::block::Offset;
+use crate::model::grid::Grid;
 use crate::model::time::Millis;
 use crate::record::Value;
 
@@ -21,24 +22,25 @@ pub struct Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fact {
     EventTime,
+    /// The same, as a number.
+    EventMillis,
     KafkaTimestamp,
     KafkaOffset,
     /// 0 for the start of a row's window, and 1 for its end.
     Window(usize),
     /// The same for the tumbling window of this size that a record is in.
-    Tumble(usize, Millis),
+    Tumble(usize, Grid),
 }
 
 impl Origin {
-    pub(super) fn get(&self, fact: Fact) -> Datum<'static> {
-        let time = match fact {
+    pub(super) fn get(&self, fact: &Fact) -> Datum<'static> {
+        let time = match *fact {
             Fact::KafkaOffset => return self.offset.map_or(Datum::Null, Datum::Integer),
+            Fact::EventMillis => return self.event_time.map_or(Datum::Null, Datum::Integer),
             Fact::EventTime => self.event_time,
             Fact::KafkaTimestamp => self.timestamp,
             Fact::Window(edge) => Some(self.window[edge]),
-            Fact::Tumble(edge, size) => {
-                self.event_time.map(|time| time - time.rem_euclid(size) + edge as Millis * size)
-            }
+            Fact::Tumble(edge, size) => self.event_time.map(|time| size.shift(time, edge as i64)),
         };
         Datum::time_at(time.and_then(|time| time.checked_mul(1_000))).unwrap_or(Datum::Null)
     }

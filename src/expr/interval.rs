@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use crate::model::grid::Grid;
+use crate::model::timezone::Timezone;
+
 /// Microseconds since the Unix epoch, or a length of time.
 pub type Micros = i64;
 
@@ -35,6 +38,20 @@ const UNITS: [(&str, Interval); 11] = [
 impl Interval {
     pub const fn of_micros(micros: Micros) -> Self {
         Self { months: 0, days: 0, micros }
+    }
+
+    /// As a window's length, if it is whole milliseconds or whole months. Days follow the calendar of a zone, if there is one.
+    pub fn grid(self, zone: Option<Timezone>) -> Option<Grid> {
+        match (self, zone) {
+            (Self { months: months @ 1.., days: 0, micros: 0 }, _) => {
+                Some(Grid::Months(months.into(), zone.unwrap_or_else(Timezone::utc)))
+            }
+            (Self { months: 0, days: days @ 1.., micros: 0 }, Some(zone)) => Some(Grid::Days(days.into(), zone)),
+            (Self { months: 0, .. }, _) if self.length() > 0 && self.length() % 1_000 == 0 => {
+                (self.length() / 1_000).try_into().ok().map(Grid::Fixed)
+            }
+            _ => None,
+        }
     }
 
     /// One of a unit, such as `hour`.

@@ -15,6 +15,7 @@ mod operator;
 pub mod order;
 mod scratch;
 mod spell;
+pub mod stored;
 
 pub use coerce::Numeric;
 pub use datum::{Answer, Datum, Owned, Type};
@@ -103,7 +104,7 @@ impl Expr {
             Expr::Slot(slot) => *out = field(Datum::of(frame.slots[*slot], frame.scratch)),
             Expr::Declared(slot) => *out = field(Datum::of_declared(frame.slots[*slot], frame.scratch)),
             Expr::Column(index) => *out = frame.columns[*index],
-            Expr::Fact(fact) => *out = frame.origin.get(*fact),
+            Expr::Fact(fact) => *out = frame.origin.get(fact),
             Expr::Constant(constant) => *out = constant.get(),
             Expr::Shared(index, expr) => *out = expr.once(*index, frame),
             Expr::Test(..) => *out = Datum::Bool(self.holds(frame)),

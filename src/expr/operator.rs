@@ -36,6 +36,17 @@ impl Comparison {
     pub const AT_LEAST: Self = Self { symbol: ">=", holds: [false, true, true] };
     pub const ALL: [Self; 6] = [Self::EQUAL, Self::UNEQUAL, Self::LESS, Self::AT_MOST, Self::GREATER, Self::AT_LEAST];
 
+    /// The same, with its operands swapped.
+    pub fn flipped(self) -> Self {
+        let [less, equal, greater] = self.holds;
+        Self::ALL.into_iter().find(|other| other.holds == [greater, equal, less]).unwrap_or(self)
+    }
+
+    /// The greatest integer that it holds for against this one, if there is a greatest.
+    pub fn most(self, right: i64) -> Option<i64> {
+        (!self.holds[2]).then(|| right.saturating_sub((!self.holds[1]).into()))
+    }
+
     #[inline(always)]
     fn accepts(&self, ordering: Ordering) -> bool {
         self.holds[(ordering as isize + 1) as usize]
@@ -74,11 +85,18 @@ impl Expr {
         match (operator, &operands[..]) {
             (Operator::All, _) => bounds().flatten().min(),
             (Operator::Any, _) => bounds().try_fold(i64::MIN, |most, bound| Some(most.max(bound?))),
-            (Operator::Compare(Comparison { holds: [_, _, false], .. }), [Expr::Column(at), Expr::Constant(bound)])
-            | (Operator::Compare(Comparison { holds: [false, _, _], .. }), [Expr::Constant(bound), Expr::Column(at)]) => {
-                match bound.get() {
-                    Datum::Integer(bound) if *at == column => Some(bound),
-                    _ => None,
+            (Operator::Compare(comparison), [Expr::Column(at), Expr::Constant(bound)]) if *at == column => {
+                if let Datum::Integer(bound) = bound.get() {
+                    comparison.most(bound)
+                } else {
+                    None
+                }
+            }
+            (Operator::Compare(comparison), [Expr::Constant(bound), Expr::Column(at)]) if *at == column => {
+                if let Datum::Integer(bound) = bound.get() {
+                    comparison.flipped().most(bound)
+                } else {
+                    None
                 }
             }
             _ => None,

@@ -3,7 +3,10 @@
 pub mod block;
 pub mod failure;
 pub mod fault;
+pub mod grid;
 pub mod ledger;
 pub mod time;
 pub mod timeline;
+pub mod timezone;
 pub mod window;
+pub mod window_spec;

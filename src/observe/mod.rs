@@ -10,6 +10,7 @@ mod meters;
 mod progress;
 mod shared;
 mod status;
+mod table;
 mod telemetry;
 pub mod text;
 
@@ -18,4 +19,5 @@ pub use log::warn_of_bad_records;
 pub use meters::install;
 pub use shared::Shared;
 pub use status::{Part, Status};
+pub(crate) use table::TableMeters;
 pub use telemetry::Telemetry;

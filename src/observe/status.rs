@@ -19,6 +19,8 @@ pub enum Part {
     /// The map stage's look at how far the merge stage has got.
     Backpressure,
     Disk,
+    /// A lookup table, by its index.
+    Table(usize),
 }
 
 #[derive(Debug)]

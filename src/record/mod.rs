@@ -27,7 +27,7 @@ pub use decoder::{Decoder, RecordReader};
 pub use field::{Field, Fields, Path, Slot, spell, unquote};
 pub use number::Number;
 pub use syntax::{Format, Syntax};
-pub use time::TimeFormat;
+pub use time::{Setting as TimeSetting, TimeFormat};
 pub use unpack::{Sink, Unpack, unpack};
 pub use value::Value;
 

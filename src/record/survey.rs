@@ -32,6 +32,11 @@ impl<'d> Survey<'d> {
         Self { decoder, reader, found, paths, headers, topic: "", readable: 0, unreadable: 0, detail: None }
     }
 
+    /// No complaint is made of the fields that pass this test.
+    pub(crate) fn excuse(&mut self, is_excused: impl Fn(&Field) -> bool) {
+        self.decoder.fields.iter().for_each(|(slot, field)| self.found[slot] |= is_excused(field));
+    }
+
     /// Names the topic of the records that follow, since a schema's id may mean another in each.
     pub(crate) fn set_topic(&mut self, topic: &'d str) {
         self.topic = topic;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use crate::engine::map::Mapped;
-use crate::job::plan::Input;
+use crate::job::program::Program;
 use crate::model::block::Record;
 use crate::model::time::Seconds;
 use crate::record::batch::Unpacker;
@@ -25,8 +25,8 @@ pub struct FieldCheck<'a> {
 }
 
 impl<'a> FieldCheck<'a> {
-    pub fn new(input: &'a Input) -> Self {
-        Self { survey: Some(Survey::new(&input.decoder)), topics: &input.topics, due_at: None }
+    pub fn new(program: &'a Program) -> Self {
+        Self { survey: Some(program.pipeline.survey(&program.plan)), topics: &program.plan.input.topics, due_at: None }
     }
 
     /// Records are looked at once they are mapped, when the schemas that they need are known.

@@ -31,12 +31,14 @@ fn stream(input: impl Read + Send + 'static) -> Stream {
     BufReader::with_capacity(BUFFER_BYTES, Box::new(input))
 }
 
+pub(super) fn unzipped(input: impl Read + Send + 'static) -> io::Result<Stream> {
+    let mut input = stream(input);
+    Ok(if input.fill_buf()?.starts_with(&[0x1f, 0x8b]) { stream(MultiGzDecoder::new(input)) } else { input })
+}
+
 impl RecordFile {
     pub fn open(input: impl Read + Send + 'static, format: Format, base64: bool) -> io::Result<Self> {
-        let mut input = stream(input);
-        if input.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-            input = stream(MultiGzDecoder::new(input));
-        }
+        let mut input = unzipped(input)?;
         let spelling = match format.is_binary() {
             _ if base64 => Spelling::Base64,
             true => Spelling::Binary,

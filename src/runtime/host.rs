@@ -1,5 +1,6 @@
 //! What a job file may ask of this machine: its variables, cores, memory and files.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -54,18 +55,22 @@ pub fn memory() -> Option<u64> {
     Some(limits.map_or(system.total_memory(), |limits| limits.total_memory)).filter(|&bytes| bytes > 0)
 }
 
-/// UTF-8, or UTF-16 after a byte order mark.
 pub fn read_text(path: &Path) -> Result<String, String> {
     let (name, mut bytes) = (path.display(), Vec::new());
     let read = File::open(path).and_then(|file| file.take(FILE_BYTES_MAX as u64 + 1).read_to_end(&mut bytes));
     if read.map_err(|error| format!("cannot read {name}: {error}"))? > FILE_BYTES_MAX {
         return Err(format!("{name} is longer than {FILE_BYTES_MAX} bytes"));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.trim_start_matches('\u{feff}').into()),
+    decode(path, &bytes).map(|text| text.trim_start_matches('\u{feff}').into())
+}
+
+/// UTF-8, or UTF-16 after a byte order mark.
+pub fn decode<'a>(path: &Path, bytes: &'a [u8]) -> Result<Cow<'a, str>, String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
         (text, _, true) => {
             let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
-            Err(format!("{name}:{line}: this is not UTF-8; save the file as UTF-8"))
+            Err(format!("{}:{line}: this is not UTF-8; save the file as UTF-8", path.display()))
         }
     }
 }

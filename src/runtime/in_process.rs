@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Select};
 
 use super::pool::{Done, Pool};
-use super::{Error, state_dir};
+use super::{Error, state_dir, tables};
 use crate::engine::continuity::TopicIds;
 use crate::engine::driver::{Ends, Outcome, Recovery, Transaction};
 use crate::engine::event::Event;
@@ -84,6 +84,7 @@ impl<F: Fetcher> InProcess<F> {
 
     /// Takes up each of the logs, from its start.
     pub fn on_logs(mut spec: Spec, input: &Recovery, drain: Option<Ends>, fetchers: Vec<F>) -> Result<Self, Error> {
+        tables::load(&spec)?;
         let plan = &mut spec.plan;
         // Nothing will be replayed, so no snapshot is needed.
         (plan.input.start, plan.output.encoding, plan.runtime.snapshot_after) =
@@ -127,12 +128,13 @@ impl<F: Fetcher> InProcess<F> {
         Ok(self.fetch(Lane::Live)? | self.fetch(Lane::Backfill)?)
     }
 
-    /// Sleeps until a worker is done, the map stage is due, `woken` is signalled, or `limit` on the steady clock.
+    /// Sleeps until a worker is done, a stage is due, `woken` is signalled, or `limit` on the steady clock.
     pub fn wait(&self, woken: &Receiver<()>, limit: Seconds) {
         let mut select = Select::new();
         select.recv(&self.finished);
         select.recv(woken);
-        _ = select.ready_timeout(clock::until(self.map.next_deadline().map_or(limit, |due| due.min(limit))));
+        let due_at = self.map.next_deadline().into_iter().chain(self.merge.next_deadline()).fold(limit, f64::min);
+        _ = select.ready_timeout(clock::until(due_at));
         _ = woken.try_recv();
     }
 

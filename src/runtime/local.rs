@@ -10,7 +10,6 @@ use crate::job::plan::{Plan, Spec};
 use crate::model::block::{Lane, Offset};
 use crate::model::ledger::Tally;
 use crate::observe::clock;
-use crate::record::survey::Survey;
 
 /// Runs `plan` over `input` to its end. It hands `write` each transaction, in JSON, and `warn` each field that the
 /// first records lack, each cause of late records, and any values that were skipped. Returns the records' fates.
@@ -43,7 +42,7 @@ pub(crate) fn run_stream(
         // The fields are looked for only after the records are mapped, when the schemas that they need are known. A
         // reader that has had enough of the rows still hears of them.
         if let Some(head) = fetcher.take_head(fetched.is_ok().then_some(summary.tally.total())) {
-            let mut survey = Survey::new(&engine.job.plan.input.decoder);
+            let mut survey = engine.job.pipeline.survey(&engine.job.plan);
             head.as_slice().iter().for_each(|record| survey.add(record));
             survey.complaints().iter().for_each(&mut warn);
         }

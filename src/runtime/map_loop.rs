@@ -148,7 +148,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
         group,
         fetchers,
         recoverer: Recoverer { job, topic_ids, group, merge_group: deployment.merge.as_deref(), debts: Some(debts) },
-        fields: FieldCheck::new(&plan.input),
+        fields: FieldCheck::new(&deployment.job),
         pool,
         batches,
         lookups,

@@ -7,6 +7,7 @@
 //! | committer | makes the map stage's transactions, while the next batch fills |
 //! | poller | polls the input's end offsets, and looks for new partitions and for deleted topics |
 //! | registry | looks up the schemas that workers have met, in a job that has one |
+//! | table | one for each lookup table; follows its topic or file |
 //! | merge | owns the merge stage, and makes its transactions, in a job that aggregates |
 //! | merge-poller | finds out how far the merge stage has got, when the map stage asks |
 //! | trimmer | deletes the partials that the merge stage no longer needs |
@@ -33,6 +34,7 @@ mod retry;
 mod setup;
 mod state_dir;
 pub(crate) mod stream;
+pub(crate) mod tables;
 pub(crate) mod target_topic;
 pub(crate) mod threads;
 mod topics;
@@ -77,8 +79,10 @@ impl From<Break> for Error {
 pub(crate) fn run_spec(spec: Spec, drain: bool, shared: &Arc<observe::Shared>) -> Result<(), Error> {
     let pool = spec.plan.repartition().is_none().then(|| state_dir::pool(&spec.options)).transpose()?;
     let admin = Admin::new(&spec.plan.kafka)?;
-    let Some(deployment) = setup::deploy(spec, &admin, drain, shared)? else { return Ok(()) };
-    let (deployment, supervisor) = (Arc::new(deployment), Supervisor::new(shared));
+    let supervisor = Supervisor::new(shared);
+    // They are loaded before any group is joined, so that no partition waits for them.
+    let deployed = tables::start(&spec, &supervisor).and_then(|()| setup::deploy(spec, &admin, drain, shared));
+    let Some(deployment) = deployed.inspect_err(|_| shared.stop())?.map(Arc::new) else { return supervisor.result() };
     let map = supervisor.spawn("map", {
         let deployment = Arc::clone(&deployment);
         move |supervisor| map_loop::run(&deployment, supervisor)

@@ -54,7 +54,7 @@ pub fn run(
     engine.merge.end_at(Ending { ends, for_good: true });
 
     let program = Arc::clone(&engine.job);
-    let (mut summary, mut fields) = (Summary::new(&program), FieldCheck::new(&program.plan.input));
+    let (mut summary, mut fields) = (Summary::new(&program), FieldCheck::new(&program));
     let result = loop {
         let now = clock::now().steady;
         engine.fetchers[Lane::Live as usize].serve().iter().for_each(|finding| summary.findings.add(finding));

@@ -6,9 +6,9 @@
 use std::cmp::Ordering;
 
 use crate::expr::order::sort;
-use crate::expr::{Datum, Decimal, Interval, Numeric, Owned};
-use crate::record::wire::{Cursor, Flaw, Scan, put_bytes, put_long};
-use crate::record::{Number, json};
+use crate::expr::stored::{put_datum, take_datum};
+use crate::expr::{Datum, Numeric, Owned};
+use crate::record::wire::{Cursor, Flaw, Scan, put_long};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Class {
@@ -123,55 +123,10 @@ impl Best {
     }
 }
 
-/// The number of its type, and then its parts.
-fn put_datum(datum: Datum<'_>, out: &mut Vec<u8>) {
-    let mut put = |longs: &[i64]| longs.iter().for_each(|&long| put_long(long, out));
-    match datum {
-        Datum::Null => put(&[0]),
-        Datum::Bool(truth) => put(&[1, truth.into()]),
-        Datum::Integer(integer) => put(&[2, integer]),
-        Datum::Float(float) => put(&[3, float.to_bits() as i64]),
-        Datum::Decimal(Decimal { units, scale }) => put(&[4, (units >> 64) as i64, units as i64, scale.into()]),
-        Datum::Time(time) => put(&[5, time]),
-        Datum::Date(date) => put(&[6, date]),
-        Datum::Interval(it) => put(&[7, it.months.into(), it.days.into(), it.micros]),
-        Datum::Digits(_) => put(&[8]),
-        Datum::Text(_) | Datum::Opaque(_) => put(&[9]),
-        Datum::Json(_) => put(&[10]),
-    }
-    if let Datum::Digits(_) | Datum::Text(_) | Datum::Opaque(_) | Datum::Json(_) = datum {
-        put_bytes(datum.bytes(), out);
-    }
-}
-
-fn take_datum<'a>(cursor: &mut Cursor<'a>) -> Scan<Datum<'a>> {
-    let datum = match cursor.long()? {
-        0 => Some(Datum::Null),
-        1 => Some(Datum::Bool(cursor.long()? != 0)),
-        2 => Some(Datum::Integer(cursor.long()?)),
-        3 => Datum::float_of(f64::from_bits(cursor.long()? as u64)).ok(),
-        4 => {
-            let units = i128::from(cursor.long()?) << 64 | i128::from(cursor.long()? as u64);
-            Decimal::new(units, cursor.long()? as u8).map(Datum::Decimal)
-        }
-        5 => Datum::time_at(Some(cursor.long()?)).ok(),
-        6 => Datum::date_at(Some(cursor.long()?)).ok(),
-        7 => Some(Datum::Interval(Interval {
-            months: cursor.long()? as i32,
-            days: cursor.long()? as i32,
-            micros: cursor.long()?,
-        })),
-        8 => Some(cursor.bytes()?).filter(|digits| Number::parse(digits).is_some()).map(Datum::Digits),
-        9 => Some(Datum::Text(cursor.bytes()?)),
-        10 => Some(cursor.bytes()?).filter(|text| json::parse(text).is_some()).map(Datum::Json),
-        _ => None,
-    };
-    datum.ok_or(Flaw::Invalid("a value that is not of its type"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::expr::{Decimal, Interval};
 
     /// The greatest, with each value sent in a state of its own.
     fn greatest(values: &[Datum<'_>]) -> (String, Option<String>) {

@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 
 use super::best::Best;
 use super::distinct::Distinct;
+use super::first::First;
 use super::moments::Moments;
 use super::quantile::Histogram;
 use super::sum::Sum;
@@ -23,6 +24,7 @@ pub enum Kind {
     Quantile,
     Best(Ordering),
     Moments,
+    First,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +37,7 @@ pub enum Cell {
     Quantile(Histogram),
     Best(Best),
     Moments(Moments),
+    First(First),
 }
 
 impl Cell {
@@ -47,6 +50,7 @@ impl Cell {
             Kind::Distinct => Cell::Distinct(Distinct::default()),
             Kind::Quantile => Cell::Quantile(Histogram::default()),
             Kind::Best(wins) => Cell::Best(Best::new(wins)),
+            Kind::First => Cell::First(First::default()),
             Kind::Moments => Cell::Moments(Moments::default()),
         }
     }
@@ -88,6 +92,7 @@ impl Cell {
             (Cell::Quantile(histogram), Cell::Quantile(other)) => histogram.merge(other),
             (Cell::Best(best), Cell::Best(other)) => best.merge(other),
             (Cell::Moments(moments), Cell::Moments(other)) => moments.merge(other),
+            (Cell::First(first), Cell::First(other)) => first.merge(other),
             _ => unreachable!("all states of a query have the same measures"),
         }
     }
@@ -96,6 +101,7 @@ impl Cell {
         match self {
             Cell::Distinct(_) => Cell::new(Kind::Distinct),
             Cell::Best(best) => Cell::Best(Best::new(best.wins)),
+            Cell::First(_) => Cell::new(Kind::First),
             _ => self.clone(),
         }
     }
@@ -106,6 +112,7 @@ impl Cell {
                 Cell::Distinct(distinct) => distinct.heap_bytes(),
                 Cell::Quantile(histogram) => histogram.heap_bytes(),
                 Cell::Best(best) => best.heap_bytes(),
+                Cell::First(first) => first.heap_bytes(),
                 _ => 0,
             }
     }
@@ -119,6 +126,7 @@ impl Cell {
             Cell::Quantile(histogram) => histogram.encode(out),
             Cell::Best(best) => best.encode(out),
             Cell::Moments(moments) => moments.encode(out),
+            Cell::First(first) => first.encode(out),
         }
     }
 
@@ -130,9 +138,20 @@ impl Cell {
             Cell::Distinct(_) => Cell::Distinct(Distinct::decode(cursor)?),
             Cell::Quantile(_) => Cell::Quantile(Histogram::decode(cursor)?),
             Cell::Best(best) => Cell::Best(Best::decode(best.wins, cursor)?),
+            Cell::First(_) => Cell::First(First::decode(cursor)?),
             Cell::Moments(_) => Cell::Moments(Moments::decode(cursor)?),
         })
     }
+}
+
+/// The first two cells of a session: the times of its first and last records.
+pub fn session_times(cells: &[u8]) -> Option<[i64; 2]> {
+    let mut cursor = Cursor { rest: cells };
+    let mut time = || match take_number(&mut cursor) {
+        Ok(Some(Number::Integer(time))) => time.try_into().ok(),
+        _ => None,
+    };
+    Some([time()?, time()?])
 }
 
 /// As the union of `null`, `long`, `double` and a little-endian integer of 16 bytes.

@@ -71,6 +71,10 @@ impl Column {
         let number = || self.number(state, weights);
         let answer = match (self.function, self.cell.and_then(|index| state.cells.get(index))) {
             (Function::Members, _) => Ok(Datum::Integer(self.cell.map_or(0, |set| members[set] as i64))),
+            (Function::Pick(index), Some(Cell::First(first))) => {
+                let value = first.pick(index);
+                scratch.copy(value.bytes()).map(|bytes| value.with_bytes(bytes))
+            }
             (_, Some(Cell::Best(best))) => {
                 let (result, left_out) = best.result();
                 left_out.into_iter().for_each(|word| skip(Misfit::NotNumber, &[word]));

@@ -91,7 +91,7 @@ impl GroupBy {
     /// `None` if the cells are not those of this key's measures.
     #[inline]
     pub fn state(&self, key: &[u8], seen: u64, cells: &[u8]) -> Option<State> {
-        if self.values.sets() > 0 && key::set_of(key).is_some() {
+        if (self.values.sets() > 0 && key::set_of(key).is_some()) || key::is_marker(key) {
             return Some(State::of_count(seen));
         }
         self.values.decode(seen, cells)

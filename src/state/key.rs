@@ -18,10 +18,13 @@
 //! A member is a row of its own, which sorts right after its group. So a set of any size is sent and stored as other
 //! groups are. Spaces after a field give its type, as `group_by.rs` says.
 
+use std::ops::Range;
+
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::expr::Datum;
 use crate::model::ledger::{Reason, Rejection};
+use crate::model::time::Millis;
 use crate::record::Value;
 use crate::record::canonical::{self, BYTES_MAX};
 
@@ -29,6 +32,8 @@ pub const SEPARATOR: u8 = b'\n';
 pub const PLACEMENT_END: u8 = 0x0b;
 pub const ROUTE_END: u8 = b'\r';
 const MEMBER: u8 = b'\t';
+const MARKER: u8 = b'~';
+const MARKER_END: u8 = 0x0c;
 const TAG: u8 = b'#';
 const TAG_BYTES: usize = 6;
 
@@ -99,6 +104,30 @@ pub fn push_member(set: usize, member: Datum<'_>, key: &mut Vec<u8>) {
         let hash = xxh3_128(&key[start..]);
         key.splice(start.., format!("#{hash:x}").bytes());
     }
+}
+
+/// The *marker* of a session's row, from its group's key. It goes with the group as a member does, and stands if it has
+/// been counted an odd number of times.
+pub fn marker(group: &[u8], window: &Range<Millis>) -> Vec<u8> {
+    [group, &[MEMBER, MARKER], format!("{} {}", window.start, window.end).as_bytes(), &[MARKER_END]].concat()
+}
+
+#[inline]
+pub fn is_marker(key: &[u8]) -> bool {
+    key.last() == Some(&MARKER_END)
+}
+
+/// The window of a marker.
+pub fn marked(key: &[u8]) -> Option<Range<Millis>> {
+    let times = key.strip_suffix(&[MARKER_END])?.rsplit(|&byte| byte == MARKER).next()?;
+    let (start, end) = str::from_utf8(times).ok()?.split_once(' ')?;
+    Some(start.parse().ok()?..end.parse().ok()?)
+}
+
+/// Whether a key is a member or a marker of this group.
+#[inline]
+pub fn belongs_to(key: &[u8], group: &[u8]) -> bool {
+    key.strip_prefix(group).is_some_and(|rest| rest.first() == Some(&MEMBER))
 }
 
 /// Which of its group's sets a key is a member of. `None` for a group.

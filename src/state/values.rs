@@ -3,8 +3,9 @@
 //! Values share a measure where they can: three quantiles of one field cost one sketch.
 
 use super::cell::{Cell, Kind};
-use super::{Function, State, parse};
+use super::{First, Function, State, parse};
 use crate::expr::filter::{Slots, SyntaxError};
+use crate::expr::order::Direction;
 use crate::expr::{Datum, Expr, Frame, Misfit, Origin, Scratch};
 use crate::record::wire::Cursor;
 use crate::record::{Slot, Value};
@@ -47,6 +48,8 @@ struct Measure {
     kind: Option<Kind>,
     argument: Expr,
     with: Option<Expr>,
+    /// In place of those two: the order of a group's records, and then the values to pick of the first.
+    picks: (Vec<Direction>, Vec<Expr>),
     condition: Option<Expr>,
     identity: String,
     /// That of the first value that needs it.
@@ -66,6 +69,7 @@ impl Measure {
         self.argument.put(frame, &mut argument);
         match (cell, &argument) {
             (_, Datum::Null) => {}
+            (Cell::First(first), _) => self.pick(first, frame, buffer),
             (Cell::Best(best), &Datum::Integer(by)) if self.with.is_none() => best.add(Datum::Integer(by), Datum::Null),
             (Cell::Best(best), &by) => match self.with.as_ref().map(|with| with.value(frame)) {
                 Some(Datum::Null) => {}
@@ -78,6 +82,21 @@ impl Measure {
             },
             (cell, datum) => _ = cell.add(datum, buffer).map_err(|misfit| self.refuse(cell, *datum, misfit, frame)),
         }
+    }
+
+    /// Offers a record as its group's first. Values past the budget are skipped.
+    fn pick<'a>(&'a self, first: &mut First, frame: &Frame<'_, 'a>, buffer: &mut Vec<u8>) {
+        let mut room = KEPT_BYTES_MAX;
+        let value = |expr: &'a Expr| match expr.value(frame) {
+            large if large.bytes().len() > room || large.is_bulky() => {
+                frame.skip(Misfit::TooLarge, &self.name, &[large])
+            }
+            value => {
+                room -= value.bytes().len();
+                value
+            }
+        };
+        first.add(&self.picks.0, self.picks.1.iter().map(value), buffer);
     }
 
     #[cold]
@@ -128,6 +147,35 @@ impl Values {
         self.push_column(column, operands)
     }
 
+    /// Adds some values of a group's first record. The first of `exprs` go with the directions, and say which that is.
+    pub(crate) fn push_picks(&mut self, directions: Vec<Direction>, exprs: Vec<Expr>) {
+        let (name, cell) = ("a column that is kept of a record".to_owned(), Some(self.measures.len()));
+        let column = |index| Column {
+            name: name.clone(),
+            spelling: String::new(),
+            function: Function::Pick(index),
+            cell,
+            is_sql: true,
+        };
+        self.columns.extend((0..exprs.len() - directions.len()).map(column));
+        let (kind, argument, picks) = (Some(Kind::First), Expr::constant(Datum::Bool(true)), (directions, exprs));
+        self.measures.push(Measure {
+            kind,
+            argument,
+            with: None,
+            picks,
+            condition: None,
+            identity: String::new(),
+            name,
+            is_sql: true,
+        });
+    }
+
+    /// Whether a group's values stay as they are when it gets a later record.
+    pub(crate) fn only_picks(&self) -> bool {
+        self.columns.iter().all(|column| matches!(column.function, Function::Pick(_)))
+    }
+
     fn push_column(&mut self, column: Column, operands: Operands) -> Result<(), String> {
         let (Operands { argument, with, condition, identity }, kind) = (operands, column.function.kind());
         let measures = if kind.is_some() { &mut self.measures } else { &mut self.sets };
@@ -136,7 +184,16 @@ impl Values {
                 // With no field it counts records, as a count of anything that is never null does.
                 let argument = argument.unwrap_or(Expr::constant(Datum::Bool(true)));
                 let (name, is_sql) = (column.name.clone(), column.is_sql);
-                measures.push(Measure { kind, argument, with, condition, identity, name, is_sql });
+                measures.push(Measure {
+                    kind,
+                    argument,
+                    with,
+                    picks: Default::default(),
+                    condition,
+                    identity,
+                    name,
+                    is_sql,
+                });
                 measures.len() - 1
             })
         });

@@ -19,6 +19,7 @@ mod shared_data;
 mod startup;
 mod state;
 mod symptoms;
+mod time;
 
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use testkit::audit::Rules;

@@ -79,6 +79,13 @@ fn results_in_sql() -> Vec<(&'static str, &'static str, Vec<Value>)> {
         [("DE", "/", 2), ("DE", "/docs", 1), ("DE", "/pricing", 1), ("FR", "/terms", 1)]
             .map(|it| row(time, json!({"country": it.0, "page": it.1}), json!({"views": it.2, "users": 1})))
     });
+    let bill = |day: &str, charges: u64, total: f64| json!({"window_start": format!("2024-{day}T23:00:00Z"), "customer": "c-1", "charges": charges, "total": total});
+    let visits = [
+        (first, "ann", 2, "/", Some("team")),
+        ("12:10:00", "cy", 1, "/docs", None),
+        ("13:00:00", "ann", 1, "/terms", Some("team")),
+    ]
+    .map(|it| row(it.0, json!({"user": it.1}), json!({"views": it.2, "landing": it.3, "plan": it.4})));
     let level = |(level, lines)| row(first, json!({"app": "checkout", "level": level}), json!({"lines": lines}));
     let errors = [
         json!({"app": "checkout", "id": 2, "message": "card \"4242\" declined", "status": 402}),
@@ -87,6 +94,8 @@ fn results_in_sql() -> Vec<(&'static str, &'static str, Vec<Value>)> {
     vec![
         ("route-health", "requests.jsonl", health),
         ("usage-billing", "usage.jsonl", vec![charge(12, "requests", 8_004, 1.1001), charge(13, "storage", 3, 59.97)]),
+        ("daily-bill", "charges.jsonl", vec![bill("02-29", 2, 20.01), bill("03-01", 1, 5.0)]),
+        ("visits", "visits.jsonl", visits.into()),
         ("pages-by-country", "views.jsonl", pages.concat()),
         (
             "shipped-logs",
@@ -112,6 +121,7 @@ fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
     assert_eq!(files.count(), results.len() + 1);
     let tried = |name: &str, sample: &[u8]| {
         let folder = Folder::with_job(&std::fs::read_to_string(project(&format!("connectors/{name}.toml"))).unwrap());
+        folder.write("samples/users.csv", include_str!("../../connectors/samples/users.csv"));
         assert!(folder.dslash(&["check", "job.toml"]).output().unwrap().status.success(), "{name}");
         let (rows, log) = folder.try_on(sample);
         assert!(!log.contains("WARN"), "{name}: {log}");
@@ -119,7 +129,11 @@ fn each_connector_is_valid_and_gives_its_result_on_its_sample() {
     };
     let read = |sample| std::fs::read(project("connectors/samples").join(sample)).unwrap();
     for (name, sample, want) in results {
-        assert_eq!(sorted(tried(name, &read(sample)).into_iter().map(gist)), sorted(want.into_iter()), "{name}");
+        assert_eq!(
+            sorted(tried(name, &read(sample)).into_iter().filter(|row| row["final"] != false).map(gist)),
+            sorted(want.into_iter()),
+            "{name}"
+        );
     }
     assert_eq!(tried("spread-hosts", &read("logs.jsonl")), json_lines(&read("logs.jsonl")));
 }

@@ -6,6 +6,7 @@ mod docs;
 mod formats;
 mod groups;
 mod sql;
+mod time;
 mod usage;
 
 use std::io::{BufRead, BufReader, Write};

@@ -105,7 +105,7 @@ fn what_is_refused_gets_its_place_and_what_works() {
         ("SELECT k FROM inputs".into(), "inputs", "did you mean `input`?"),
         ("SELECT k, k FROM input".into(), "k FROM", "another name"),
         ("SELECT k FROM input ORDER BY n".into(), "n\"", "QUALIFY"),
-        ("SELECT k FROM input JOIN other ON k = j".into(), "other", "CROSS JOIN UNNEST"),
+        ("SELECT k FROM input JOIN other ON k = j".into(), "other", "[table.other]"),
         ("SELECT regexp_matches(k, '(') FROM input".into(), "'('", "examples"),
         ("SELECT regexp_matches(k, j) FROM input".into(), "j)", "write it out"),
         ("SELECT k, count(*) FROM input GROUP BY k".into(), "k\"", "TUMBLE"),

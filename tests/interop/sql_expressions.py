@@ -43,8 +43,8 @@ DOCUMENTS = [
 TIMES = ["1969-12-31T23:59:59.9994", "2000-01-31T12:00:00", "2021-01-03T00:00:00.5", "2024-02-29T01:02:03.000456"]
 
 
-def records(random: Random, count: int) -> str:
-    """JSON Lines, in the order of `ts`. Any other field but `id` may be null or missing."""
+def records(random: Random, count: int, step: timedelta) -> str:
+    """JSON Lines, whose `ts` is out of order and may repeat. Any other field but `id` may be null or missing."""
     pick, lines = random.choice, []
     for number in range(count):
         tags = [pick(TEXTS[:6]) for _ in range(random.randrange(3))]
@@ -64,7 +64,7 @@ def records(random: Random, count: int) -> str:
             "events": json.dumps([{"n": pick([1, 5, None]), "tags": tags} for _ in range(random.randrange(3))]),
         }
         kept = {name: "null" if random.random() < 0.08 else it for name, it in fields.items() if random.random() > 0.05}
-        time = START + timedelta(milliseconds=number * 4_500)
+        time = START + random.randrange(count) * step
         kept = {"id": number, "ts": json.dumps(time.isoformat(timespec="milliseconds")[:-6] + "Z"), **kept}
         lines.append("{" + ", ".join(f'"{name}": {value}' for name, value in kept.items()) + "}\n")
     return "".join(lines)

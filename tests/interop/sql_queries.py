@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from random import Random
 
 from sql_expressions import Expressions, Sql
+from sql_windows import Windows
 
 TYPES = ["int", "float", "decimal", "text", "bool", "time"]
 
-# A record is in `size / slide` windows, which DuckDB gets by a join.
-WINDOWS = """(SELECT *, time_bucket(INTERVAL {slide} SECOND, ts, TIMESTAMP '1970-01-01') - hop * INTERVAL {slide} SECOND
-    AS window_start, window_start + INTERVAL {size} SECOND AS window_end FROM {table}, range({hops}) AS hops(hop))"""
+# The lookup table. A `code` may be in several rows, and `num` is the same number however it is written.
+PLANS = 'code;num;tier\r\nx;1;10\r\ny;2.0;20\r\ny;3;\r\n"é\n";;40\r\n;404;50\r\n'
+PLAN_COLUMNS = {"code": "VARCHAR", "num": "DOUBLE", "tier": "BIGINT"}
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,8 @@ class Query:
 
 
 class Queries:
-    def __init__(self, random: Random) -> None:
-        self.random, self.expressions = random, Expressions(random)
+    def __init__(self, random: Random, zone: str | None) -> None:
+        self.random, self.expressions, self.windows = random, Expressions(random), Windows(random, zone)
 
     def maybe(self, chance: float) -> bool:
         return self.random.random() < chance
@@ -32,18 +33,19 @@ class Queries:
     def where(self) -> Sql:
         return Sql.of(" WHERE {}", self.expressions.of("bool")) if self.maybe(0.4) else Sql("", "")
 
-    def windows(self, table: str, may_hop: bool) -> Sql:
-        slide = self.random.choice([20, 45, 60])
-        hops = self.random.choice([1, 3]) if may_hop else 1
-        lengths = [slide, hops * slide] if hops > 1 else [slide]
-        intervals = ", ".join(f"INTERVAL '{length}' SECOND" for length in lengths)
-        function = "HOP" if hops > 1 else "TUMBLE"
-        ours = f"{function}({table}, ts, {intervals})"
+    def ranked_records(self, table: Sql, windowed: bool) -> Sql:
+        """Mostly what is left of duplicates. Ties go to the earlier line, which DuckDB must be told."""
+        partition = ", ".join(["window_end"] * windowed + self.random.sample(["k", "i", "b"], self.random.randint(1, 2)))
+        order = self.random.choice(["ts", "ts", "ts DESC", "f DESC NULLS FIRST, ts"])
+        function = self.random.choice(["row_number", "row_number", "row_number", "rank"])
+        over = f"{function}() OVER (PARTITION BY {partition} ORDER BY {order}"
+        rank = Sql(f"{over})", over + ", id" * (function == "row_number") + ")")
+        test, where = self.random.choice(["= 1", "= 1", "< 2", "<= 2"]), self.where()
         if self.maybe(0.3):
-            ours = f"TABLE({function}(TABLE {table}, DESCRIPTOR(ts), {intervals}))"
-        return Sql(ours, WINDOWS.format(table=table, slide=slide, size=hops * slide, hops=hops))
+            return Sql.of("(SELECT * FROM (SELECT *, {} AS rn FROM {}{}) WHERE rn {})", rank, table, where, test)
+        return Sql.of("(SELECT * FROM {}{} QUALIFY {} {})", table, where, rank, test)
 
-    def source(self, windowed: bool, may_hop: bool) -> tuple[Sql, Sql, list[Sql]]:
+    def source(self, windowed: bool, may_hop: bool, may_rank: bool = True) -> tuple[Sql, Sql, list[Sql]]:
         """A `WITH` if there is one, a `FROM`, and the integer columns that they add."""
         head, table, added = Sql("", ""), "input", []
         if self.maybe(0.25):
@@ -51,8 +53,17 @@ class Queries:
                 "WITH kept AS (SELECT *, {} AS extra FROM input{}) ", self.expressions.of("int"), self.where()
             )
             table, added = "kept", ["extra"]
-        source = Sql.of("{} AS r", self.windows(table, may_hop) if windowed else table)
+        source = self.windows.any(table, may_hop) if windowed else Sql(table, table)
+        is_ranked = may_rank and self.maybe(0.2)
+        source = Sql.of("{} AS r", self.ranked_records(source, windowed) if is_ranked else source)
+        lookups = [
+            (" JOIN plans AS p ON p.num = r.i", ["p.tier", "tier"]),
+            (" LEFT JOIN plans ON r.k = plans.code AND plans.num < 3", ["plans.tier"]),
+            (" LEFT JOIN plans p ON upper(p.code) = upper(k) AND i + 1 = p.num", ["p.tier"]),
+        ]
+        # Duplicates may differ in `k`, which has several matches. Those are joined before they are removed.
         joins = [
+            (" JOIN plans ON plans.code = k", ["tier"]),
             (" CROSS JOIN UNNEST(l) AS t(item)", ["item", "t.item"]),
             (", UNNEST(r.events) AS e(event)", ["event.n"]),
             (" LEFT JOIN UNNEST(l) AS t(item) ON true", ["item"]),
@@ -60,11 +71,11 @@ class Queries:
             (" CROSS JOIN UNNEST(events) AS e(event) CROSS JOIN UNNEST(event.tags) AS t(tag)", ["length(tag)"]),
             (" CROSS JOIN UNNEST(string_split(s, ',')) AS t(piece)", ["length(piece)"]),
         ]
-        join, columns = self.random.choice(joins) if self.maybe(0.3) else ("", [])
+        join, columns = self.random.choice(lookups if is_ranked else lookups + joins) if self.maybe(0.45) else ("", [])
         return head, Sql.of("{}{}", source, join), [Sql(it, it) for it in [*added, *columns, "r.i"]]
 
-    def projection(self, windowed: bool) -> Query:
-        head, source, added = self.source(windowed, may_hop=False)
+    def projection(self, windowed: bool, may_rank: bool) -> Query:
+        head, source, added = self.source(windowed, may_hop=False, may_rank=may_rank)
         values = [self.any(3), self.any(), self.any(2, ["interval"]), self.random.choice(added)]
         values[2] = Sql.of("{}::VARCHAR", values[2])
         columns = Sql.join([Sql.of("{} AS {}", value, f"c{at}") for at, value in enumerate(values)])
@@ -126,7 +137,7 @@ class Queries:
         return head, query, window + names
 
     def ranking(self, window: list[str], names: list[str]) -> str:
-        partition = window[:1] + names[: self.random.randrange(len(names))]
+        partition = window[1:] + names[: self.random.randrange(len(names))]
         function = self.random.choice(["row_number", "rank", "dense_rank"])
         direction = self.random.choice(["", " DESC", " NULLS FIRST", " DESC NULLS LAST"])
         order = ["n DESC", *(name + direction for name in names if function == "row_number")]
@@ -151,12 +162,21 @@ class Queries:
             return Sql.of("{}SELECT * FROM ({}) AS h WHERE place <= 3 AND n > 0", head, ranked), keys
         return Sql.of("{}{}", head, query), keys
 
+    def sessions(self) -> Query:
+        keys, where = [self.random.choice([Sql("k", "k"), Sql("b", "b"), Sql("i % 2", "i % 2")])][: self.random.randrange(2)], self.where()
+        columns = [Sql.of("{} AS k0", key) for key in keys] + [Sql.of("{} AS v0", self.aggregate([Sql("i", "i")]))]
+        source, having = self.windows.sessions(Sql.join(keys), where), self.random.choice(["", " HAVING n > 1"])
+        select = "SELECT window_start, window_end, count(*) AS n, {} FROM {}{} GROUP BY ALL{}"
+        return Query(Sql.of(select, Sql.join(columns), source, where, having))
+
     def for_job(self) -> Query:
-        return self.projection(self.maybe(0.3)) if self.maybe(0.3) else Query(self.aggregation(windowed=True)[0])
+        if self.maybe(0.3):
+            return self.projection(self.maybe(0.3), may_rank=False)
+        return self.sessions() if self.maybe(0.2) else Query(self.aggregation(windowed=True)[0])
 
     def ad_hoc(self) -> Query:
         if self.maybe(0.4):
-            return self.projection(self.maybe(0.2))
+            return self.projection(self.maybe(0.2), may_rank=True) if self.maybe(0.85) else self.sessions()
         query, keys = self.aggregation(windowed=self.maybe(0.3))
         if not keys or self.maybe(0.5):
             return Query(query)

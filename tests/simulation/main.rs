@@ -10,4 +10,5 @@ mod recovery;
 mod repartition;
 mod state;
 mod story;
+mod time;
 mod values;

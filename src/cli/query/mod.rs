@@ -6,9 +6,11 @@ mod print;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Usage, connection, records};
+use super::{Usage, connection, job_file, records};
+use crate::job::config::window::named_zone;
 use crate::job::config::{AdHoc, Loaded, Mistake};
 use crate::model::time::Millis;
+use crate::model::timezone::Timezone;
 use crate::observe::clock;
 use crate::record::{Syntax, TimeFormat, Value};
 use crate::runtime::host::{ThisHost, read_text};
@@ -48,6 +50,12 @@ pub struct Args {
     /// Take only records before this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, value_parser = time)]
     until: Option<Millis>,
+    /// Windows of days, weeks and months follow this zone's calendar, such as Europe/Berlin
+    #[arg(long, value_name = "ZONE", value_parser = zone)]
+    timezone: Option<Timezone>,
+    /// A lookup table to join: CSV, or by its name JSON Lines or Avro. It may be given more than once
+    #[arg(long = "table", value_name = "NAME=FILE", value_parser = table)]
+    tables: Vec<(String, PathBuf)>,
     /// Print one JSON object for each row
     #[arg(long, conflicts_with = "csv")]
     json: bool,
@@ -69,6 +77,15 @@ fn time(text: &str) -> Result<Millis, &'static str> {
     TimeFormat::Auto.read(&value).ok_or("write a time such as 2024-03-01T12:00:00Z, or one before now such as -2h")
 }
 
+fn zone(name: &str) -> Result<Timezone, String> {
+    named_zone(name).map_err(|(cause, fix)| format!("{cause}; {fix}"))
+}
+
+fn table(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let parts = text.split_once('=').filter(|(name, file)| !name.is_empty() && !file.is_empty());
+    parts.map(|(name, file)| (name.into(), file.into())).ok_or("write it as in `users=users.csv`")
+}
+
 impl Args {
     /// `syntax` is that of a file which brings its own.
     fn load(&self, syntax: Option<Syntax>) -> Result<Loaded, Usage> {
@@ -77,8 +94,15 @@ impl Args {
             Some(_) => read_text(path).map_err(Usage::new)?,
             None => format!("input.format = \"{}\"", self.format),
         };
-        let ad_hoc =
-            AdHoc { sql: &self.sql, job: &job, topic: self.topic.as_deref(), syntax, times: [self.since, self.until] };
+        let ad_hoc = AdHoc {
+            sql: &self.sql,
+            job: &job,
+            topic: self.topic.as_deref(),
+            syntax,
+            times: [self.since, self.until],
+            zone: self.timezone,
+            tables: &self.tables,
+        };
         ad_hoc.load(&ThisHost::beside(path)).map_err(|mistake| match mistake {
             Mistake::Job(error) => Usage(error.render(&path.display().to_string(), &job)),
             Mistake::Sql(error) => Usage(error.render("SQL", &self.sql)),
@@ -125,6 +149,7 @@ fn on_file(args: &Args, mut loaded: Loaded) -> Result<Result<(), Error>, Usage> 
     if let Some(syntax) = records.syntax() {
         loaded = args.load(Some(syntax))?;
     }
+    job_file::load_tables(&loaded.spec)?;
     let mut answer = Answer::new(&loaded.spec, args.form(), progress.clone(), Source::File);
     let warn = |warning: &String| progress.suspend(|| tracing::warn!("{warning}"));
     let result = local::run_stream(loaded.spec, records, |it| answer.add(it), warn);
@@ -143,6 +168,7 @@ fn on_topics(args: &Args, Loaded { mut spec, .. }: Loaded) -> Result<Result<(), 
     if args.job.is_none() {
         spec.plan.kafka = args.kafka.connection()?;
     }
+    job_file::load_tables(&spec)?;
     let progress = records::progress(None, "{wide_bar} {human_pos} of {human_len} offsets, {eta} left");
     let mut answer = Answer::new(&spec, args.form(), progress.clone(), Source::Topics);
     let warn = |warning: &String| progress.suspend(|| tracing::warn!("{warning}"));

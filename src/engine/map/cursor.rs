@@ -110,7 +110,8 @@ impl<R: Piece> Cursor<R> {
             // A gap is bounded by the first record after it. For a backlog the block's newest is used: if the first
             // were a straggler, a week of backlog would lie after it, and become dead letters.
             let next = if self.debts.open().any(|debt| debt.backlog) { times.newest } else { times.first };
-            self.close_gap(windows.first_end(next) + windows.lateness, batch);
+            let correct_for = program.pipeline.windowings.iter().map(|it| it.timing.correct_for).max().unwrap_or(0);
+            self.close_gap(windows.first_end(next) + windows.lateness + correct_for, batch);
             self.watermark.handle_settled(windows, times.newest);
         } else if !program.pipeline.source.has_watermarks {
             self.close_gap(Millis::MAX, batch);

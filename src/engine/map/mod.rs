@@ -118,7 +118,7 @@ impl<R: Piece> MapStage<R> {
             admission: plan.admission(drains, seed),
             scheduler: Scheduler::new(plan.runtime.workers, plan.runtime.memory),
             lookup: SchemaLookup::new(),
-            idle_clock: IdleClock::new(plan, &job.options).filter(|_| !drains),
+            idle_clock: IdleClock::new(&job).filter(|_| !drains),
             alignment: Alignment::new(plan, drains),
             hold_watch: HoldWatch::default(),
             batches: Batches::new(&job, drains),

@@ -75,9 +75,9 @@ pub struct Notes {
     pub newest: Option<Dated>,
     /// How many records were late, for each kind of cause.
     pub late: Vec<(LateCause, u64)>,
-    /// The oldest record that was late for the shortest windows, where longer ones may have taken it.
-    pub straggler: Option<Millis>,
-    /// The end of the last window that the block has rows in.
+    /// The least watermark that would have made a record late for a query that took it.
+    pub late_at: Option<Millis>,
+    /// The watermark at which all rows that the block causes are final.
     pub last_window_end: Option<Millis>,
     /// One for each query that has skipped values.
     pub skipped: Vec<Skips>,

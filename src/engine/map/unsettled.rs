@@ -74,9 +74,9 @@ impl<R: Piece> Unsettled<R> {
                 self.bytes -= done.mapped.output_bytes();
                 // The worker could not know how far the blocks before this one would move the watermark. They have closed a
                 // pane that it used, so some records are late after all, and each needs its dead letter.
-                let oldest = times.map(|times| times.oldest).into_iter().chain(done.notes.straggler).min();
                 let has_closed_more = windows.pane(watermark) > windows.pane(task.promise);
-                if has_closed_more && oldest.is_some_and(|oldest| windows.is_late(oldest, watermark)) {
+                let is_stale = has_closed_more && times.is_some_and(|times| windows.is_late(times.oldest, watermark));
+                if is_stale || done.notes.late_at.is_some_and(|late_at| late_at <= watermark) {
                     return Some(self.run_again(done.mapped.task, watermark));
                 }
                 assert!(task.records.counts().contains(&tally.total()), "a record of {:?} has no fate", task.ticket);

@@ -1,24 +1,25 @@
 //! The rows and the checkpoint of one windowing in one transaction, while they are being written.
 //!
-//! A window closes when the live watermarks have passed its end. If it is owed nothing, its rows are final. Otherwise
-//! it gets estimates, and is *held*. It is *released*, with final rows, when the settled watermarks have passed it too.
+//! A window closes when the live watermarks have passed its end. If it is owed nothing and takes no corrections, its rows
+//! are final. Otherwise it gets provisional rows, and is *held*. It is *released*, with final rows, when the settled
+//! watermarks have passed its end by `correct_for`.
 
 use std::ops::Range;
 
-use super::emitted;
+use super::emitted::Echo;
 use super::reading::Reading;
 use super::regroup::regroup;
 use super::rows::Rows;
-use super::state::MergeState;
+use super::sessions::Wanted;
+use super::state::{Horizon, MergeState};
 use super::unread::Missing;
-use crate::engine::checkpoint::{Closing, MergeCheckpoint};
+use crate::engine::checkpoint::{Checkpoint, Closing};
 use crate::engine::output::{self, Excerpt, GroupRow, GroupWriter, Message, Verdict};
-use crate::engine::partials::Progress;
 use crate::expr::{Frame, Scratch, Skips};
 use crate::job::pipeline::Query;
 use crate::model::time::{Millis, NEVER};
 use crate::state::key;
-use crate::state::panes::{Page, PageSize, Pass, Request};
+use crate::state::panes::{Page, PageSize, Pass, Request, Scan};
 use crate::state::spill::Lost;
 
 /// A transaction takes no further window once it has this many messages.
@@ -32,111 +33,116 @@ const HELD_RUNS_MAX: usize = 64;
 pub type Opened = (Millis, u64);
 
 pub struct Draft<'a> {
-    state: &'a mut MergeState,
-    pub checkpoint: MergeCheckpoint,
-    messages: &'a mut Vec<Message>,
+    pub state: &'a mut MergeState,
+    pub checkpoint: Checkpoint,
+    pub horizon: Horizon,
+    pub messages: &'a mut Vec<Message>,
     /// About the most rows of one window.
-    rows: usize,
-    /// By the window's end, the keys of the provisional rows that may have to be retracted.
-    emitted: Vec<(Millis, Vec<Vec<u8>>)>,
+    pub size: PageSize,
+    pub echo: Echo,
     excerpts: Vec<Excerpt>,
-    scratch: Scratch,
+    pub scratch: Scratch,
 }
 
 /// Where one query's rows of one window go.
-struct Sink<'a> {
-    writer: GroupWriter<'a>,
+pub struct Sink<'a, 'w> {
+    writer: &'a mut GroupWriter<'w>,
     messages: &'a mut Vec<Message>,
     /// Only `[aggregate]` has one.
     excerpt: Option<Excerpt>,
-    /// The keys that have got a row, if they may be needed.
-    keys: Option<Vec<Vec<u8>>>,
+    /// The rows that are not retracted.
+    kept: usize,
+    /// The keys whose rows have appeared or been retracted, if they may be needed.
+    toggled: Option<Vec<Vec<u8>>>,
 }
 
-impl Rows for Sink<'_> {
+impl<'a, 'w> Sink<'a, 'w> {
+    pub fn new(writer: &'a mut GroupWriter<'w>, messages: &'a mut Vec<Message>) -> Self {
+        Self { writer, messages, excerpt: None, kept: 0, toggled: None }
+    }
+}
+
+impl Rows for Sink<'_, '_> {
     #[inline]
     fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, frame: &Frame<'_, 'a>) {
         self.messages.push(self.writer.row(query, row, frame));
         if !row.retracted {
             self.excerpt.iter_mut().for_each(|excerpt| excerpt.offer(query, row));
-            self.keys.iter_mut().for_each(|keys| keys.push(row.key.into()));
+            self.kept += 1;
         }
+    }
+
+    #[inline]
+    fn toggle(&mut self, key: &[u8]) {
+        self.toggled.iter_mut().for_each(|keys| keys.push(key.into()));
     }
 }
 
 impl<'a> Draft<'a> {
     pub fn new(
         state: &'a mut MergeState,
-        checkpoint: MergeCheckpoint,
+        (checkpoint, horizon): (Checkpoint, Horizon),
         messages: &'a mut Vec<Message>,
         rows: usize,
     ) -> Self {
-        Self {
-            state,
-            checkpoint,
-            messages,
-            rows,
-            emitted: Vec::new(),
-            excerpts: Vec::new(),
-            scratch: Scratch::default(),
-        }
+        // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
+        let is_one_route = state.queries().any(|(.., aggregate)| aggregate.top.is_some());
+        let size = PageSize { groups: rows, bytes: state.program.plan.runtime.memory.page(), is_one_route };
+        let (echo, excerpts, scratch) = Default::default();
+        Self { state, checkpoint, horizon, messages, size, echo, excerpts, scratch }
     }
 
-    pub fn finish(self) -> (MergeCheckpoint, Vec<Excerpt>, Vec<Skips>) {
-        emitted::send(self.state, &self.emitted, self.checkpoint.read_to, self.messages);
-        let checkpoint = MergeCheckpoint { awaits_echo: !self.emitted.is_empty(), ..self.checkpoint };
-        (checkpoint, self.excerpts, self.scratch.take_skips())
+    pub fn finish(mut self) -> (Checkpoint, Vec<Excerpt>, Vec<Skips>) {
+        self.checkpoint.awaits_echo = !self.echo.is_empty();
+        self.echo.send(self.state, self.checkpoint.read_to, self.messages);
+        (self.checkpoint, self.excerpts, self.scratch.take_skips())
     }
 
     /// Whether the transaction can take another page.
     pub fn has_room(&self) -> bool {
-        self.messages.len() < MESSAGES_ENOUGH.min(self.rows)
+        self.messages.len() < MESSAGES_ENOUGH.min(self.size.groups)
     }
 
-    /// Closes the windows that end at or before `to`, as far as there is room.
-    pub fn close(&mut self, to: Millis) -> Result<(), Lost> {
-        let (checkpoint, state) = (&mut self.checkpoint, &self.state);
+    /// Whether all rows are written that the watermarks call for.
+    pub fn has_written_all(&self) -> bool {
+        let (checkpoint, horizon) = (&self.checkpoint, self.horizon);
+        let is_released = checkpoint.held.first().is_none_or(|&(from, _)| from >= horizon.settled);
+        let is_refreshed = self.state.refresher.as_ref().is_none_or(|refresher| refresher.is_idle());
+        checkpoint.frontier >= horizon.closed && checkpoint.closing.is_none() && is_released && is_refreshed
+    }
+
+    /// Closes the windows that the watermarks have passed, as far as there is room.
+    pub fn close(&mut self) -> Result<(), Lost> {
+        let (checkpoint, state, to) = (&mut self.checkpoint, &self.state, self.horizon.closed);
         if checkpoint.frontier == NEVER && to != NEVER {
-            // The first window to close is the first with data, and not one at the beginning of time. Debts may yet
-            // bring data for earlier ones, so in that case all of those are held.
+            // The first window to close is the first with data, and not one at the beginning of time. Debts and
+            // corrections may yet bring data for earlier ones, so in that case all of those are held.
             let first = state.panes.first_start(to);
-            checkpoint.frontier = first;
-            checkpoint.held.extend(state.unread.is_owed_before(first).then_some((NEVER, first)));
+            checkpoint.close_to(first, !state.unread.is_owed_before(first) && first <= self.horizon.corrected);
         }
         while self.checkpoint.frontier < to && self.has_room() {
             let from = self.checkpoint.frontier;
             let (verdict, next) = self.write(Pass::Close, from..to, self.checkpoint.closing.map_or(0, |it| it.hash))?;
-            let checkpoint = &mut self.checkpoint;
-            checkpoint.closing = next.map(|hash| Closing { hash, is_final: verdict.is_final });
-            if next.is_some() {
-                continue;
-            }
-            checkpoint.frontier = verdict.span.end;
-            match checkpoint.held.last_mut() {
-                _ if verdict.is_final => {}
-                Some((_, last)) if *last == from => *last = checkpoint.frontier,
-                _ => checkpoint.held.push((from, checkpoint.frontier)),
+            self.checkpoint.closing = next.map(|hash| Closing { hash, is_final: verdict.is_final });
+            if next.is_none() {
+                self.checkpoint.close_to(verdict.span.end, verdict.is_final);
             }
         }
         Ok(())
     }
 
-    /// Writes the final rows of the held windows that backfill has passed, oldest first, as far as there is room.
+    /// Writes the final rows of the held windows that are settled, oldest first, as far as there is room.
     pub fn release(&mut self) -> Result<(), Lost> {
-        let settled = self.state.passed_by(Progress::settled_watermark);
-        while let Some(&(from, last)) = self.checkpoint.held.first().filter(|(from, _)| *from < settled)
+        while let Some(&(from, last)) = self.checkpoint.held.first().filter(|(from, _)| *from < self.horizon.settled)
             && self.has_room()
         {
-            let to = settled.min(last);
+            let to = self.horizon.settled.min(last);
             if from == NEVER {
-                self.checkpoint.held[0].0 = self.state.panes.first_start(to);
+                self.checkpoint.release_to(self.state.panes.first_start(to));
             } else {
                 let (verdict, next) = self.write(Pass::Release, from..to, self.checkpoint.releasing.unwrap_or(0))?;
                 self.checkpoint.releasing = next;
-                self.checkpoint.held[0].0 = if next.is_some() { from } else { verdict.span.end };
-            }
-            if self.checkpoint.held[0].0 == last {
-                self.checkpoint.held.remove(0);
+                self.checkpoint.release_to(if next.is_some() { from } else { verdict.span.end });
             }
         }
         Ok(())
@@ -148,12 +154,33 @@ impl<'a> Draft<'a> {
         let first = if frontier == NEVER { self.state.panes.first_start(to) } else { frontier };
         let (mut written, mut hash) = opened.filter(|&(written, _)| written >= first).unwrap_or((first, 0));
         while written < to && self.has_room() {
-            let (verdict, next) = self.write(Pass::Open, written..to, hash)?;
-            (written, hash) = next.map_or((verdict.span.end, 0), |hash| (written, hash));
+            let (end, next) = match self.state.sessions {
+                Some(_) => {
+                    let wanted = Wanted { ends: frontier..Millis::MAX, hashes: None, test: &|_, _| true };
+                    (to, self.write_sessions(Pass::Open, &wanted, false, hash)?)
+                }
+                None => self.write(Pass::Open, written..to, hash).map(|(verdict, next)| (verdict.span.end, next))?,
+            };
+            (written, hash) = next.map_or((end, 0), |hash| (written, hash));
         }
         // The checkpoint does not record which open windows have rows, so all later rows get a higher revision.
         self.checkpoint.revision += 1;
         Ok((written, hash))
+    }
+
+    /// What the window that ends at `end` is owed.
+    pub fn owed(&self, end: Millis) -> Missing {
+        if end <= self.horizon.settled { Missing::default() } else { self.state.unread.owed(end) }
+    }
+
+    pub fn revision(&self, pass: Pass) -> u64 {
+        self.checkpoint.revision + if pass == Pass::Release { 2 } else { 1 }
+    }
+
+    /// Whether the rows of the window that ends at `end` say that it is open.
+    pub fn is_open(&self, pass: Pass, end: Millis) -> bool {
+        let is_early = matches!(pass, Pass::Open | Pass::Refresh) && end > self.checkpoint.frontier;
+        is_early && self.state.windows.timing.emit_every.is_some()
     }
 
     /// Writes one page of the window after the one that ends at `ends.start`, from the key hash `hash` on. Returns the
@@ -162,77 +189,108 @@ impl<'a> Draft<'a> {
     /// An empty window shares its ledger row with the empty ones after it, up to `ends.end`, if they are missing the
     /// same offsets. So a gap of years costs one row.
     fn write(&mut self, pass: Pass, ends: Range<Millis>, hash: u64) -> Result<(Verdict, Option<u64>), Lost> {
-        let MergeState { program, windows, panes, unread, .. } = &*self.state;
-        let (end, settled) = (ends.start + windows.every, self.state.passed_by(Progress::settled_watermark));
-        let to = if end <= settled { ends.end.min(settled) } else { ends.end };
-        let last = panes.empty_until(end).min(unread.same_until(end, end <= settled)).min(to);
-        let owed = if end <= settled { Missing::default() } else { unread.owed(end) };
-        let missing = owed + unread.gone(end);
+        let (MergeState { program, windows, panes, unread, .. }, horizon) = (&*self.state, self.horizon);
+        let end = windows.first_end(ends.start);
+        let to = [horizon.settled, horizon.corrected].into_iter().filter(|&it| end <= it).fold(ends.end, Millis::min);
+        let last = panes.empty_until(end).min(unread.same_until(end, end <= horizon.settled)).min(to);
+        let (owed, window) = (self.owed(end), windows.start(end)..last);
         let is_final = match (pass, self.checkpoint.closing) {
-            (Pass::Open, _) => false,
+            (Pass::Open | Pass::Refresh, _) => false,
             // If its first page was provisional, so is the rest, or that page would never be made final.
             (Pass::Close, Some(closing)) => closing.is_final,
             (Pass::Close, None) => {
-                owed.offsets == 0 && self.checkpoint.held.len() < HELD_RUNS_MAX / program.pipeline.windowings.len()
+                let has_runs_left = self.checkpoint.held.len() < HELD_RUNS_MAX / program.pipeline.windowings.len();
+                owed.offsets == 0 && end <= horizon.corrected && has_runs_left
             }
             (Pass::Release, _) => true,
         };
-        // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
-        let is_one_route = self.state.queries().any(|(.., aggregate)| aggregate.top.is_some());
-        let size = PageSize { groups: self.rows, bytes: program.plan.runtime.memory.page(), is_one_route };
-        let window = end - windows.size..last;
-        let reading = match self.state.readings[pass as usize].take().filter(|it| hash > 0 && it.span == window) {
-            Some(reading) => reading,
-            None => self.read(Request { pass, window, needs_samples: missing.offsets != 0, settled }, missing, size)?,
-        };
-        let verdict = Verdict {
-            span: reading.span.clone(),
-            shard: self.state.partition,
-            unread: reading.unread,
-            is_final,
-            revision: self.checkpoint.revision + if pass == Pass::Release { 2 } else { 1 },
-        };
-        let page = reading.page(self.state, hash, size, &mut self.scratch)?;
-        self.write_page(pass, &verdict, &reading, &page)?;
+        let missing = owed + unread.gone(end);
+        self.write_page(pass, (window.clone(), hash), is_final, |draft| {
+            let request = draft.request(pass, window, missing);
+            match draft.running_totals_at_close(&request, owed, is_final)? {
+                Some(scan) => draft.reading(&request, missing, scan, true),
+                None => {
+                    let scan = draft.state.panes.scan(request.clone(), &draft.state.program.pipeline)?;
+                    draft.reading(&request, missing, scan, false)
+                }
+            }
+        })
+    }
+
+    pub fn request(&self, pass: Pass, window: Range<Millis>, missing: Missing) -> Request {
+        Request { pass, window, needs_samples: missing.offsets != 0, settled: self.horizon.settled }
+    }
+
+    /// From a scan of the queries' first levels, or of their last if it `is_regrouped`.
+    pub fn reading(
+        &mut self,
+        request: &Request,
+        missing: Missing,
+        scan: Scan,
+        is_regrouped: bool,
+    ) -> Result<Reading, Lost> {
+        let emitted = self.state.emitted.of(request.window.end);
+        let mut reading = Reading::new(self.state, request.window.clone(), missing, scan, emitted);
+        if !is_regrouped {
+            regroup(&mut reading, self.state, self.size, &mut self.scratch)?;
+        }
+        // A group may yet come to a window that is open.
+        if request.pass == Pass::Close || request.window.end <= self.checkpoint.frontier {
+            reading.scan.add(&self.state.recent_keys(request, self.size, &mut self.scratch)?);
+        }
+        Ok(reading)
+    }
+
+    /// Writes the page of a window that starts at a hash, and returns that at which its next starts. `read` is called unless
+    /// the reading of the page before can go on.
+    pub fn write_page(
+        &mut self,
+        pass: Pass,
+        (window, hash): (Range<Millis>, u64),
+        is_final: bool,
+        read: impl FnOnce(&mut Self) -> Result<Reading, Lost>,
+    ) -> Result<(Verdict, Option<u64>), Lost> {
+        let known = self.state.readings[pass as usize].take().filter(|it| hash > 0 && it.span == window);
+        let reading = known.map_or_else(|| read(self), Ok)?;
+        let (shard, revision) = (self.state.partition, self.revision(pass));
+        let verdict = Verdict { span: window, shard, unread: reading.unread, is_final, revision };
+        let page = reading.page(self.state, hash, self.size, &mut self.scratch)?;
+        self.write_rows(pass, &verdict, &reading, &page)?;
         self.state.readings[pass as usize] = page.next().map(|_| reading);
         Ok((verdict, page.next()))
     }
 
-    fn read(&mut self, request: Request, missing: Missing, size: PageSize) -> Result<Reading, Lost> {
-        let (state, span) = (&mut *self.state, request.window.clone());
-        let (scan, emitted) = (state.panes.scan(request, &state.program.pipeline)?, state.emitted.of(span.end));
-        let mut reading = Reading::new(state, span, missing, scan, emitted);
-        regroup(&mut reading, state, size, &mut self.scratch)?;
-        Ok(reading)
-    }
-
-    fn write_page(&mut self, pass: Pass, verdict: &Verdict, reading: &Reading, page: &Page) -> Result<(), Lost> {
-        let MergeState { program, panes, .. } = &*self.state;
+    fn write_rows(&mut self, pass: Pass, verdict: &Verdict, reading: &Reading, page: &Page) -> Result<(), Lost> {
+        let (MergeState { program, panes, .. }, end) = (&*self.state, verdict.span.end);
         let (emitted, window) = (reading.emitted(page, &program.pipeline)?, reading.window(page));
+        // Otherwise it gains at most one group for each unread offset.
+        let takes_records = pass == Pass::Refresh || end > self.horizon.corrected;
         for (index, query, aggregate) in self.state.queries() {
-            // Keys are remembered only if their rows could be retracted. A closed window gains at most one group for each
-            // unread offset, so it can overflow only if that would take it past `max_groups`.
+            // Keys are remembered only if their rows could be retracted.
             let may_overflow = |groups: usize| {
-                query.name.is_none() && (pass == Pass::Open || groups + verdict.unread as usize > panes.groups_max())
+                query.name.is_none() && (takes_records || groups + verdict.unread as usize > panes.groups_max())
             };
             let may_retract = |groups| !verdict.is_final && (aggregate.can_retract() || may_overflow(groups));
+            let is_whole_of_aggregate = query.name.is_none() && pass != Pass::Refresh;
+            let mut writer = GroupWriter::new(program, query, program.outlets[index]);
+            writer.begin(verdict, self.is_open(pass, end));
             let mut sink = Sink {
-                writer: GroupWriter::new(program, query, program.outlets[index], verdict),
-                messages: self.messages,
-                excerpt: query.name.is_none().then(|| Excerpt::new(verdict.clone(), *page.hashes().start() > 0)),
-                keys: may_retract(reading.scan.groups() + 1).then(Vec::new),
+                excerpt: is_whole_of_aggregate.then(|| Excerpt::new(verdict.clone(), *page.hashes().start() > 0)),
+                toggled: may_retract(reading.scan.groups() + 1).then(Vec::new),
+                ..Sink::new(&mut writer, self.messages)
             };
-            let earlier =
-                emitted.iter().map(|(_, key, _)| key).filter(|key| key::tag_of(key) == aggregate.last().group_by.tag);
+            let earlier = emitted.iter().filter(|(_, key, _)| key::tag_of(key) == aggregate.last().group_by.tag);
+            let earlier = earlier.map(|(_, key, times)| (key, times.seen % 2 == 1)).collect();
             self.scratch.query.set(index);
-            window.write((query, aggregate), earlier.collect(), &mut self.scratch, &mut sink);
+            window.write((query, aggregate), (earlier, verdict.is_final), &mut self.scratch, &mut sink);
 
-            self.excerpts.extend(sink.excerpt.filter(|excerpt| excerpt.of > 0));
-            let keys = sink.keys.filter(|keys| !keys.is_empty() && (!page.is_whole() || may_retract(keys.len())));
-            self.emitted.extend(keys.map(|keys| (verdict.span.end, keys)));
-            self.messages.extend(
-                page.next().is_none().then(|| output::query_window_row(program, query.name.as_deref(), verdict)),
-            );
+            let Sink { excerpt, kept, toggled, .. } = sink;
+            self.excerpts.extend(excerpt.filter(|excerpt| excerpt.of > 0));
+            let keys = toggled.filter(|keys| !keys.is_empty() && (!page.is_whole() || may_retract(kept)));
+            self.echo.keys.extend(keys.map(|keys| (end, keys)));
+            if page.next().is_none() && pass != Pass::Refresh {
+                self.messages.push(output::query_window_row(program, query.name.as_deref(), verdict));
+            }
         }
         Ok(())
     }

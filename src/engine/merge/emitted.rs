@@ -4,29 +4,47 @@
 //! not work out which groups those are, because that depends on how much had been read when the window was written. So
 //! the transaction that writes the rows also writes their keys to its own partition of the partials topic, and the
 //! stage learns them by reading them back.
+//!
+//! A key is sent when its row appears, and again when that is retracted. So the row stands if the key was sent an odd
+//! number of times, and a ranking that is refreshed retracts each of its former leaders once.
 
 use std::collections::BTreeMap;
 
 use super::state::MergeState;
 use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::output::Message;
-use crate::engine::partials::packer::{self, Packer};
+use crate::engine::partials::packer::{self, Packer, Runs};
 use crate::engine::partials::{self, Partials};
 use crate::model::block::Offset;
 use crate::model::time::Millis;
 use crate::state::State;
 use crate::state::spill::{Decoder, Lost, Pool, Run, SpillTable};
 
-/// Adds messages with the keys of one step, given by their window's end. The last message carries `read_to`, which
-/// tells the reader that it has them all.
-pub fn send(state: &MergeState, windows: &[(Millis, Vec<Vec<u8>>)], read_to: Offset, messages: &mut Vec<Message>) {
-    if windows.is_empty() {
-        return;
+/// What one step has to remember of its provisional rows.
+#[derive(Debug, Default)]
+pub struct Echo {
+    /// By the window's end.
+    pub keys: Vec<(Millis, Vec<Vec<u8>>)>,
+    /// Those of sessions are rows of their panes, by whose starts they are here.
+    pub markers: BTreeMap<Millis, Runs>,
+}
+
+impl Echo {
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty() && self.markers.is_empty()
     }
-    let mut packer = state.packer(Partials::default(), messages);
-    windows.iter().for_each(|(end, keys)| keys.iter().for_each(|key| pack(&mut packer, *end, key)));
-    packer.room(0).echo = Some(read_to);
-    packer.send();
+
+    /// Adds its messages. The last carries `read_to`, which tells the reader that it has them all.
+    pub fn send(self, state: &MergeState, read_to: Offset, messages: &mut Vec<Message>) {
+        if self.is_empty() {
+            return;
+        }
+        let mut packer = state.packer(Partials::default(), messages);
+        self.keys.iter().for_each(|(end, keys)| keys.iter().for_each(|key| pack(&mut packer, *end, key)));
+        self.markers.into_iter().for_each(|(start, runs)| packer.pane(start, None, runs));
+        packer.room(0).echo = Some(read_to);
+        packer.send();
+    }
 }
 
 pub fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
@@ -37,7 +55,7 @@ pub fn pack(packer: &mut Packer<'_>, end: Millis, key: &[u8]) {
 
 #[derive(Debug, Default)]
 pub struct EmittedKeys {
-    /// By the window's end. Their states mean nothing.
+    /// By the window's end. Each is counted as often as it was sent.
     keys: BTreeMap<Millis, SpillTable>,
     /// The `read_to` of the last step whose keys have all been read back.
     complete_to: Option<Offset>,

@@ -42,20 +42,18 @@ impl<'a> Finisher<'a> {
         Frame::of_row(candidate.columns, self.origin, self.scratch)
     }
 
-    /// `members` are the keys that follow the group's and belong to its sets, each with how many it stands for.
+    /// `members` are the numbers of its sets, each with how many members to add to it.
     #[inline]
-    pub fn candidate<'k>(
+    pub fn candidate(
         &self,
         (key, state): (&'a [u8], &State),
-        members: impl Iterator<Item = (&'k [u8], u64)>,
+        members: impl Iterator<Item = (usize, u64)>,
         weights: Option<Weights<'_>>,
     ) -> Candidate<'a> {
         self.scratch.renew();
         let (level, group_by, bump) = (self.level, &self.level.group_by, self.scratch.bump());
         let sizes = bump.alloc_slice_fill_copy(group_by.values.sets(), 0);
-        for (member, count) in members {
-            key::set_of(member).and_then(|set| sizes.get_mut(set)).into_iter().for_each(|size| *size += count);
-        }
+        members.for_each(|(set, count)| sizes.get_mut(set).into_iter().for_each(|size| *size += count));
         let fields = BumpVec::from_iter_in(key::fields(key), bump).into_bump_slice_mut();
 
         let (keys, values) = (group_by.key.len(), &group_by.values.columns);

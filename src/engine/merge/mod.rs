@@ -6,14 +6,17 @@
 
 mod draft;
 mod emitted;
+mod fill;
 mod finish;
 mod memory;
 mod partition;
 mod reading;
+mod refresh;
 mod regroup;
 mod replay;
 mod room;
 mod rows;
+mod sessions;
 mod snapshot;
 mod state;
 mod strata;
@@ -28,7 +31,7 @@ use bytesize::ByteSize;
 
 use super::backpressure::Terms;
 use super::driver::{Committed, Ends, Recovery, Steer, Transaction};
-use crate::engine::checkpoint::{self, MergeCheckpoint};
+use crate::engine::checkpoint::{self, Checkpoint};
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
 use crate::engine::partials::DecodeError;
@@ -141,7 +144,7 @@ impl MergeStage {
     pub fn handle_peers(&mut self, committed: &BTreeMap<TopicPartition, Committed>) -> Result<(), Fault> {
         let checkpoints =
             committed.values().map(|committed| self.checkpoints_of(committed)).collect::<Result<Vec<_>, _>>()?;
-        let is_done = |checkpoints: &&Vec<MergeCheckpoint>| {
+        let is_done = |checkpoints: &&Vec<Checkpoint>| {
             self.ending.as_ref().is_some_and(|ending| checkpoints[0].drained == Some(ending.sum()))
         };
         self.is_done_by_peers = checkpoints.iter().filter(is_done).count() == self.job.shards as usize;
@@ -149,7 +152,7 @@ impl MergeStage {
     }
 
     /// One for each windowing.
-    fn checkpoints_of(&self, committed: &Committed) -> Result<Vec<MergeCheckpoint>, Fault> {
+    fn checkpoints_of(&self, committed: &Committed) -> Result<Vec<Checkpoint>, Fault> {
         let checkpoints = checkpoint::decode_windowings(&self.job, &committed.metadata)?;
         let is_whole = checkpoints.len() == self.job.pipeline.windowings.len();
         is_whole.then_some(checkpoints).ok_or_else(|| Fault::ForeignOffsets { group: self.job.plan.merge_group() })
@@ -209,7 +212,7 @@ impl MergeStage {
             };
             let (offset, checkpoints) = match recovery.committed.get(&partition) {
                 Some(committed) => (committed.offset, self.checkpoints_of(committed)?),
-                None => (0, vec![MergeCheckpoint::default(); self.job.pipeline.windowings.len()]),
+                None => (0, vec![Checkpoint::default(); self.job.pipeline.windowings.len()]),
             };
             if offset < log.start {
                 return Err(Fault::ParcelsLost {

@@ -10,13 +10,13 @@ use super::replay::Replay;
 use super::snapshot::{Frozen, Snapshot};
 use super::state::{FoldError, MergeState};
 use super::windowing::{Step, Windowing};
-use crate::engine::checkpoint::MergeCheckpoint;
+use crate::engine::checkpoint::Checkpoint;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, Message};
 use crate::engine::partials::flat::FlatPartials;
 use crate::job::program::Program;
 use crate::model::block::Offset;
-use crate::model::time::{Millis, NEVER};
+use crate::model::time::{Millis, NEVER, Seconds};
 use crate::state::spill::{Lost, Pool, SpillTable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,10 +57,10 @@ impl MergePartition {
         pool: &Pool,
         partition: i32,
         committed: Offset,
-        checkpoints: Vec<MergeCheckpoint>,
+        checkpoints: Vec<Checkpoint>,
     ) -> Self {
         let phase = if checkpoints[0].snapshot.is_some() { Phase::Restoring } else { Phase::Folding };
-        let windowing = |(index, checkpoint): (usize, MergeCheckpoint)| {
+        let windowing = |(index, checkpoint): (usize, Checkpoint)| {
             let state = MergeState::new(Arc::clone(program), pool, (partition, index), checkpoint.partitions.clone());
             Windowing { checkpoint, state, opened: None }
         };
@@ -77,7 +77,7 @@ impl MergePartition {
     }
 
     /// For what all of the checkpoints agree in.
-    fn checkpoint(&self) -> &MergeCheckpoint {
+    fn checkpoint(&self) -> &Checkpoint {
         &self.windowings[0].checkpoint
     }
 
@@ -161,19 +161,29 @@ impl MergePartition {
     }
 
     /// Adds the rows that can be written now to `messages`, about `rows` of them at most.
-    pub fn step(&mut self, ending: Option<&Ending>, messages: &mut Vec<Message>, rows: usize) -> Result<Step, Lost> {
+    pub fn step(
+        &mut self,
+        now: Seconds,
+        ending: Option<&Ending>,
+        messages: &mut Vec<Message>,
+        rows: usize,
+    ) -> Result<Step, Lost> {
         let ending = ending.filter(|ending| !self.finished && self.windowings.iter().all(|it| it.has_reached(ending)));
-        let (checkpoints, excerpts, skipped, opened) = Default::default();
-        let mut step = Step { checkpoints, finishes: true, excerpts, skipped, opened, has_part: false };
-        let (read_to, partitions) = (self.position, self.windowings[0].state.input_counts.clone());
+        let mut step = Step { finishes: true, ..Step::default() };
+        let partitions = self.windowings[0].state.input_counts.clone();
         for windowing in &mut self.windowings {
-            let checkpoint =
-                MergeCheckpoint { read_to, partitions: partitions.clone(), ..windowing.checkpoint.clone() };
-            windowing.step(checkpoint, ending, (messages, rows), &mut step)?;
+            let mut checkpoint = windowing.checkpoint.clone();
+            (checkpoint.read_to, checkpoint.partitions) = (self.position, partitions.clone());
+            windowing.step(now, checkpoint, ending, (messages, rows), &mut step)?;
         }
         let drained = ending.filter(|_| step.finishes).map(Ending::sum).or(self.checkpoint().drained);
         step.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.drained = drained);
         Ok(step)
+    }
+
+    /// When it has rows to refresh.
+    pub fn refresh_due_at(&self) -> Option<Seconds> {
+        self.windowings.iter().filter_map(|it| it.state.refresher.as_ref()?.due_at()).reduce(f64::min)
     }
 
     pub fn preview(&self) -> impl Iterator<Item = Excerpt> {
@@ -238,12 +248,11 @@ impl MergePartition {
     }
 
     /// The step's transaction has committed, with this offset.
-    pub fn apply(&mut self, step: Step, offset: Offset) {
-        for (windowing, (checkpoint, opened)) in
-            self.windowings.iter_mut().zip(step.checkpoints.into_iter().zip(step.opened))
+    pub fn apply(&mut self, now: Seconds, step: Step, offset: Offset) {
+        for (windowing, (checkpoint, cursors)) in
+            self.windowings.iter_mut().zip(step.checkpoints.into_iter().zip(step.cursors))
         {
-            windowing.state.drop_final(&checkpoint);
-            (windowing.checkpoint, windowing.opened) = (checkpoint, opened);
+            windowing.apply(now, checkpoint, cursors);
         }
         if let Some(snapshot) = self.snapshot.as_mut().filter(|_| step.has_part) {
             self.replay.handle_snapshot(snapshot.handle_committed());

@@ -15,7 +15,7 @@ use crate::model::time::Millis;
 use crate::state::estimate::Design;
 use crate::state::panes::{Page, PageSize, Scan};
 use crate::state::spill::{Decoder, Lost, Merger, Run};
-use crate::state::{Rows, State, key};
+use crate::state::{Rows, key};
 
 #[derive(Debug)]
 pub struct Reading {
@@ -36,6 +36,17 @@ impl Reading {
             (design, indexes)
         });
         Self { span, unread, design, scan, emitted }
+    }
+
+    /// One that takes no account of what is missing or was emitted.
+    pub fn plain(span: Range<Millis>, scan: Scan) -> Self {
+        Self { span, unread: 0, design: None, scan, emitted: Vec::new() }
+    }
+
+    /// Drops all routes but those with these hashes, which rise.
+    pub fn select(&mut self, hashes: &[u64], state: &MergeState) -> Result<(), Lost> {
+        self.emitted = vec![Merger::select(&self.emitted, hashes, &state.pool, &state.program.pipeline)?];
+        self.scan.select(hashes, &state.pool, &state.program.pipeline)
     }
 
     /// The page that starts at the hash `from`. Of a long ranking, it has only the groups that may get a row.
@@ -69,12 +80,13 @@ impl Reading {
         Window::new(&self.span, page.groups(), sampled)
     }
 
-    /// The emitted keys whose groups would be on a page.
+    /// The emitted keys whose groups would be on a page, each with how often it was sent.
     pub fn emitted(&self, page: &Page, decoder: &impl Decoder) -> Result<Rows, Lost> {
         let (hashes, mut keys) = (page.hashes(), Rows::default());
         let mut merger = Merger::new(&self.emitted, *hashes.start());
         while let Some(row) = merger.next(decoder)?.filter(|row| hashes.contains(&row.hash)) {
-            keys.push(0, &row.key, State::default());
+            let times = row.take_state(decoder);
+            keys.push(0, &row.key, times);
         }
         Ok(keys)
     }

@@ -9,7 +9,7 @@ use super::state::MergeState;
 use crate::expr::Scratch;
 use crate::state::Table;
 use crate::state::panes::{PageSize, Scan};
-use crate::state::spill::{Lost, Run, SpillTable};
+use crate::state::spill::{Lost, SpillTable};
 
 /// Takes a reading of every query's first level, and leaves it with every query's last.
 pub fn regroup(reading: &mut Reading, state: &MergeState, size: PageSize, scratch: &mut Scratch) -> Result<(), Lost> {
@@ -17,7 +17,7 @@ pub fn regroup(reading: &mut Reading, state: &MergeState, size: PageSize, scratc
     // The last levels that have been passed so far.
     let mut done: Option<Scan> = None;
     for number in 1..depths().max().unwrap_or(0) {
-        let runs = group(reading, number, state, size, scratch)?;
+        let runs = group(reading, number, state, size, scratch)?.seal().to_vec();
         let before = std::mem::take(&mut reading.scan);
         reading.scan.add(&runs);
         if number == 1 {
@@ -32,13 +32,13 @@ pub fn regroup(reading: &mut Reading, state: &MergeState, size: PageSize, scratc
 }
 
 /// The groups of the level with this number, from a reading of the level before.
-fn group(
+pub fn group(
     reading: &Reading,
     number: usize,
     state: &MergeState,
     size: PageSize,
     scratch: &mut Scratch,
-) -> Result<Vec<Run>, Lost> {
+) -> Result<SpillTable, Lost> {
     let (mut groups, mut next) = (SpillTable::new(&state.pool), Some(0));
     while let Some(from) = next {
         let (page, mut table) = (reading.page(state, from, size, scratch)?, Table::default());
@@ -54,5 +54,5 @@ fn group(
         }
         next = page.next();
     }
-    Ok(groups.seal().into())
+    Ok(groups)
 }

@@ -1,6 +1,6 @@
 //! Which groups of a page get a row, and which rows are taken back.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::ops::Range;
 
@@ -29,9 +29,13 @@ pub struct Window<'w> {
     sampled: Option<(&'w Design, Vec<Sampled<'w>>)>,
 }
 
-/// Takes a row, with the frame that its values were computed in.
+/// Where one query's rows go.
 pub trait Rows {
+    /// Takes a row, with the frame that its values were computed in.
     fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, frame: &Frame<'_, 'a>);
+
+    /// The row of this key has appeared, or has been retracted.
+    fn toggle(&mut self, _key: &[u8]) {}
 }
 
 impl<'w> Window<'w> {
@@ -98,7 +102,7 @@ impl<'w> Window<'w> {
     #[inline]
     fn candidates<'a>(&'a self, finisher: Finisher<'a>, groups: &'a [Group<'w>]) -> Candidates<'a> {
         let candidates = groups.chunk_by(|_, next| key::set_of(next.0).is_some()).map(|group| {
-            let members = group[1..].iter().map(|(key, set)| (*key, set.seen));
+            let members = group[1..].iter().filter_map(|(key, set)| Some((key::set_of(key)?, set.seen)));
             let candidate = |weights: Option<Weights<'_>>| finisher.candidate(group[0], members, weights);
             if finisher.level.number == 0 { self.weigh(group[0].0, candidate) } else { candidate(None) }
         });
@@ -123,30 +127,45 @@ impl<'w> Window<'w> {
         });
     }
 
-    /// Hands over one query's rows, and retracts those of its `emitted` keys that now get none.
+    /// Hands over the key and the columns of each row of one of a query's levels.
+    pub fn each_row(&self, of: (&Query, &Level), scratch: &mut Scratch, mut each: impl FnMut(&[u8], &[Datum<'_>])) {
+        self.finish(of, of.1.stages.len(), scratch, |_, candidate| {
+            if candidate.is_kept {
+                each(candidate.key, candidate.columns);
+            }
+        });
+    }
+
+    /// Hands over one query's rows, and retracts those of its `emitted` keys that now get none. Each of those comes with
+    /// whether its row stands. One that does not is retracted again only by a row that `is_final`.
     pub fn write(
         &self,
         (query, aggregate): (&Query, &Aggregate),
-        mut emitted: BTreeSet<&[u8]>,
+        (mut emitted, is_final): (BTreeMap<&[u8], bool>, bool),
         scratch: &mut Scratch,
         out: &mut impl Rows,
     ) {
         let level = aggregate.last();
         self.finish((query, level), level.stages.len(), scratch, |finisher, candidate| {
-            if emitted.remove(candidate.key) || candidate.is_kept {
+            let stands = emitted.remove(candidate.key);
+            if candidate.is_kept != (stands == Some(true)) {
+                out.toggle(candidate.key);
+            }
+            if candidate.is_kept || stands.is_some_and(|stands| stands || is_final) {
                 hand_over(finisher, candidate, out);
             }
         });
-        for key in emitted {
+        for (key, _) in emitted.into_iter().filter(|&(_, stands)| stands || is_final) {
             scratch.reset();
             let finisher = Finisher { query, level, origin: &self.origin, scratch };
+            out.toggle(key);
             hand_over(finisher, &Candidate { is_kept: false, ..finisher.empty(key) }, out);
         }
     }
 }
 
 #[inline]
-fn hand_over<'a>(finisher: Finisher<'a>, candidate: &Candidate<'a>, out: &mut impl Rows) {
+pub fn hand_over<'a>(finisher: Finisher<'a>, candidate: &Candidate<'a>, out: &mut impl Rows) {
     let query = finisher.query;
     let (&Candidate { key, fields, seen, intervals, is_kept, .. }, frame) = (candidate, finisher.frame(candidate));
     let rank = match query.top().map(|column| candidate.columns[column]) {

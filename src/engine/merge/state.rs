@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::emitted::EmittedKeys;
+use super::fill::Fill;
 use super::memory;
 use super::reading::Reading;
+use super::refresh::Refresher;
 use super::rows::Rows;
+use super::sessions::Sessions;
 use super::strata::Strata;
 use super::unread::UnreadRanges;
-use crate::engine::checkpoint::MergeCheckpoint;
+use crate::engine::checkpoint::{Checkpoint, MergeCheckpoint};
 use crate::engine::driver;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, GroupRow, Message, Verdict};
@@ -22,7 +25,7 @@ use crate::job::program::Program;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
-use crate::model::window::Windows;
+use crate::model::window_spec::WindowSpec;
 use crate::state::key;
 use crate::state::panes::{PageSize, Pane, PaneStore, Pass};
 use crate::state::spill::{Decoder, Lost, Pool, SpillTable};
@@ -39,13 +42,23 @@ pub enum FoldError {
     Lost(#[from] Lost),
 }
 
+/// How far the input partitions' watermarks have got. Each is the end of the last window that all of them have passed.
+#[derive(Clone, Copy, Debug)]
+pub struct Horizon {
+    pub closed: Millis,
+    /// Those that they have passed by `correct_for`, which take no more records but from debts.
+    pub corrected: Millis,
+    /// Those that backfill has passed too.
+    pub settled: Millis,
+}
+
 #[derive(Debug)]
 pub struct MergeState {
     pub program: Arc<Program>,
     pub pool: Pool,
     /// Its index among the job's.
     pub windowing: usize,
-    pub windows: Windows,
+    pub windows: WindowSpec,
     /// The merge partition's number.
     pub partition: i32,
     /// Each input topic's number of partitions.
@@ -59,7 +72,11 @@ pub struct MergeState {
     pub emitted: EmittedKeys,
     pub strata: Strata,
     /// By pass, the window that has had some of its pages.
-    pub readings: [Option<Reading>; 3],
+    pub readings: [Option<Reading>; Pass::COUNT],
+    /// Each of these is there if the windows need it.
+    pub refresher: Option<Refresher>,
+    pub fill: Option<Fill>,
+    pub sessions: Option<Sessions>,
 }
 
 impl MergeState {
@@ -70,8 +87,10 @@ impl MergeState {
         input_counts: Vec<i32>,
     ) -> Self {
         let windows = program.pipeline.windowings[windowing];
-        let (panes, unread) =
-            (PaneStore::new(windows, program.groups_max(partition), pool), UnreadRanges::new(windows));
+        let panes = PaneStore::new(windows, program.groups_max(partition), pool);
+        let sessions = windows.gap().map(|gap| Sessions::new(gap, pool, program.shards));
+        let unread = UnreadRanges::new(sessions.as_ref().map_or(windows, |sessions| sessions.ticks(windows)));
+        let (refresher, fill) = (Refresher::new(&program.pipeline, windowing, pool), Fill::new(windows, pool));
         let (progress, first_offsets, emitted, strata, readings) = Default::default();
         let mut state = Self {
             program,
@@ -87,6 +106,9 @@ impl MergeState {
             emitted,
             strata,
             readings,
+            refresher,
+            fill,
+            sessions,
         };
         // An aggregate with no window has one pane for all time, and that is written even if no record comes.
         if state.program.pipeline.is_timeless() && state.queries().next().is_some() {
@@ -106,15 +128,16 @@ impl MergeState {
         Packer::new(&self.program, (self.partition, self.windowing), blank, messages)
     }
 
-    /// Whether some window of the pane that starts at `start` does not have its final rows yet.
+    /// Whether some window of the pane that starts at `start` does not have its final rows yet. A session may go on
+    /// from any pane.
     pub fn needs_pane(&self, checkpoint: &MergeCheckpoint, start: Millis) -> bool {
-        !checkpoint.is_final(start, self.windows.last_end(start))
+        self.sessions.is_some() || !checkpoint.is_final(start, self.windows.reach(start))
     }
 
     /// Takes in the message at `offset`. Returns an event for each of its panes that came too late for a window.
     pub fn fold(
         &mut self,
-        checkpoint: &MergeCheckpoint,
+        checkpoint: &Checkpoint,
         offset: Offset,
         FlatPartials { panes, rest: partials, .. }: &FlatPartials,
     ) -> Result<Vec<Event>, FoldError> {
@@ -122,10 +145,8 @@ impl MergeState {
         let mut missed = Vec::new();
         for pane in panes {
             missed.extend(self.missed_window(checkpoint, offset, pane));
-            if self.needs_pane(checkpoint, pane.start) {
-                self.first_offsets.entry(pane.start).or_insert(offset);
-                self.merge_pane(offset, pane, pane.stratum.and_then(|index| labels.get(index as usize).copied()))?;
-            }
+            let label = pane.stratum.and_then(|index| labels.get(index as usize).copied());
+            self.merge_pane(checkpoint, (offset, offset), pane, label)?;
         }
         for &unread in &partials.unread {
             self.unread.add(offset, unread, (unread.offsets - self.strata.covered(unread.span)).max(0));
@@ -145,12 +166,25 @@ impl MergeState {
         let end = self.windows.first_end(pane.start);
         let is_half_written = checkpoint.closing.is_some_and(|it| it.is_final) && pane.start == checkpoint.frontier;
         let is_written = checkpoint.is_final(pane.start, end) || is_half_written;
-        (is_written && offset >= checkpoint.read_to && pane.rows.bytes() > 0)
+        (is_written && self.sessions.is_none() && offset >= checkpoint.read_to && pane.rows.bytes() > 0)
             .then(|| Event::MissedWindow { end, records: pane.rows.iter().map(|row| row.seen.unsigned_abs()).sum() })
     }
 
-    /// Merges the rows of one pane of the message at `offset`. If they are a sample, they have their stratum's `label`.
-    pub fn merge_pane(&mut self, offset: Offset, new: &FlatPane, label: Option<i64>) -> Result<(), FoldError> {
+    /// Merges the rows of one pane of the message at `offset`, if it is needed. They count as coming from `origin`. If they
+    /// are a sample, they have their stratum's `label`.
+    pub fn merge_pane(
+        &mut self,
+        checkpoint: &Checkpoint,
+        (offset, origin): (Offset, Offset),
+        new: &FlatPane,
+        label: Option<i64>,
+    ) -> Result<(), FoldError> {
+        if !self.needs_pane(checkpoint, new.start) {
+            return Ok(());
+        }
+        self.first_offsets.entry(new.start).or_insert(origin);
+        // Part of a session cannot stand for the rest.
+        let label = label.filter(|_| self.sessions.is_none());
         let (pipeline, Pane { groups, samples }) = (&self.program.pipeline, self.panes.open(new.start));
         for rows in Vec::from_iter(new.rows.iter()).chunks(SpillTable::PREFETCHED) {
             groups.prefetch(rows.iter().map(|row| row.key));
@@ -163,6 +197,12 @@ impl MergeState {
                 }
                 groups.merge(row.key, 0, state);
             }
+        }
+        self.fill.iter_mut().for_each(|fill| fill.handle_pane(new.start));
+        self.sessions.iter_mut().for_each(|sessions| sessions.handle_pane(new));
+        if self.refresher.is_some() && origin >= checkpoint.refreshed {
+            let closed_to = checkpoint.frontier.max(self.horizon().closed);
+            self.refresher.iter_mut().for_each(|refresher| refresher.handle_pane(new, closed_to));
         }
         Ok(self.settle(new.start)?)
     }
@@ -216,47 +256,70 @@ impl MergeState {
         Ok(())
     }
 
-    /// The end of the last window that this watermark has passed in every input partition. A partition that has not
-    /// been heard from holds back every window.
-    pub fn passed_by(&self, watermark: fn(&Progress) -> Millis) -> Millis {
-        let of = |input| self.progress.get(&input).map_or(NEVER, watermark);
-        self.windows.pane(TopicPartition::all(&self.input_counts).map(of).min().unwrap_or(NEVER))
+    /// A partition that has not been heard from holds back every window.
+    pub fn horizon(&self) -> Horizon {
+        let passed_by = |watermark: fn(&Progress) -> Millis, by: Millis| {
+            let of = |input| self.progress.get(&input).map_or(NEVER, watermark);
+            let least = TopicPartition::all(&self.input_counts).map(of).min().unwrap_or(NEVER);
+            self.windows.closed_by(least.saturating_sub(by))
+        };
+        let correct_for = self.windows.timing.correct_for;
+        Horizon {
+            closed: passed_by(Progress::watermark, 0),
+            corrected: passed_by(Progress::watermark, correct_for),
+            settled: passed_by(Progress::settled_watermark, correct_for),
+        }
     }
 
     /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.
     pub fn preview(&self, end: Millis) -> Option<Excerpt> {
-        let (span, missing) = (end - self.windows.size..end, self.unread.owed(end) + self.unread.gone(end));
         let (_, query, aggregate) = self.queries().find(|(_, query, _)| query.name.is_none())?;
+        let (span, missing) = (self.windows.start(end)..end, self.unread.owed(end) + self.unread.gone(end));
         // What is lost will be noticed again when the window is written.
         let scan = self.panes.peek(span.clone(), PREVIEW_ROWS_MAX, &self.program.pipeline).ok()??;
         let (reading, mut scratch) = (Reading::new(self, span.clone(), missing, scan, Vec::new()), Scratch::default());
         let page = reading.page(self, 0, PageSize::WHOLE, &mut scratch).ok()?;
         let verdict = Verdict { span, shard: self.partition, unread: reading.unread, is_final: false, revision: 0 };
         let mut excerpt = Excerpt::new(verdict, false);
-        reading.window(&page).write((query, aggregate), [].into(), &mut scratch, &mut excerpt);
+        reading.window(&page).write((query, aggregate), ([].into(), false), &mut scratch, &mut excerpt);
         Some(excerpt).filter(|excerpt| excerpt.of > 0)
     }
 
     /// The offset of the first message that is needed for a window that is not final.
     pub fn first_offset(&self, checkpoint: &MergeCheckpoint) -> Option<Offset> {
         let needed = self.first_offsets.iter().filter(|&(&start, _)| self.needs_pane(checkpoint, start));
-        needed.map(|(_, &offset)| offset).chain(self.unread.first_offset(checkpoint)).min()
+        needed.map(|(_, &offset)| offset).chain(self.unread.first_offset(&self.needing_ranges(checkpoint))).min()
+    }
+
+    /// A checkpoint whose windows that are not final tell which unread ranges still matter.
+    fn needing_ranges(&self, checkpoint: &MergeCheckpoint) -> MergeCheckpoint {
+        match &self.sessions {
+            Some(sessions) => {
+                MergeCheckpoint { frontier: sessions.untouched_to(checkpoint), ..MergeCheckpoint::default() }
+            }
+            None => checkpoint.clone(),
+        }
     }
 
     /// Forgets all that only final windows needed.
     pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {
-        let windows = self.windows;
-        self.first_offsets.retain(|&start, _| !checkpoint.is_final(start, windows.last_end(start)));
-        self.panes.retain(|start| self.first_offsets.contains_key(&start));
+        let (windows, mut first_offsets) = (self.windows, std::mem::take(&mut self.first_offsets));
+        first_offsets.retain(|&start, _| self.needs_pane(checkpoint, start));
+        self.first_offsets = first_offsets;
+        let is_needed = |start| self.first_offsets.contains_key(&start);
+        self.panes.retain(is_needed);
+        self.fill.iter_mut().for_each(|fill| fill.retain(is_needed));
+        self.refresher.iter_mut().for_each(|refresher| refresher.drop_final(checkpoint));
+        self.sessions.iter_mut().for_each(|sessions| sessions.drop_final(checkpoint));
         if checkpoint.held.is_empty() {
             self.panes.end(Pass::Release);
         }
         for reading in &mut self.readings {
             reading.take_if(|reading| checkpoint.is_final(reading.span.end - 1, reading.span.end));
         }
-        self.unread.drop_final(checkpoint);
+        self.unread.drop_final(&self.needing_ranges(checkpoint), checkpoint.frontier);
         self.emitted.drop_final(checkpoint);
-        self.strata.drop_final(windows, checkpoint.held.first().map_or(checkpoint.frontier, |&(from, _)| from));
+        self.strata.drop_final(windows, checkpoint.final_to());
     }
 }
 

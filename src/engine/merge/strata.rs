@@ -11,7 +11,7 @@ use std::ops::Range;
 use crate::engine::partials::{self, Progress, Span};
 use crate::model::block::{Offset, TopicPartition, overlap};
 use crate::model::time::{Millis, NEVER};
-use crate::model::window::Windows;
+use crate::model::window_spec::WindowSpec;
 use crate::state::estimate::{Design, Slice};
 
 /// A label has its input partition's place in the bits above these, and a number that rises in them.
@@ -150,7 +150,7 @@ impl Strata {
     /// Adds the strata of a window to its design.
     pub fn describe(
         &self,
-        windows: Windows,
+        windows: WindowSpec,
         window: &Range<Millis>,
         progress: &BTreeMap<TopicPartition, Progress>,
         design: &mut Design,
@@ -173,7 +173,7 @@ impl Strata {
     }
 
     /// Forgets the strata of the windows that end at or before `settled`, but for one neighbour.
-    pub fn drop_final(&mut self, windows: Windows, settled: Millis) {
+    pub fn drop_final(&mut self, windows: WindowSpec, settled: Millis) {
         for strata in &mut self.inputs {
             let done = strata.partition_point(|stratum| windows.last_end(stratum.newest_so_far) <= settled);
             strata.drain(..done.saturating_sub(1));
@@ -186,7 +186,7 @@ impl Strata {
 
     /// Joins the older strata in pairs, within a pane, if they and their samples have outgrown `budget`. Returns whether
     /// it has.
-    pub fn fit(&mut self, windows: Windows, sample_bytes: usize, budget: usize) -> bool {
+    pub fn fit(&mut self, windows: WindowSpec, sample_bytes: usize, budget: usize) -> bool {
         let bytes = self.bytes() + sample_bytes;
         self.joined_bytes = self.joined_bytes.min(bytes);
         if bytes <= budget.max(self.joined_bytes + self.joined_bytes / 4) {
@@ -215,6 +215,7 @@ impl Strata {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::window::Windows;
 
     const WINDOWS: Windows = Windows { size: 100_000, every: 100_000, lateness: 0 };
 
@@ -236,7 +237,7 @@ mod tests {
                 oldest: at,
                 newest: at,
             }));
-            strata.fit(WINDOWS, 0, budget);
+            strata.fit(WINDOWS.into(), 0, budget);
         }
         (strata, labels)
     }
@@ -244,7 +245,7 @@ mod tests {
     /// Of a key that has 5 records in each sample.
     fn unseen(strata: &Strata, labels: &[i64]) -> u64 {
         let (mut design, mut counts) = (Design::new(u64::MAX, 0), BTreeMap::new());
-        let indexes = strata.describe(WINDOWS, &(0..100_000), &BTreeMap::new(), &mut design);
+        let indexes = strata.describe(WINDOWS.into(), &(0..100_000), &BTreeMap::new(), &mut design);
         labels.iter().for_each(|&label| *counts.entry(indexes.get(label).unwrap()).or_default() += 5);
         design.estimate(0, &Vec::from_iter(counts)).count
     }

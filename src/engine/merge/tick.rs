@@ -31,7 +31,8 @@ impl MergeStage {
     /// When to tick again if nothing else happens.
     pub(crate) fn next_deadline(&self) -> Option<Seconds> {
         let sends = self.partitions.values().any(|merging| merging.can_step() && merging.is_snapshotting());
-        sends.then(|| self.snapshot_pace.due_at()).into_iter().chain(self.report_due_at()).reduce(f64::min)
+        let refreshes = self.partitions.values().filter(|it| it.can_step()).filter_map(MergePartition::refresh_due_at);
+        refreshes.chain(sends.then(|| self.snapshot_pace.due_at())).chain(self.report_due_at()).reduce(f64::min)
     }
 
     /// When to commit, with rows or without, so that the map stage learns how far this one has got.
@@ -49,7 +50,7 @@ impl MergeStage {
     ) -> Result<(Steps, Option<usize>), (TopicPartition, Lost)> {
         let mut steps = Steps::new();
         for (&partition, merging) in self.partitions.iter_mut().filter(|(_, merging)| merging.can_step()) {
-            let step = merging.step(self.ending.as_ref(), messages, self.room.rows());
+            let step = merging.step(now, self.ending.as_ref(), messages, self.room.rows());
             steps.push((partition, step.map_err(|cause| (partition, cause))?));
         }
         let (rows, row_bytes) = (messages.len(), Message::bytes(&*messages));
@@ -78,7 +79,7 @@ impl MergeStage {
         };
         let due_at = self.report_due_at().unwrap_or(self.committed_at + CHECKPOINT_EVERY);
         let worthwhile = |(partition, step): &(TopicPartition, Step)| {
-            step.finishes || (now.steady >= due_at && self.partitions[partition].is_moved_by(step))
+            step.finishes || step.refreshes() || (now.steady >= due_at && self.partitions[partition].is_moved_by(step))
         };
         if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
             return;
@@ -121,7 +122,7 @@ impl MergeStage {
                         .extend(step.skipped.drain(..).map(|skips| Finding::ValuesSkipped { partition: None, skips }));
                     if let Some(merging) = self.partitions.get_mut(&partition) {
                         excerpts.append(&mut step.excerpts);
-                        merging.apply(step, offset);
+                        merging.apply(now.steady, step, offset);
                     }
                 }
                 self.actions.push_back(Action::Report(Event::RowsWritten { rows, excerpts }));

@@ -10,7 +10,7 @@ use crate::engine::checkpoint::MergeCheckpoint;
 use crate::engine::partials::{Progress, Span, Unread, UnreadRange};
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, NEVER};
-use crate::model::window::Windows;
+use crate::model::window_spec::WindowSpec;
 
 /// Debts are joined once there are this many more.
 const JOIN_AFTER: usize = 1_024;
@@ -40,9 +40,10 @@ struct WindowRun {
 }
 
 impl WindowRun {
-    /// The windows that a range counts in.
-    fn of(windows: Windows, unread: &Unread) -> Self {
-        Self { last: windows.last_end(unread.before - 1), first: windows.first_end(unread.after) }
+    /// The windows that a range counts in. A debt also holds those that its groups could get a row in by `fill`.
+    fn of(windows: WindowSpec, unread: &Unread) -> Self {
+        let last = if unread.owed { windows.reach(unread.before - 1) } else { windows.last_end(unread.before - 1) };
+        Self { last, first: windows.first_end(unread.after.saturating_sub(windows.timing.correct_for)) }
     }
 
     fn is_final(self, checkpoint: &MergeCheckpoint) -> bool {
@@ -50,15 +51,41 @@ impl WindowRun {
     }
 }
 
-/// What is missing from each run of windows, with the offset of the first message that reported any of it.
+/// What is missing from one run of windows.
+#[derive(Debug)]
+struct Total {
+    missing: Missing,
+    /// The first range that was part of it, and the offset of the message that reported that.
+    first: Unread,
+    reported_at: Offset,
+}
+
 #[derive(Debug, Default)]
-struct Totals(BTreeMap<WindowRun, (Offset, Missing)>);
+struct Totals(BTreeMap<WindowRun, Total>);
+
+/// Tells quickly how many offsets are unread in any of several windows.
+#[derive(Debug)]
+pub struct Sums {
+    /// By the end of their first window and of their last, the offsets of all ranges up to there.
+    by_first: Vec<(Millis, i64)>,
+    by_last: Vec<(Millis, i64)>,
+}
+
+impl Sums {
+    /// In the windows that end at these two times, and those between.
+    pub fn between(&self, first: Millis, last: Millis) -> u64 {
+        let before =
+            |sums: &[(Millis, i64)], end| sums[..sums.partition_point(|it| it.0 < end)].last().map_or(0, |it| it.1);
+        (before(&self.by_first, last + 1) - before(&self.by_last, first)).unsigned_abs()
+    }
+}
 
 impl Totals {
     /// `missing` is negative to take a range off again.
-    fn add(&mut self, windows: Windows, reported_at: Offset, unread: &Unread, missing: Missing) {
+    fn add(&mut self, windows: WindowSpec, reported_at: Offset, unread: &Unread, missing: Missing) {
         let run = WindowRun::of(windows, unread);
-        let total = &mut self.0.entry(run).or_insert((reported_at, Missing::default())).1;
+        let empty = Total { missing: Missing::default(), first: *unread, reported_at };
+        let total = &mut self.0.entry(run).or_insert(empty).missing;
         *total = *total + missing;
         if total.offsets == 0 {
             self.0.remove(&run);
@@ -67,16 +94,16 @@ impl Totals {
 
     /// The runs that include the window ending at `end`, or any later window.
     fn not_before(&self, end: Millis) -> impl Iterator<Item = (WindowRun, Missing)> {
-        self.0.range(WindowRun { last: end, first: NEVER }..).map(|(&run, &(_, missing))| (run, missing))
+        self.0.range(WindowRun { last: end, first: NEVER }..).map(|(&run, total)| (run, total.missing))
     }
 
     fn of(&self, end: Millis) -> Missing {
         self.not_before(end).filter(|(run, _)| run.first <= end).fold(Missing::default(), |sum, (_, it)| sum + it)
     }
 
-    fn same_until(&self, windows: Windows, end: Millis) -> Millis {
+    fn same_until(&self, windows: WindowSpec, end: Millis) -> Millis {
         let before_change =
-            |(run, _): (WindowRun, _)| if run.first > end { run.first - windows.every } else { run.last };
+            |(run, _): (WindowRun, _)| if run.first > end { windows.pane(run.first - 1) } else { run.last };
         self.not_before(end).map(before_change).min().unwrap_or(Millis::MAX)
     }
 }
@@ -92,7 +119,7 @@ struct Owed {
 
 #[derive(Debug)]
 pub struct UnreadRanges {
-    windows: Windows,
+    windows: WindowSpec,
     gone: Totals,
     /// The sums of `debts`.
     owed: Totals,
@@ -103,7 +130,7 @@ pub struct UnreadRanges {
 }
 
 impl UnreadRanges {
-    pub fn new(windows: Windows) -> Self {
+    pub fn new(windows: WindowSpec) -> Self {
         Self { windows, gone: Totals::default(), owed: Totals::default(), debts: BTreeMap::new(), added: 0 }
     }
 
@@ -144,9 +171,8 @@ impl UnreadRanges {
 
     /// All ranges, for a snapshot. Giving them to [`Self::add`] in this order rebuilds the same state.
     pub fn iter(&self) -> impl Iterator<Item = UnreadRange> {
-        let gone = self.gone.0.iter().map(|(run, &(_, Missing { offsets, unsampled }))| {
-            let (after, before) = (run.first - self.windows.every, run.last - self.windows.size + 1);
-            UnreadRange { unread: Unread { offsets, after, before, span: Span::default(), owed: false }, unsampled }
+        let gone = self.gone.0.values().map(|&Total { missing: Missing { offsets, unsampled }, first, .. }| {
+            UnreadRange { unread: Unread { offsets, span: Span::default(), ..first }, unsampled }
         });
         gone.chain(self.debts.values().flatten().map(|it| UnreadRange { unread: it.unread, unsampled: it.unsampled }))
     }
@@ -159,6 +185,18 @@ impl UnreadRanges {
     /// What the window that ends at `end` may still get from backfill.
     pub fn owed(&self, end: Millis) -> Missing {
         self.owed.of(end)
+    }
+
+    /// Of all that is gone, and of the debts if `has_debts` is set.
+    pub fn sums(&self, has_debts: bool) -> Sums {
+        let sums = |end_of: fn(WindowRun) -> Millis| {
+            let runs = self.gone.not_before(NEVER).chain(self.owed.not_before(NEVER).filter(|_| has_debts));
+            let mut sums = Vec::from_iter(runs.map(|(run, missing)| (end_of(run), missing.offsets)));
+            sums.sort_unstable();
+            (1..sums.len()).for_each(|at| sums[at].1 += sums[at - 1].1);
+            sums
+        };
+        Sums { by_first: sums(|run| run.first), by_last: sums(|run| run.last) }
     }
 
     /// Whether anything is owed to a window that ends at or before `time`.
@@ -177,14 +215,15 @@ impl UnreadRanges {
     pub fn first_offset(&self, checkpoint: &MergeCheckpoint) -> Option<Offset> {
         let gone = self.gone.0.iter().filter(|(run, _)| !run.is_final(checkpoint));
         let owed = self.debts.values().filter_map(|debts| Some(debts.front()?.reported_at));
-        gone.map(|(_, &(reported_at, _))| reported_at).chain(owed).min()
+        gone.map(|(_, total)| total.reported_at).chain(owed).min()
     }
 
-    pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint) {
+    /// `closed_to` is the end of the last window that has closed.
+    pub fn drop_final(&mut self, checkpoint: &MergeCheckpoint, closed_to: Millis) {
         self.gone.0.retain(|run, _| !run.is_final(checkpoint));
         if self.added >= JOIN_AFTER {
             self.added = 0;
-            self.join_debts(checkpoint.frontier);
+            self.join_debts(closed_to);
         }
     }
 
@@ -211,12 +250,13 @@ impl UnreadRanges {
 mod tests {
     use super::*;
     use crate::engine::debt::Owing;
+    use crate::model::window::Windows;
 
     const WINDOWS: Windows = Windows { size: 10, every: 10, lateness: 0 };
 
     /// Offsets 100 to 200 are owed to the windows ending at 20, 30 and 40, and 7 are gone from that ending at 30.
     fn ranges() -> UnreadRanges {
-        let (mut ranges, span) = (UnreadRanges::new(WINDOWS), Span { from: 100, to: 200, ..Span::default() });
+        let (mut ranges, span) = (UnreadRanges::new(WINDOWS.into()), Span { from: 100, to: 200, ..Span::default() });
         ranges.add(1, Unread { offsets: 100, after: 15, before: 40, span, owed: true }, 0);
         ranges.add(2, Unread { offsets: 7, after: 20, before: 30, span: Span::default(), owed: false }, 7);
         ranges
@@ -228,19 +268,27 @@ mod tests {
 
     #[test]
     fn a_range_counts_in_every_window_that_it_could_belong_to_and_survives_a_snapshot() {
-        let mut restored = UnreadRanges::new(WINDOWS);
+        let mut restored = UnreadRanges::new(WINDOWS.into());
         ranges().iter().for_each(|range| restored.add(0, range.unread, range.unsampled));
         assert_eq!([&ranges(), &restored].map(owed_and_gone), [[(0, 0), (100, 0), (100, 7), (100, 0), (0, 0)]; 2]);
     }
 
     #[test]
+    fn a_range_counts_once_in_several_windows_together() {
+        let between = |has_debts| {
+            [(10, 10), (10, 20), (20, 50), (40, 50), (50, 60)].map(|(a, b)| ranges().sums(has_debts).between(a, b))
+        };
+        assert_eq!([between(true), between(false)], [[0, 100, 107, 100, 0], [0, 0, 7, 0, 0]]);
+    }
+
+    #[test]
     fn the_debts_of_closed_windows_are_joined_and_still_add_up() {
-        let mut ranges = UnreadRanges::new(WINDOWS);
+        let mut ranges = UnreadRanges::new(WINDOWS.into());
         for at in 0..2_000 {
             let (span, after) = (Span { from: 10 * at, to: 10 * at + 6, ..Span::default() }, at / 100);
             ranges.add(at, Unread { offsets: 6, after, before: after + 1, span, owed: true }, 0);
         }
-        ranges.drop_final(&MergeCheckpoint { frontier: 10, held: vec![(0, 10)], ..MergeCheckpoint::default() });
+        ranges.drop_final(&MergeCheckpoint { frontier: 10, held: vec![(0, 10)], ..MergeCheckpoint::default() }, 10);
         assert_eq!((ranges.iter().count(), ranges.owed(10).offsets, ranges.owed(20).offsets), (1_001, 6_000, 6_000));
         let owed_from = |ranges: &mut UnreadRanges, from| {
             let owing = Some(Owing { from, offsets: 0, promise: 0 });

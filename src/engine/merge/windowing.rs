@@ -2,33 +2,46 @@
 
 use super::Ending;
 use super::draft::{Draft, Opened};
-use super::state::MergeState;
-use crate::engine::checkpoint::MergeCheckpoint;
+use super::refresh::Place;
+use super::state::{Horizon, MergeState};
+use crate::engine::checkpoint::Checkpoint;
 use crate::engine::output::{Excerpt, Message};
 use crate::engine::partials::Progress;
 use crate::expr::Skips;
 use crate::model::block::Offset;
-use crate::model::time::NEVER;
+use crate::model::time::{Millis, NEVER, Seconds};
 use crate::state::spill::Lost;
 
 /// How many held windows are previewed.
-const PREVIEWS: i64 = 4;
+const PREVIEWS: usize = 4;
 
 /// What a merge partition becomes if a transaction commits. Until then it is unchanged, so an abort needs no undoing.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Step {
     /// One for each windowing. They agree in `read_to`, `partitions`, `snapshot` and `drained`.
-    pub checkpoints: Vec<MergeCheckpoint>,
+    pub checkpoints: Vec<Checkpoint>,
     /// Whether it writes the last of what the run's [`Ending`] asks for.
     pub finishes: bool,
     pub excerpts: Vec<Excerpt>,
     pub skipped: Vec<Skips>,
-    pub opened: Vec<Option<Opened>>,
+    pub cursors: Vec<Cursors>,
     /// Whether it has the next part of the snapshot.
     pub has_part: bool,
 }
 
+/// How far one windowing has got with the rows that no checkpoint tells of. A new owner writes them again.
+#[derive(Clone, Copy, Debug)]
+pub struct Cursors {
+    opened: Option<Opened>,
+    refreshed: Option<Place>,
+}
+
 impl Step {
+    /// Whether it goes on with a refresh, if only past groups that get no row.
+    pub fn refreshes(&self) -> bool {
+        self.cursors.iter().any(|cursors| cursors.refreshed.is_some())
+    }
+
     pub fn set_snapshot(&mut self, snapshot: Option<Offset>) {
         self.checkpoints.iter_mut().for_each(|checkpoint| checkpoint.snapshot = snapshot);
     }
@@ -36,7 +49,7 @@ impl Step {
 
 #[derive(Debug)]
 pub struct Windowing {
-    pub checkpoint: MergeCheckpoint,
+    pub checkpoint: Checkpoint,
     pub state: MergeState,
     pub opened: Option<Opened>,
 }
@@ -50,38 +63,56 @@ impl Windowing {
     /// Adds this windowing's part to a step. It leaves `finishes` set only if it has written all that the ending asks for.
     pub fn step(
         &mut self,
-        checkpoint: MergeCheckpoint,
+        now: Seconds,
+        checkpoint: Checkpoint,
         ending: Option<&Ending>,
         (messages, rows): (&mut Vec<Message>, usize),
         step: &mut Step,
     ) -> Result<(), Lost> {
-        let (mut closable, last_end) = (self.state.passed_by(Progress::watermark), self.state.panes.last_end());
-        if ending.is_some_and(|ending| ending.for_good) {
-            closable = closable.max(last_end);
+        self.state.retire_panes(&self.checkpoint)?;
+        let last_end = self.state.panes.last_end();
+        let horizon = match self.state.horizon() {
+            Horizon { closed, .. } if ending.is_some_and(|ending| ending.for_good) => {
+                Horizon { closed: closed.max(last_end), corrected: Millis::MAX, settled: Millis::MAX }
+            }
+            horizon => horizon,
+        };
+        let mut draft = Draft::new(&mut self.state, (checkpoint, horizon), messages, rows);
+        if draft.state.sessions.is_some() {
+            draft.end_sessions(ending.is_some())?;
+        } else {
+            draft.close()?;
+            draft.release()?;
         }
-        let mut draft = Draft::new(&mut self.state, checkpoint, messages, rows);
-        draft.close(closable)?;
-        draft.release()?;
-        let MergeCheckpoint { frontier, ref held, closing, .. } = draft.checkpoint;
-        let is_closed = frontier >= closable && held.is_empty() && closing.is_none();
-        let (mut finishes, mut opened) = (ending.is_some() && is_closed && draft.has_room(), self.opened);
-        if finishes && last_end > frontier {
-            finishes = opened.insert(draft.write_open(opened, last_end)?).0 >= last_end;
+        let mut cursors = Cursors { opened: self.opened, refreshed: draft.refresh(now, ending.is_some())? };
+        let mut finishes = ending.is_some() && draft.has_written_all() && draft.has_room();
+        if finishes && last_end > draft.checkpoint.frontier {
+            finishes = cursors.opened.insert(draft.write_open(self.opened, last_end)?).0 >= last_end;
         }
         let (checkpoint, excerpts, skipped) = draft.finish();
         step.finishes &= finishes;
         step.checkpoints.push(checkpoint);
-        step.opened.push(opened);
+        step.cursors.push(cursors);
         step.excerpts.extend(excerpts);
         step.skipped.extend(skipped);
         Ok(())
+    }
+
+    /// Its part of a step has committed.
+    pub fn apply(&mut self, now: Seconds, checkpoint: Checkpoint, Cursors { opened, refreshed }: Cursors) {
+        self.state.drop_final(&checkpoint);
+        if let Some((refresher, place)) = self.state.refresher.as_mut().zip(refreshed) {
+            refresher.handle_committed(now, place);
+        }
+        (self.checkpoint, self.opened) = (checkpoint, opened);
     }
 
     /// The oldest windows that are held, which are those that backfill is repaying.
     pub fn preview(&self) -> impl Iterator<Item = Excerpt> {
         let ends = self.checkpoint.held.first().into_iter().flat_map(move |&(from, last)| {
             let from = if from == NEVER { self.state.panes.first_start(last) } else { from };
-            (1..=PREVIEWS).map(move |index| from + index * self.state.windows.every).take_while(move |&end| end <= last)
+            let ends = std::iter::successors(Some(from), |&end| Some(self.state.windows.first_end(end)));
+            ends.skip(1).take(PREVIEWS).take_while(move |&end| end <= last)
         });
         ends.filter_map(|end| self.state.preview(end))
     }

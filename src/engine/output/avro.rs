@@ -155,6 +155,7 @@ pub struct About<'a> {
     pub job: &'a Job,
     pub schema_id: Option<SchemaId>,
     pub verdict: &'a Verdict,
+    pub is_open: bool,
 }
 
 /// Replaces `out` with a row.
@@ -165,7 +166,7 @@ pub fn group_row<'a>(
     frame: &Frame<'_, 'a>,
     out: &mut Vec<u8>,
 ) {
-    let (&About { job, schema_id, verdict }, overflow) = (about, row.is_overflow());
+    let (&About { job, schema_id, verdict, is_open }, overflow) = (about, row.is_overflow());
     let mut encoder = Encoder::begin(schema_id, out);
     encoder.long(verdict.span.start).long(verdict.span.end);
     if query.shape == Shape::Flat {
@@ -193,6 +194,9 @@ pub fn group_row<'a>(
         encoder.longs([verdict.shard, job.shards].map(|it| overflow.then_some(it.into())));
     }
     encoder.sign(job, query.name.as_deref());
+    if query.says_open {
+        encoder.boolean(is_open);
+    }
 }
 
 /// Replaces `out` with the row of one record.

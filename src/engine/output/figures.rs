@@ -29,7 +29,9 @@ pub struct RowWriter<'a> {
 impl<'a> RowWriter<'a> {
     pub fn new(job: &'a Job, verdict: &'a Verdict) -> Self {
         let query = Pipeline::new(&job.plan).queries.pop().expect("a job that repartitions has no rows");
-        Self { writer: GroupWriter::new(job, &query, Outlet::of(job), verdict), query, scratch: Scratch::default() }
+        let mut writer = GroupWriter::new(job, &query, Outlet::of(job));
+        writer.begin(verdict, false);
+        Self { writer, query, scratch: Scratch::default() }
     }
 
     pub fn row(&mut self, &Row { key, seen, figures, rank, retracted }: &Row<'_>) -> Message {

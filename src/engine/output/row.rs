@@ -1,5 +1,7 @@
 //! The row of one group in one window, and its Kafka key.
 
+use std::io::Write;
+
 use serde::Serialize;
 
 use super::{Destination, Message, Verdict, avro, route, signed};
@@ -49,11 +51,14 @@ impl<'a> GroupRow<'_, 'a> {
     }
 }
 
-/// Writes one query's rows of one window. All that they share is rendered once.
+/// Writes one query's rows, a window at a time. All that a window's rows share is rendered once.
 pub struct GroupWriter<'a> {
     job: &'a Job,
     outlet: Outlet,
-    verdict: &'a Verdict,
+    verdict: Verdict,
+    is_open: bool,
+    /// What comes before the window in `head`.
+    start: usize,
     head: Vec<u8>,
     tail: Vec<u8>,
     /// A row is built here, and copied to memory of its own exact size. A window may have a million.
@@ -61,20 +66,35 @@ pub struct GroupWriter<'a> {
 }
 
 impl<'w> GroupWriter<'w> {
-    pub fn new(job: &'w Job, query: &Query, outlet: Outlet, verdict: &'w Verdict) -> Self {
+    /// It must be told [`Self::begin`] before any row.
+    pub fn new(job: &'w Job, query: &Query, outlet: Outlet) -> Self {
+        let head = query.name.as_ref().map_or("{".into(), |name| route::key_start(name) + ",").into_bytes();
+        let verdict = Verdict { span: 0..0, shard: 0, unread: 0, is_final: false, revision: 0 };
+        Self { job, outlet, verdict, is_open: false, start: head.len(), head, tail: Vec::new(), buffer: Vec::new() }
+    }
+
+    /// The next rows are of this window.
+    pub fn begin(&mut self, verdict: &Verdict, is_open: bool) {
         #[derive(Serialize)]
         struct Tail {
             unread: u64,
             exact: bool,
             r#final: bool,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            open: bool,
             revision: u64,
         }
-        let &Verdict { ref span, unread, is_final, revision, .. } = verdict;
-        let start = query.name.as_ref().map_or("{".into(), |name| route::key_start(name) + ",");
-        let head = format!(r#"{start}"window_start":"{}","window_end":"{}""#, Rfc3339(span.start), Rfc3339(span.end));
-        let mut tail = signed(job, Tail { unread, exact: unread == 0, r#final: is_final, revision });
-        tail[0] = b',';
-        Self { job, outlet, verdict, head: head.into_bytes(), tail, buffer: Vec::new() }
+        let (&Verdict { ref span, unread, is_final, revision, .. }, last) = (verdict, &self.verdict);
+        if self.tail.is_empty()
+            || (unread, is_final, revision, is_open) != (last.unread, last.is_final, last.revision, self.is_open)
+        {
+            self.tail =
+                signed(self.job, Tail { unread, exact: unread == 0, r#final: is_final, open: is_open, revision });
+            self.tail[0] = b',';
+        }
+        self.head.truncate(self.start);
+        _ = write!(self.head, r#""window_start":"{}","window_end":"{}""#, Rfc3339(span.start), Rfc3339(span.end));
+        (self.verdict, self.is_open) = (verdict.clone(), is_open);
     }
 
     /// `frame` is the one that the row's values were computed in.
@@ -91,7 +111,12 @@ impl<'w> GroupWriter<'w> {
             (Encoding::Json, Shape::Flat) => self.flat(query, row),
             (Encoding::Json, _) => self.nested(query, row),
             (Encoding::Avro, _) => {
-                let about = avro::About { job: self.job, schema_id: self.outlet.schema_id, verdict: self.verdict };
+                let about = avro::About {
+                    job: self.job,
+                    schema_id: self.outlet.schema_id,
+                    verdict: &self.verdict,
+                    is_open: self.is_open,
+                };
                 avro::group_row(&about, query, row, frame, &mut self.buffer)
             }
         }
@@ -213,10 +238,15 @@ impl<'o> Object<'o> {
     }
 
     pub fn columns<'c, 'a: 'c>(&mut self, columns: impl Iterator<Item = (&'c Column, &'c Datum<'a>)>) -> &mut Self {
+        // Where a record and a table's row have a member of one name, the first is written.
+        let mut earlier = Vec::new();
         for (column, &value) in columns {
             match (&column.content, value) {
                 (Content::KeyField(_), Datum::Json(json)) => self.name(&column.name).extend_from_slice(json),
-                (Content::Members(_, except), Datum::Json(object @ [b'{', ..])) => self.members(object, except),
+                (Content::Members(_, except), Datum::Json(object @ [b'{', ..])) => {
+                    self.members(object, except, &earlier);
+                    earlier.push(object);
+                }
                 (Content::Members(..), _) => {}
                 _ => value.write_json(self.name(&column.name)),
             }
@@ -224,10 +254,13 @@ impl<'o> Object<'o> {
         self
     }
 
-    fn members(&mut self, object: &[u8], except: &[String]) {
+    fn members(&mut self, object: &[u8], except: &[String], earlier: &[&[u8]]) {
+        let taken =
+            Vec::from_iter(earlier.iter().flat_map(|it| json::children(it)).filter_map(|(name, _)| name?.text()));
         json::each_child(object, |name, value| {
             let name = name.and_then(Value::text).unwrap_or_default();
             match (String::from_utf8_lossy(&name), value) {
+                _ if taken.contains(&name) => {}
                 (name, _) if except.iter().any(|excepted| *excepted == name) => {}
                 (name, Value::Nested(json)) => json::compact(json, self.name(&name)),
                 (name, Value::Decimal(digits)) => self.name(&name).extend_from_slice(digits),

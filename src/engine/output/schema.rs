@@ -17,21 +17,35 @@ fn nullable(name: &str, types: &[Value]) -> Value {
 }
 
 /// Adds `query` at the end, with a default. A registry takes that as the next version of the schema.
-fn with_query(mut schema: Value) -> String {
-    schema["fields"].as_array_mut().expect("it is a record").push(nullable("query", &[json!("string")]));
-    schema.to_string()
+fn with_query(schema: Value) -> Value {
+    with_field(schema, nullable("query", &[json!("string")]))
+}
+
+fn with_field(mut schema: Value, field: Value) -> Value {
+    schema["fields"].as_array_mut().expect("it is a record").push(field);
+    schema
 }
 
 pub fn of_ledger(is_sql: bool) -> String {
-    if is_sql { with_query(parsed(LEDGER_SCHEMA)) } else { LEDGER_SCHEMA.into() }
+    if is_sql { with_query(parsed(LEDGER_SCHEMA)).to_string() } else { LEDGER_SCHEMA.into() }
 }
 
 pub fn of_rows(query: &Query) -> String {
+    match without_open(query) {
+        schema if query.says_open => {
+            with_field(schema, json!({ "name": "open", "type": "boolean", "default": false })).to_string()
+        }
+        schema if schema == parsed(ROW_SCHEMA) => ROW_SCHEMA.into(),
+        schema => schema.to_string(),
+    }
+}
+
+fn without_open(query: &Query) -> Value {
     let mut nested = parsed(ROW_SCHEMA);
     let fields: Vec<Value> = match (&query.aggregate, query.shape) {
         (None, _) => query.columns.iter().map(field).collect(),
         (_, Shape::Flat) => flat_fields(query, nested["fields"].as_array().expect("it is a record")),
-        _ if query.name.is_none() => return ROW_SCHEMA.into(),
+        _ if query.name.is_none() => return nested,
         _ => {
             let values = nested.pointer_mut("/fields/3/type/values").and_then(Value::as_array_mut);
             values.expect("the values are a map of a union").push(json!("boolean"));
@@ -39,7 +53,7 @@ pub fn of_rows(query: &Query) -> String {
         }
     };
     let name = query.label().replace(['.', '-'], "_");
-    json!({ "type": "record", "name": format!("Row_{name}"), "namespace": "dslash", "fields": fields }).to_string()
+    json!({ "type": "record", "name": format!("Row_{name}"), "namespace": "dslash", "fields": fields })
 }
 
 /// The columns take the place of a nested row's `key`, `values` and `intervals`.

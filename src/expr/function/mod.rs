@@ -197,6 +197,12 @@ impl std::fmt::Debug for Call {
 }
 
 impl Call {
+    /// It takes one column from the row of a lookup table.
+    pub fn column(index: usize) -> Self {
+        let kernel = kernel(move |row, _| Ok(super::stored::datums(row[0].bytes()).nth(index).unwrap_or(Datum::Null)));
+        Self { name: "a table's column".into(), kernel, takes_null: false }
+    }
+
     #[inline]
     pub(super) fn put<'a>(&self, operands: &'a [Expr], frame: &Frame<'_, 'a>, out: &mut Datum<'a>) {
         Expr::with_values(operands, frame, |operands| {

@@ -1,15 +1,19 @@
 //! The job that `dslash query` runs: one query, on the `[kafka]` and the `[input]` of a job file.
 
+use std::path::PathBuf;
+
 use toml::de::DeTable;
 
 use super::query::Compiled;
 use super::section::Section;
-use super::{ConfigError, Host, Purpose, document, input, job, overload, runtime, work};
+use super::{ConfigError, Host, Purpose, document, input, job, overload, runtime, table, window, work};
 use crate::expr::{Comparison, Datum, Expr, Fact, Operator};
 use crate::job::pipeline::Step;
 use crate::job::plan::{Encoding, Output, Plan, Spec};
 use crate::job::sql::Context;
 use crate::model::time::Millis;
+use crate::model::timezone::Timezone;
+use crate::model::window_spec::{Timing, WindowSpec};
 use crate::record::Syntax;
 
 /// Far enough for any record, and near enough to be added to a time.
@@ -26,6 +30,10 @@ pub struct AdHoc<'a> {
     pub syntax: Option<Syntax>,
     /// The event times that count are from the first, and before the second.
     pub times: [Option<Millis>; 2],
+    /// It takes the place of the job's `window.timezone`.
+    pub zone: Option<Timezone>,
+    /// Lookup tables, by name. They take the place of the job's of those names.
+    pub tables: &'a [(String, PathBuf)],
 }
 
 pub struct Loaded {
@@ -54,11 +62,15 @@ impl AdHoc<'_> {
         let (root, defaults) = (Section::root(self.job, &document, host), Section::root("", &nothing, host));
         let mut input = input::read(&root, Purpose::Local, self.syntax.clone())?;
         self.topic.into_iter().for_each(|topic| input.named.topics = vec![topic.into()]);
-        let bound = Context { is_ad_hoc: true, ..input.named.context() }.query(self.sql).map_err(Mistake::Sql)?;
+        let own = self.tables.iter().map(|(name, path)| table::of_file(name, path.clone()));
+        input.named.tables = own.chain(table::read(&root, &input)?).collect();
+        let zone = self.zone.or(root.section("window")?.read("timezone", window::timezone)?);
+        let bound = Context { zone, is_ad_hoc: true, ..input.named.context() }.query(self.sql).map_err(Mistake::Sql)?;
         bound.time().map_or(Ok(()), |time| input.agree_on_time(time)).map_err(Mistake::Sql)?;
         input.default_time(&root)?;
-        let compiled =
-            Compiled::new(&mut input.named, &[("query", &bound)], 0).map_err(|(_, error)| Mistake::Sql(error))?;
+        let windows = bound.window().map(|kind| WindowSpec { kind, lateness: 0, timing: Timing::default() });
+        let compiled = Compiled::new(&mut input, &[("query", &bound, windows)], None);
+        let compiled = compiled.map_err(|(_, error)| Mistake::Sql(error))?;
 
         let (input, work, (topic, ledger, dead_letters)) = (input.finish(), work::beside_queries(), Default::default());
         let plan = Plan {

@@ -3,11 +3,12 @@
 use super::job::{kafka_name, needed};
 use super::named::Named;
 use super::section::{Read, Section, Setting};
-use super::{ConfigError, Purpose, registry, syntax};
+use super::{ConfigError, Purpose, registry, syntax, window};
 use crate::expr::filter::Filter;
 use crate::job::plan::{Input, Registry, Start, TimeField};
 use crate::job::sql::Term;
 use crate::model::time::Millis;
+use crate::model::timezone::Timezone;
 use crate::record::{Decoder, Field, Format, Syntax, TimeFormat};
 
 const MAX_AHEAD: Millis = 60_000;
@@ -17,6 +18,8 @@ pub struct Draft {
     pub named: Named,
     pub registry: Option<Registry>,
     pub max_ahead: Millis,
+    /// For times that name none.
+    pub zone: Option<Timezone>,
     start: Start,
     filter: Option<Filter>,
     format: TimeFormat,
@@ -40,15 +43,15 @@ pub fn read(root: &Section<'_>, purpose: Purpose, syntax: Option<Syntax>) -> Rea
     named.define(&section.section("fields")?)?;
     let filter = section.read("filter", |setting| named.filter(setting))?;
     let clock = section.section("time")?;
-    clock.allow(&["field", "format", "max_ahead"])?;
+    clock.allow(&["field", "format", "max_ahead", "timezone"])?;
     let format = clock.read("format", |setting| {
         let fix =
             "use auto, rfc3339, clf, unix_s, unix_ms, unix_us, unix_ns, or a pattern such as \"%Y-%m-%d %H:%M:%S\"";
         TimeFormat::from_name(&setting.text()?).map_err(|cause| setting.error(cause, fix))
     })?;
     let max_ahead = clock.read("max_ahead", Setting::millis)?.unwrap_or(MAX_AHEAD);
-    let mut draft =
-        Draft { named, registry, max_ahead, start, filter, format: format.unwrap_or(TimeFormat::Auto), time: None };
+    let (zone, format) = (clock.read("timezone", window::timezone)?, format.unwrap_or(TimeFormat::Auto));
+    let mut draft = Draft { named, registry, max_ahead, zone, start, filter, format, time: None };
     if let Some(setting) = clock.get("field") {
         let fields = draft.named.fields.clone();
         let (field, _) = draft.named.field(&setting)?;
@@ -103,7 +106,8 @@ impl Draft {
     pub fn default_time(&mut self, root: &Section<'_>) -> Read<()> {
         let is_access_log = self.named.syntax.format() == Format::AccessLog;
         let clock = root.section("input")?.section("time")?;
-        if self.time.is_none() && clock.get("field").is_none() && !is_access_log && self.format != TimeFormat::Auto {
+        let reads_text = self.format != TimeFormat::Auto || self.zone.is_some();
+        if self.time.is_none() && clock.get("field").is_none() && !is_access_log && reads_text {
             clock.require("field", "\"ts\"")?;
         } else if self.time.is_none() && is_access_log && root.get("repartition").is_none() {
             let field = Field::Path(vec!["time".into()]);

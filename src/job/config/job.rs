@@ -1,15 +1,11 @@
-//! The job as a whole: its name, its cluster, its windows and its output.
-
-use std::time::Duration;
+//! The job as a whole: its name, its cluster and its output.
 
 use super::Purpose;
 use super::output::Reads;
 use super::query::Compiled;
 use super::section::{Read, Section, Setting};
-use super::{input, output, overload, query, runtime, work};
+use super::{input, output, overload, query, runtime, table, window, work};
 use crate::job::plan::{Connection, Options, Plan, Spec, Work};
-use crate::model::time::Millis;
-use crate::model::window::Windows;
 
 /// The settings that exactly-once rests on, with librdkafka's other names for them.
 const RESERVED_PROPERTIES: [&str; 9] = [
@@ -24,38 +20,49 @@ const RESERVED_PROPERTIES: [&str; 9] = [
     "auto.offset.reset",
 ];
 
-/// Each window is summed from its panes, and each record shows in this many rows.
-pub const PANES_MAX: i64 = 10_080;
-
-const WINDOW_KEYS: [&str; 5] = ["size", "every", "lateness", "idle_after", "max_wait"];
-
 /// Kafka's limit is 249, and `-partials` must fit too.
 const NAME_MAX: usize = 240;
 
 pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
-    let tables =
-        ["name", "kafka", "input", "window", "aggregate", "query", "repartition", "overload", "runtime", "output"];
+    let tables = [
+        "name",
+        "kafka",
+        "input",
+        "window",
+        "aggregate",
+        "query",
+        "table",
+        "repartition",
+        "overload",
+        "runtime",
+        "output",
+    ];
     root.allow(&tables)?;
     let name = needed(&root, "name", "\"errors\"", purpose)?.map_or(Ok("try".into()), |name| kafka_name(&name))?;
     let kafka = connection(&root.section("kafka")?)?;
     let mut input = input::read(&root, purpose, None)?;
-    let queries = query::read(&root, &mut input)?;
+    input.named.tables = table::read(&root, &input)?;
+    if let Some(table) = root.get("table").filter(|_| root.get("query").is_none()) {
+        return Err(table.error("only SQL can join a table", "write the job as `[query.NAME]`, or remove it"));
+    }
+    let window = root.section("window")?;
+    let common = window::common(&window)?;
+    let queries = query::read(&root, common, &mut input)?;
     input.default_time(&root)?;
     let work = work::read(&root, &mut input.named)?;
-    let (window, copies) = (root.section("window")?, matches!(work, Work::Repartition(_)));
-    let own_windows = (queries.is_empty() && !copies).then(|| windows(&window)).transpose()?;
+    let copies = matches!(work, Work::Repartition(_));
+    let own_windows = (queries.is_empty() && !copies).then(|| window::own(&window, common)).transpose()?;
     if let Some(length) = window.get("size").or(window.get("every")).filter(|_| own_windows.is_none()) {
         return Err(
             length.error("each query has windows of its own", "remove it, and write `TUMBLE` or `HOP` in the SQL")
         );
     }
-    window.allow(&WINDOW_KEYS)?;
-    let idle_after = if copies { None } else { idle_after(&window)? };
+    let idle_after = common.idle_after.filter(|_| !copies);
 
-    let bound: Vec<_> = queries.iter().map(|query| (query.name, &query.bound)).collect();
-    let compiled = Compiled::new(&mut input.named, &bound, lateness(&window)?);
+    let named = Vec::from_iter(queries.iter().map(|query| (query.name, &query.bound, query.windows)));
+    let compiled = Compiled::new(&mut input, &named, own_windows);
     let compiled = compiled.map_err(|(at, error)| queries[at].sql.error_within(&queries[at].text, error))?;
-    let (input, windows) = (input.finish(), own_windows.unwrap_or(compiled.grid()));
+    let (input, windows) = (input.finish(), compiled.grid());
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
     let mut runtime = runtime::read(&root.section("runtime")?, &work)?;
     // The dashboard has the rows of `[aggregate]` only.
@@ -63,13 +70,13 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
     let reads = Reads { name: &name, topics: &input.topics };
     let output = output::read(&root, &reads, input.registry.clone(), &queries, purpose)?;
     let options = Options {
-        max_wait: window.read("max_wait", positive)?,
+        max_wait: common.max_wait,
         topic_config: topic_config(&root.section("output")?.section("topic_config")?, copies)?,
         ..runtime::options(&root.section("runtime")?)?
     };
     let plan = Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output };
     let mut pipeline = compiled.into_pipeline(&plan);
-    output::assign(&root, &plan, &queries, &mut pipeline.queries)?;
+    output::assign(&root, &plan, &queries, &mut pipeline)?;
     Ok(Spec { plan, options, pipeline })
 }
 
@@ -142,36 +149,4 @@ fn topic_config(section: &Section<'_>, copies: bool) -> Read<Vec<(String, String
         value => Ok((name, value)),
     };
     dotted(section)?.into_iter().map(entry).collect()
-}
-
-fn positive(setting: &Setting<'_>) -> Read<Millis> {
-    match setting.millis()? {
-        0 => Err(setting.error("it cannot be zero", "use 1ms or more")),
-        millis => Ok(millis),
-    }
-}
-
-fn windows(section: &Section<'_>) -> Read<Windows> {
-    section.allow(&WINDOW_KEYS)?;
-    let size = positive(&section.require("size", "\"10s\"")?)?;
-    let every = section.read("every", |setting| match positive(setting)? {
-        every if size % every != 0 => Err(setting.error("it does not divide `size`", "make `size` a multiple of it")),
-        every if size / every > PANES_MAX => {
-            Err(setting.error(format_args!("a window would have more than {PANES_MAX} hops"), "use a longer hop"))
-        }
-        every => Ok(every),
-    })?;
-    Ok(Windows { size, every: every.unwrap_or(size), lateness: lateness(section)? })
-}
-
-fn lateness(section: &Section<'_>) -> Read<Millis> {
-    Ok(section.read("lateness", Setting::millis)?.unwrap_or(0))
-}
-
-fn idle_after(section: &Section<'_>) -> Read<Option<Duration>> {
-    let idle_after = section.read("idle_after", |setting| match setting.scalar()?.as_str() {
-        "off" => Ok(None),
-        _ => setting.duration().map(Some),
-    })?;
-    Ok(idle_after.unwrap_or(Some(Duration::from_secs(5))))
 }

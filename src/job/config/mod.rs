@@ -13,16 +13,16 @@ mod runtime;
 mod secrets;
 mod section;
 mod syntax;
+mod table;
 mod variables;
+pub(crate) mod window;
 mod work;
 
 pub use ad_hoc::{AdHoc, Loaded, Mistake};
 pub use error::ConfigError;
 pub(crate) use error::{nearest, suggest};
-pub(crate) use job::PANES_MAX;
 pub use job::is_kafka_name;
 pub use runtime::parse_address;
-pub(crate) use section::DURATION_MAX;
 pub use variables::look_up;
 
 use std::path::{Path, PathBuf};

@@ -3,6 +3,7 @@
 use super::ConfigError;
 use super::section::{Read, Section, Setting};
 use crate::expr::filter::{self, Filter, SyntaxError};
+use crate::job::pipeline::TableSource;
 use crate::job::sql::{Context, Term};
 use crate::record::{Field, Fields, Slot, Syntax};
 
@@ -13,6 +14,7 @@ pub const FIRST_COMPUTED: Slot = Slot::MAX / 2;
 pub struct Named {
     pub syntax: Syntax,
     pub topics: Vec<String>,
+    pub tables: Vec<TableSource>,
     pub fields: Fields,
     /// `input.fields`, in the order of the file.
     pub defined: Vec<(String, Term)>,
@@ -22,11 +24,25 @@ pub struct Named {
 
 impl Named {
     pub fn new(syntax: Syntax, topics: Vec<String>) -> Self {
-        Self { syntax, topics, fields: Fields::default(), defined: Vec::new(), computed: Vec::new() }
+        Self {
+            syntax,
+            topics,
+            tables: Vec::new(),
+            fields: Fields::default(),
+            defined: Vec::new(),
+            computed: Vec::new(),
+        }
     }
 
     pub fn context(&self) -> Context<'_> {
-        Context { syntax: &self.syntax, topics: &self.topics, computed: &self.defined, is_ad_hoc: false }
+        Context {
+            syntax: &self.syntax,
+            topics: &self.topics,
+            computed: &self.defined,
+            tables: &self.tables,
+            zone: None,
+            is_ad_hoc: false,
+        }
     }
 
     /// Reads `input.fields`. Each may use those before it, and its own name for the record's field.

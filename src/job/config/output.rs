@@ -4,8 +4,9 @@ use super::job::{kafka_name, needed};
 use super::query::Declared;
 use super::section::{Read, Section, Setting};
 use super::{Purpose, registry};
-use crate::job::pipeline::{Content, Query, Role, Shape};
+use crate::job::pipeline::{Content, Pipeline, Query, Role, Shape};
 use crate::job::plan::{Encoding, Output, Plan, Registry};
+use crate::model::window_spec::WindowSpec;
 
 /// What a flat row has beside its columns.
 const FLAT_FIELDS: [&str; 10] =
@@ -77,7 +78,9 @@ pub fn read(
 }
 
 /// Gives each query its topic and its shape. `declared` is empty for `[aggregate]`.
-pub fn assign(root: &Section<'_>, plan: &Plan, declared: &[Declared<'_>], queries: &mut [Query]) -> Read<()> {
+pub fn assign(root: &Section<'_>, plan: &Plan, declared: &[Declared<'_>], pipeline: &mut Pipeline) -> Read<()> {
+    let Pipeline { queries, windowings, .. } = pipeline;
+    let is_early = |windows: &WindowSpec| windows.timing.emit_every.is_some();
     let (output, reads) = (root.section("output")?, Reads { name: &plan.name, topics: &plan.input.topics });
     if let Some(shape) = output.get("shape").filter(|_| queries.is_empty()) {
         return Err(shape.error("a job with `[repartition]` copies records as they are", "remove it"));
@@ -88,6 +91,10 @@ pub fn assign(root: &Section<'_>, plan: &Plan, declared: &[Declared<'_>], querie
         let query = &mut rest[0];
         query.topic = own("topic").map_or(Ok(plan.output.topic.clone()), |topic| reads.writable(&topic, ""))?;
         query.shape = shape.as_ref().map_or(Ok(Shape::Nested), |shape| shape.choice(&Shape::NAMES))?;
+        query.says_open = query.aggregate.as_ref().is_some_and(|aggregate| match query.shape {
+            Shape::Nested => windowings.iter().any(is_early),
+            _ => is_early(&windowings[aggregate.windowing]),
+        });
         let Some(place) = own("sql").or(shape) else { continue };
         let has_own_schema = |query: &Query| query.shape == Shape::Flat || query.aggregate.is_none();
         if let Some(name) = clash(query) {
@@ -123,8 +130,13 @@ fn clash(query: &Query) -> Option<String> {
     let more = if query.name.is_some() { &["query"] } else { &FLAT_FIELDS_OF_AGGREGATE[..] };
     let values = query.columns.iter().filter(|column| column.role == Role::Value);
     let bounds = values.flat_map(|column| ["low", "high"].map(|end| format!("{}_{end}", column.name)));
-    let mut taken: std::collections::BTreeSet<String> =
-        FLAT_FIELDS.iter().chain(more).map(|&name| name.into()).chain(bounds).collect();
+    let mut taken: std::collections::BTreeSet<String> = FLAT_FIELDS
+        .iter()
+        .chain(more)
+        .chain(query.says_open.then_some(&"open"))
+        .map(|&name| name.into())
+        .chain(bounds)
+        .collect();
     query
         .columns
         .iter()

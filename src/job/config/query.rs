@@ -7,14 +7,16 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::ConfigError;
 use super::input::Draft;
 use super::job::is_kafka_name;
-use super::named::{FIRST_COMPUTED, Named};
+use super::named::FIRST_COMPUTED;
 use super::section::{Read, Section, Setting};
+use super::window::{self, Common, TIMING_KEYS};
 use crate::expr::Expr;
-use crate::job::pipeline::{Digest, Pipeline, Query};
+use crate::job::pipeline::{Digest, Lookup, Pipeline, Query};
 use crate::job::plan::Plan;
-use crate::job::sql::{Bound, Lowerer};
-use crate::model::time::Millis;
+use crate::job::sql::{Bound, Context, Lowerer};
+use crate::model::timezone::Timezone;
 use crate::model::window::Windows;
+use crate::model::window_spec::WindowSpec;
 
 const NAME_BYTES_MAX: usize = 64;
 
@@ -28,9 +30,18 @@ pub struct Declared<'a> {
     pub sql: Setting<'a>,
     pub text: String,
     pub bound: Bound,
+    pub windows: Option<WindowSpec>,
 }
 
-pub fn read<'a>(root: &Section<'a>, input: &mut Draft) -> Read<Vec<Declared<'a>>> {
+/// Queries with the same share their panes. One that groups twice and refreshes its rows shares with none, since it must
+/// be read whole where the others are read by their changes. It has its name here.
+type Windowing<'a> = (WindowSpec, Option<&'a str>);
+
+fn windowing<'a>(name: &'a str, bound: &Bound, windows: WindowSpec) -> Windowing<'a> {
+    (windows, (bound.regroups() && windows.timing.refreshes()).then_some(name))
+}
+
+pub fn read<'a>(root: &Section<'a>, common: Common, input: &mut Draft) -> Read<Vec<Declared<'a>>> {
     let Some(all) = root.get("query") else { return Ok(Vec::new()) };
     if let Some(other) = root.get("aggregate").or(root.get("repartition")) {
         return Err(other
@@ -45,15 +56,22 @@ pub fn read<'a>(root: &Section<'a>, input: &mut Draft) -> Read<Vec<Declared<'a>>
     let (mut windowings, mut tags) = (BTreeSet::new(), BTreeSet::new());
     for (name, setting) in entries {
         let section = setting.table()?;
-        section.allow(&["sql", "topic", "shape", "reorder"])?;
+        section.allow(&[&["sql", "topic", "shape", "reorder"][..], &TIMING_KEYS].concat())?;
         let sql = section.require("sql", "\"SELECT * FROM input\"")?;
         let text = sql.text()?;
-        let bound = input.named.context().query(&text).map_err(|error| sql.error_within(&text, error))?;
+        let bound = Context { zone: common.zone, ..input.named.context() }
+            .query(&text)
+            .map_err(|error| sql.error_within(&text, error))?;
         bound
             .time()
             .map_or(Ok(()), |time| input.agree_on_time(time))
             .map_err(|error| sql.error_within(&text, error))?;
-        windowings.extend(bound.window());
+        let sections = [&section, &root.section("window")?];
+        let windows = bound.window().map(|kind| window::spec(kind, common, &sections)).transpose()?;
+        if let Some(setting) = TIMING_KEYS.iter().find_map(|key| section.get(key)).filter(|_| windows.is_none()) {
+            return Err(setting.error("the query has no windows, and writes each row at once", "remove it"));
+        }
+        windowings.extend(windows.map(|windows| windowing(name, &bound, windows)));
         let may_reorder = section.read("reorder", Setting::boolean)?.unwrap_or(false);
         if !is_kafka_name(name) || name.len() > NAME_BYTES_MAX {
             return Err(setting.error(
@@ -73,7 +91,7 @@ pub fn read<'a>(root: &Section<'a>, input: &mut Draft) -> Read<Vec<Declared<'a>>
             let fix = format!("add `reorder = true` under `[query.{name}]` to accept that, or remove `[overload]`");
             return Err(sql.error("the rows of records that are shed would be written later, after newer ones", fix));
         }
-        queries.push(Declared { name, section, sql, text, bound });
+        queries.push(Declared { name, section, sql, text, bound, windows });
     }
     Ok(queries)
 }
@@ -81,27 +99,38 @@ pub fn read<'a>(root: &Section<'a>, input: &mut Draft) -> Read<Vec<Declared<'a>>
 /// What a job's SQL has become, until there is a plan to make a pipeline with.
 pub struct Compiled {
     queries: Vec<Query>,
-    windowings: Vec<Windows>,
+    windowings: Vec<WindowSpec>,
+    zone: Option<Timezone>,
+    tables: Vec<Lookup>,
     computed: Vec<Expr>,
     shared: usize,
     digest: Digest,
 }
 
 impl Compiled {
-    /// An error comes with the index of the query in whose SQL its span is.
-    pub fn new(named: &mut Named, queries: &[(&str, &Bound)], lateness: Millis) -> Result<Self, (usize, ConfigError)> {
-        let mut lowerer =
-            Lowerer::new(&mut named.fields, &named.syntax, queries.iter().map(|it| it.1), &named.computed);
+    /// `own` are the windows of `[aggregate]`. An error comes with the index of the query in whose SQL its span is.
+    pub fn new(
+        Draft { named, zone, .. }: &mut Draft,
+        queries: &[(&str, &Bound, Option<WindowSpec>)],
+        own: Option<WindowSpec>,
+    ) -> Result<Self, (usize, ConfigError)> {
+        let mut lowerer = Lowerer::new(
+            &mut named.fields,
+            (&named.syntax, &named.tables),
+            queries.iter().map(|it| it.1),
+            &named.computed,
+        );
         let computed = named.computed.iter().map(|term| lowerer.field(term)).collect();
         // They are sorted, so that their numbers do not depend on the order of the file.
-        let lengths: BTreeSet<_> = queries.iter().filter_map(|(_, bound)| bound.window()).collect();
+        let windowings = BTreeSet::from_iter(queries.iter().filter_map(|it| Some(windowing(it.0, it.1, it.2?))));
         let (mut compiled, mut digests) = (Vec::new(), BTreeSet::new());
-        for (index, &(name, bound)) in queries.iter().enumerate() {
+        for (index, &(name, bound, windows)) in queries.iter().enumerate() {
             let mut query = Query { name: Some(name.into()), ..lowerer.query(bound).map_err(|error| (index, error))? };
             if let Some(aggregate) = &mut query.aggregate {
                 aggregate.levels.iter_mut().zip(bound.tags(name)).for_each(|(level, tag)| level.group_by.tag = tag);
-                aggregate.windowing = lengths.iter().position(|&it| Some(it) == bound.window()).unwrap_or(0);
-                digests.insert(bound.digest(name));
+                aggregate.windowing = windows.map_or(0, |it| windowings.range(..windowing(name, bound, it)).count());
+                let correct_for = windows.map_or(0, |it| it.timing.correct_for);
+                digests.insert([bound.digest(name), aggregate.windowing as u64, correct_for.unsigned_abs()]);
             }
             compiled.push(query);
         }
@@ -112,29 +141,34 @@ impl Compiled {
                     defined.iter().map(|(name, term)| format!("{name}={:x}\n", term.id)).collect();
                 Digest::Fields(xxh3_64(String::from_iter(fields).as_bytes()))
             }
-            _ => Digest::Queries(xxh3_64(&Vec::from_iter(digests.into_iter().flat_map(u64::to_le_bytes)))),
+            _ => Digest::Queries(xxh3_64(&Vec::from_iter(digests.into_iter().flatten().flat_map(u64::to_le_bytes)))),
         };
-        let windowings = lengths.into_iter().map(|(size, every)| Windows { size, every, lateness }).collect();
-        Ok(Self { queries: compiled, windowings, computed, shared: lowerer.shared(), digest })
+        let windowings = windowings.into_iter().map(|(windows, _)| windows).chain(own).collect();
+        let (shared, tables) = lowerer.finish();
+        Ok(Self { queries: compiled, windowings, zone: *zone, tables, computed, shared, digest })
     }
 
-    /// The windows that the map stage keeps time by. Every window of every query starts and ends where one of these does.
+    /// The windows that the map stage keeps time by.
     pub fn grid(&self) -> Windows {
-        fn gcd(a: Millis, b: Millis) -> Millis {
-            if b == 0 { a } else { gcd(b, a % b) }
-        }
-        let joined = |a: Windows, b: Windows| Windows { size: a.size.max(b.size), every: gcd(a.every, b.every), ..a };
-        self.windowings.iter().copied().reduce(joined).unwrap_or(Windows::NONE)
+        WindowSpec::common(self.windowings.iter().copied())
     }
 
     pub fn into_pipeline(self, plan: &Plan) -> Pipeline {
         let resolve =
             |slot: usize| slot.checked_sub(FIRST_COMPUTED).map_or(Expr::Slot(slot), |at| self.computed[at].clone());
-        let mut pipeline = Pipeline { shared: self.shared, digest: self.digest, ..Pipeline::resolved(plan, &resolve) };
+        let mut pipeline = Pipeline {
+            tables: self.tables,
+            shared: self.shared,
+            digest: self.digest,
+            ..Pipeline::resolved(plan, &resolve)
+        };
+        pipeline.source.time.iter_mut().for_each(|clock| clock.zone = self.zone);
         if pipeline.is_sql() {
             pipeline.queries = self.queries;
             pipeline.source.has_watermarks = !self.windowings.is_empty();
-            pipeline.windowings = if self.windowings.is_empty() { vec![Windows::NONE] } else { self.windowings };
+        }
+        if !self.windowings.is_empty() {
+            pipeline.windowings = self.windowings;
         }
         pipeline
     }

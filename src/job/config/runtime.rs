@@ -69,7 +69,7 @@ pub fn options(section: &Section<'_>) -> Read<Options> {
     })
 }
 
-fn size(setting: &Setting<'_>, least: &str) -> Read<usize> {
+pub fn size(setting: &Setting<'_>, least: &str) -> Read<usize> {
     let size = setting.scalar()?.parse::<ByteSize>().ok().filter(|&size| Some(size) >= least.parse().ok());
     let bytes = size.and_then(|size| usize::try_from(size.as_u64()).ok());
     bytes.ok_or_else(|| {

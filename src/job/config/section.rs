@@ -163,7 +163,7 @@ impl<'a> Setting<'a> {
     /// A path, which if relative is from the job file's folder.
     pub fn path(&self) -> Read<PathBuf> {
         match self.text()? {
-            text if text.is_empty() => Err(self.error("this is an empty path", "name a folder, or remove the key")),
+            text if text.is_empty() => Err(self.error("this is an empty path", "write a path, or remove the key")),
             text => Ok(self.place.host.locate(text.as_ref())),
         }
     }

@@ -4,16 +4,21 @@
 //! `[aggregate]` compiles to one query, as SQL does.
 
 mod query;
+mod table;
 
 use std::collections::BTreeSet;
 
-pub use query::{Aggregate, Column, Content, Level, Order, Query, Rank, Role, Shape, Stage, Step, Ties};
+pub use query::{Aggregate, Column, Content, Join, Level, Order, Query, Rank, Role, Shape, Stage, Step, Ties};
+pub use table::{Lookup, Place, TableSource};
 
 use super::plan::{Aggregation, Plan, Top, Work};
 use crate::expr::order::Direction;
 use crate::expr::{Comparison, Datum, Expr, Frame, Operator, Type};
 use crate::model::time::Millis;
+use crate::model::timezone::Timezone;
 use crate::model::window::Windows;
+use crate::model::window_spec::WindowSpec;
+use crate::record::survey::Survey;
 use crate::record::{Slot, TimeFormat};
 use crate::state::spill::Decoder;
 use crate::state::{GroupBy, State, key};
@@ -26,9 +31,11 @@ pub struct Pipeline {
     pub queries: Vec<Query>,
     /// What such a job has in their place: the key that a grouping picks each record's partition for.
     pub copy_key: Option<Expr>,
-    /// Each size and hop that a query has. The queries of one share their panes, and close their windows together. If no
+    /// Each kind of windows that a query has. The queries of one share their panes, and close their windows together. If no
     /// query has windows there is still one, which carries the job's progress.
-    pub windowings: Vec<Windows>,
+    pub windowings: Vec<WindowSpec>,
+    /// Those that a query joins. The clones of a pipeline share their rows.
+    pub tables: Vec<Lookup>,
     /// How many expressions are [shared](Expr::Shared).
     pub shared: usize,
     /// What gives stored state its meaning, beside the plan.
@@ -60,6 +67,8 @@ pub struct Clock {
     pub label: String,
     pub value: Expr,
     pub format: TimeFormat,
+    /// For times that name none. `None` is UTC.
+    pub zone: Option<Timezone>,
 }
 
 impl Source {
@@ -84,13 +93,29 @@ impl Pipeline {
             label: time.field.label(),
             value: resolve(time.slot),
             format: time.format.clone(),
+            zone: None,
         });
         let (queries, copy_key) = match &plan.work {
             Work::Aggregate(aggregation) => (vec![query_of(aggregation, &plan.output.topic, resolve)], None),
             Work::Repartition(repartition) => (Vec::new(), Some(resolve(repartition.key))),
         };
         let source = Source { filter, time, max_ahead: input.max_ahead, has_watermarks: copy_key.is_none() };
-        Self { source, queries, copy_key, windowings: vec![plan.windows], shared: 0, digest: Digest::None }
+        Self {
+            source,
+            queries,
+            copy_key,
+            windowings: vec![plan.windows.into()],
+            tables: Vec::new(),
+            shared: 0,
+            digest: Digest::None,
+        }
+    }
+
+    /// A survey of the input, which does not miss a field that a query may have meant a table's column by.
+    pub fn survey<'d>(&self, plan: &'d Plan) -> Survey<'d> {
+        let mut survey = Survey::new(&plan.input.decoder);
+        survey.excuse(|field| self.tables.iter().any(|table| table.guessed.contains(field) && table.has(field)));
+        survey
     }
 
     pub fn is_sql(&self) -> bool {
@@ -105,7 +130,7 @@ impl Pipeline {
 
     /// Whether no query has windows. One of `dslash query` may then aggregate all of its input.
     pub fn is_timeless(&self) -> bool {
-        !self.source.has_watermarks && self.windowings == [Windows::NONE]
+        !self.source.has_watermarks && self.windowings == [Windows::NONE.into()]
     }
 
     /// Whether the map stage writes a message for each record.
@@ -176,6 +201,7 @@ fn query_of(aggregation: &Aggregation, topic: &str, resolve: &impl Fn(Slot) -> E
         order: Order::default(),
         topic: topic.into(),
         shape: Shape::Nested,
+        says_open: false,
         reads: Vec::new(),
     }
 }

@@ -9,6 +9,7 @@ use crate::expr::order::Direction;
 use crate::expr::{Datum, Expr, Fact, Frame, Type};
 use crate::record::Field;
 use crate::state::GroupBy;
+use crate::state::lookup::SharedRows;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -24,6 +25,8 @@ pub struct Query {
     pub order: Order,
     pub topic: String,
     pub shape: Shape,
+    /// Whether its rows may have the field `open`. Nested rows share a schema, so then all of a job's have.
+    pub says_open: bool,
     /// The fields that an SQL query names.
     pub reads: Vec<Field>,
 }
@@ -60,6 +63,18 @@ pub enum Step {
         list: Expr,
         keeps_empty: bool,
     },
+    /// The same for each row of a table that matches. The item is the row's columns, as they are stored.
+    Join(Box<Join>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Join {
+    pub rows: SharedRows,
+    /// The number of one of the table's keys, and what the record has for its parts.
+    pub key: (usize, Vec<Expr>),
+    /// All of `ON`.
+    pub condition: Expr,
+    pub keeps_empty: bool,
 }
 
 impl Step {

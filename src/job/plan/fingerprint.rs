@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Job, Plan, Spec, Work};
 use crate::job::pipeline::Digest;
 use crate::model::fault::Fault;
+use crate::model::window_spec::WindowSpec;
 
 fn hash(part: String) -> String {
     format!("{:08x}", xxh3_64(part.as_bytes()) as u32)
@@ -13,14 +14,20 @@ fn hash(part: String) -> String {
 impl Spec {
     /// As [`Plan::fingerprint`], with what a plan cannot hold.
     pub fn fingerprint(&self) -> Fingerprint {
-        let Fingerprint(of_plan) = self.plan.fingerprint();
-        Fingerprint(match self.pipeline.digest {
+        let (Fingerprint(of_plan), windows) = (self.plan.fingerprint(), self.pipeline.windowings[0]);
+        let fields = match self.pipeline.digest {
             Digest::Queries(digest) => {
-                format!("{}.{digest:016x}{}", hash(self.plan.input.topics.join("\n")), Fingerprint::QUERIES)
+                let topics = hash(self.plan.input.topics.join("\n"));
+                return Fingerprint(format!("{topics}.{digest:016x}{}", Fingerprint::QUERIES));
             }
-            Digest::Fields(digest) if self.plan.repartition().is_none() => format!("{of_plan}.{:08x}", digest as u32),
-            _ => of_plan,
-        })
+            Digest::Fields(digest) if self.plan.repartition().is_none() => format!("{:08x}", digest as u32),
+            _ => String::new(),
+        };
+        // With a longer `correct_for`, records would be taken for windows whose rows are final.
+        let is_planned = windows.kind == WindowSpec::from(self.plan.windows).kind && windows.timing.correct_for == 0;
+        let timing =
+            if is_planned { String::new() } else { hash(format!("{} {}", windows.kind, windows.timing.correct_for)) };
+        Fingerprint([of_plan, fields, timing].join(".").trim_end_matches('.').into())
     }
 }
 
@@ -56,8 +63,14 @@ impl Job {
 pub struct Fingerprint(pub String);
 
 impl Fingerprint {
-    const PARTS: [&str; 5] =
-        ["input.topics", "window.size or window.every", "aggregate.group_by", "aggregate.values", "input.fields"];
+    const PARTS: [&str; 6] = [
+        "input.topics",
+        "window.size or window.every",
+        "aggregate.group_by",
+        "aggregate.values",
+        "input.fields",
+        "the windows' calendar or window.correct_for",
+    ];
 
     /// Stands for all but the first part in a job that repartitions, whose key and grouping may change freely.
     const REPARTITION: &str = ".repartition";
@@ -78,6 +91,6 @@ impl Fingerprint {
         }
         let names = if self.is_sql() { &["input.topics", "a query that aggregates"] } else { &Self::PARTS[..] };
         let (mut own, mut stored) = (self.0.split('.'), stored.0.split('.'));
-        names.iter().copied().filter(|_| own.next() != stored.next()).collect()
+        names.iter().copied().filter(|_| own.next().unwrap_or_default() != stored.next().unwrap_or_default()).collect()
     }
 }

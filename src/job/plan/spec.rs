@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::{Connection, Plan};
 use crate::job::pipeline::{Digest, Pipeline, Shape};
 use crate::model::time::Millis;
+use crate::model::window_spec::WindowSpec;
 
 /// The broker aborts a crashed instance's transaction at its first look after this long. Readers of the output wait for
 /// that.
@@ -34,11 +35,17 @@ pub struct Options {
 impl Spec {
     /// The first key that is set, of those that a plan cannot hold.
     pub fn first_unplanned_key(&self) -> Option<&'static str> {
-        let Self { options, pipeline, .. } = self;
+        let Self { plan, options, pipeline } = self;
+        let (windows, clock) = (pipeline.windowings[0], pipeline.source.time.as_ref());
         let keys = [
             ("query", pipeline.is_sql()),
             ("input.fields", matches!(pipeline.digest, Digest::Fields(_))),
             ("output.shape", pipeline.queries.iter().any(|query| query.shape != Shape::Nested)),
+            ("input.time.timezone", clock.is_some_and(|clock| clock.zone.is_some())),
+            ("window.timezone", windows.kind != WindowSpec::from(plan.windows).kind),
+            ("window.emit_every", windows.timing.emit_every.is_some()),
+            ("window.correct_for", windows.timing.correct_for > 0),
+            ("window.fill", windows.timing.fill > 0),
             ("window.max_wait", options.max_wait.is_some()),
             ("output.topic_config", !options.topic_config.is_empty()),
             ("runtime.fetcher", options.forces_librdkafka),

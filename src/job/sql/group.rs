@@ -5,13 +5,28 @@ use super::term::{Term, Uses, What};
 use super::{Binder, Read, Span};
 use crate::expr::{Datum, Fact, Interval, Operator, Type};
 use crate::job::config::ConfigError;
+use crate::model::grid::Grid;
+use crate::state::Function;
+
+const SESSIONS_FIX: &str = "each has a window of its own; write them to a topic, and read that in another job";
+
+/// The first two values of a session, which the merge stage joins its parts by: the times of its first and last records.
+fn session_times() -> [Term; 2] {
+    [(Function::Min, "first_time"), (Function::Max, "last_time")].map(|(function, name)| {
+        let args = vec![
+            Term::literal(Datum::Bool(true), 0..0),
+            Term::leaf(What::Fact(Fact::EventMillis), Type::Integer, 0..0),
+        ];
+        Term::new(What::Aggregate(function, name.into()), name.into(), args, Type::Integer, 0..0)
+    })
+}
 
 fn is_window_column(term: &Term) -> bool {
     matches!(term.what, What::Fact(Fact::Window(_)))
 }
 
 /// The place of a term in a list, to which it is added if it is new.
-fn place_in(list: &mut Vec<Term>, term: &Term) -> usize {
+pub fn place_in(list: &mut Vec<Term>, term: &Term) -> usize {
     list.iter().position(|known| known == term).unwrap_or_else(|| {
         list.push(term.clone());
         list.len() - 1
@@ -19,13 +34,20 @@ fn place_in(list: &mut Vec<Term>, term: &Term) -> usize {
 }
 
 impl Relation {
+    pub fn add_level(&mut self, mut level: Level) {
+        // A record is in several hopping windows, so a test of the window waits for the rows.
+        let is_of_window = |step: &mut Step| matches!(step, Step::Filter(it) if it.uses_only(Uses::WINDOW));
+        level.stages.extend(self.steps.extract_if(.., is_of_window).map(|step| step.term().clone()));
+        self.levels.push(level);
+    }
+
     pub fn filter(&mut self, condition: Term) {
         match (&condition.what, self.levels.last_mut()) {
             (_, Some(level)) => level.stages.push(condition),
             (What::Apply(Operator::All), None) => condition.args.iter().for_each(|part| self.filter(part.clone())),
             // What does not depend on an item is tested before any list is opened.
             _ if !condition.uses(Uses::ITEM) => {
-                let first_unnest = self.steps.iter().position(|step| matches!(step, Step::Unnest { .. }));
+                let first_unnest = self.steps.iter().position(|step| !matches!(step, Step::Filter(_)));
                 self.steps.insert(first_unnest.unwrap_or(self.steps.len()), Step::Filter(condition));
             }
             _ => self.steps.push(Step::Filter(condition)),
@@ -53,12 +75,19 @@ impl Binder<'_> {
             let fix = "read `FROM TUMBLE(input, ts, INTERVAL '1' MINUTE)`, and group by `window_start`";
             return refuse("a topic has no end, so a job can only group by windows", fix);
         }
+        if relation.has_sessions() && !relation.levels.is_empty() {
+            return refuse("sessions cannot be grouped again", SESSIONS_FIX);
+        }
         let mut level = Level { is_total: keys.is_empty(), names, ..Level::default() };
         keys.iter().filter(|key| !key.uses_only(Uses::WINDOW)).for_each(|key| _ = place_in(&mut level.keys, key));
-        // A record is in several hopping windows, so a test of the window waits for the rows.
-        let is_of_window = |step: &mut Step| matches!(step, Step::Filter(it) if it.uses_only(Uses::WINDOW));
-        level.stages.extend(relation.steps.extract_if(.., is_of_window).map(|step| step.term().clone()));
-        relation.levels.push(level);
+        // Grouping by either end of a window is enough. Those of a calendar cannot be told from each other by adding.
+        for key in keys {
+            if let What::Fact(Fact::Tumble(edge, size @ (Grid::Days(..) | Grid::Months(..)))) = key.what {
+                place_in(&mut level.keys, &Term::leaf(What::Fact(Fact::Tumble(1 - edge, size)), Type::Time, 0..0));
+            }
+        }
+        level.aggregates.extend(relation.has_sessions().then(session_times).into_iter().flatten());
+        relation.add_level(level);
         Ok(())
     }
 
@@ -71,17 +100,21 @@ impl Binder<'_> {
         }
         match term.what {
             What::Constant(_) | What::Fact(Fact::Window(_)) => Ok(term.clone()),
-            // Grouping by either end of a window is enough.
             What::Fact(Fact::Tumble(edge, size))
                 if let other = Term::leaf(What::Fact(Fact::Tumble(1 - edge, size)), Type::Time, span.clone())
                     && level.keys.contains(&other) =>
             {
-                let length = Interval::of_micros(1_000 * size);
+                let length = Interval::of_micros(1_000 * size.length());
                 let operands = vec![self.lift(relation, &other)?, Term::literal(Datum::Interval(length), 0..0)];
                 Ok(Term::call(["-", "+"][edge], operands))
             }
             What::Aggregate(..) => {
                 Ok(Term::leaf(What::Value(number, place_in(&mut level.aggregates, term)), term.type_of, span))
+            }
+            What::Apply(Operator::Coalesce)
+                if term.args.iter().any(|arg| matches!(arg.what, What::Column(.., true))) =>
+            {
+                self.lift(relation, &term.args[0])
             }
             What::Apply(_) | What::Over(..) => {
                 Ok(term.with_args(term.args.iter().map(|arg| self.lift(relation, arg)).collect::<Read<_>>()?))
@@ -104,16 +137,15 @@ impl Binder<'_> {
         };
         term.args.iter().try_for_each(|arg| self.refuse_results(arg, "`OVER`"))?;
         let partition = &term.args[..term.args.len() - directions.len()];
-        let Some(number) = relation.levels.len().checked_sub(1) else {
-            return Err(
-                term.error("only groups can be ranked", "add `GROUP BY`; for one record of each group, use `arg_max`")
-            );
-        };
-        if relation.window.is_some() && !partition.iter().any(is_window_column) {
+        if relation.has_sessions() {
+            return Err(term.error("sessions cannot be ranked", SESSIONS_FIX));
+        } else if relation.window.is_some() && !partition.iter().any(is_window_column) {
             return Err(
                 term.error("this ranks the rows of different windows together", "add `PARTITION BY window_start`")
             );
         }
+        self.rank_records(relation, term, partition)?;
+        let number = relation.levels.len() - 1;
         let stages = &mut relation.levels[number].stages;
         // An equal ranking is the same only if no filter has come since.
         let since =

@@ -7,10 +7,15 @@ use super::Read;
 use super::layout::KeyLayout;
 use super::relation::{self, Bound};
 use super::term::{Term, Uses, What};
-use crate::expr::{Datum, Expr, Fact, Type};
-use crate::job::pipeline::{Aggregate, Column, Content, Level, Order, Query, Rank, Role, Shape, Stage, Step};
-use crate::model::time::Millis;
+use crate::expr::function::Call;
+use crate::expr::{Datum, Expr, Fact, Operator, Type};
+use crate::job::pipeline::{
+    Aggregate, Column, Content, Join, Level, Lookup, Order, Query, Rank, Role, Shape, Stage, Step, TableSource,
+};
+use crate::model::grid::Grid;
+use crate::model::window_spec::WindowKind;
 use crate::record::{Field, Fields, Syntax};
+use crate::state::lookup::LookupRows;
 use crate::state::{self, GroupBy, Operands, Values};
 
 pub struct Lowerer<'f> {
@@ -20,12 +25,16 @@ pub struct Lowerer<'f> {
     needs: HashMap<u128, usize>,
     /// And its number, if it is shared.
     numbers: HashMap<u128, usize>,
+    /// Each with the ids of the parts of its keys.
+    tables: Vec<(Lookup, Vec<Vec<u128>>)>,
 }
 
 /// What the terms at one point of a query read.
 enum Source<'l> {
-    /// With the size of its windows.
-    Record(Millis),
+    /// With the size of its windows, if they tumble.
+    Record(Option<Grid>),
+    /// A row of a lookup table, while it is loaded.
+    Table,
     /// A level's rows. `places` has each key's place in the key, and `values` their number.
     Rows { places: &'l [usize], values: usize, reads_key: bool },
 }
@@ -34,16 +43,17 @@ impl<'f> Lowerer<'f> {
     /// It must be told at once of all that it will lower: the queries, and the terms that stand for fields.
     pub fn new<'t>(
         fields: &'f mut Fields,
-        syntax: &Syntax,
+        (syntax, tables): (&Syntax, &[TableSource]),
         queries: impl Iterator<Item = &'t Bound>,
         terms: &[Term],
     ) -> Self {
         let (needs, numbers) = Default::default();
-        let mut lowerer = Self { fields, is_declared: syntax.format().is_binary(), needs, numbers };
+        let tables = tables.iter().map(|source| (Lookup::new(source.clone()), Vec::new())).collect();
+        let mut lowerer = Self { fields, is_declared: syntax.format().is_binary(), needs, numbers, tables };
         // A field may be named any number of times, and a term after an `UNNEST` is needed for each item.
         terms.iter().for_each(|term| lowerer.need(term, 2));
         for query in queries {
-            let times = if query.relation.unnests() > 0 { 2 } else { 1 };
+            let times = if query.relation.expansions() > 0 { 2 } else { 1 };
             query.record_terms().into_iter().for_each(|term| lowerer.need(term, times));
         }
         lowerer
@@ -59,14 +69,49 @@ impl<'f> Lowerer<'f> {
         }
     }
 
-    /// How many expressions are shared.
-    pub fn shared(&self) -> usize {
-        self.numbers.len()
+    /// How many expressions are shared, and the tables that are joined.
+    pub fn finish(self) -> (usize, Vec<Lookup>) {
+        (self.numbers.len(), self.tables.into_iter().map(|(table, _)| table).filter(|it| !it.keys.is_empty()).collect())
+    }
+
+    fn table(&mut self, name: &str) -> &mut (Lookup, Vec<Vec<u128>>) {
+        self.tables.iter_mut().find(|(table, _)| table.source.name == name).expect("the binder has found it")
+    }
+
+    fn step(&mut self, step: &relation::Step, source: &mut Source<'_>) -> Read<Step> {
+        Ok(match *step {
+            relation::Step::Filter(ref condition) => Step::Filter(self.expr(condition, source)),
+            relation::Step::Unnest { ref list, keeps_empty } => {
+                Step::Unnest { list: self.expr(list, source), keeps_empty }
+            }
+            relation::Step::Join { ref table, ref keys, ref condition, keeps_empty } => {
+                let (own, its) = (
+                    self.exprs(keys.iter().map(|it| &it.0), source),
+                    self.exprs(keys.iter().map(|it| &it.1), &mut Source::Table),
+                );
+                let (condition_expr, ids) =
+                    (self.expr(condition, source), Vec::from_iter(keys.iter().map(|it| it.1.id)));
+                let (table, known) = self.table(table);
+                let number = known.iter().position(|known| *known == ids).unwrap_or(known.len());
+                if number == LookupRows::KEYS_MAX {
+                    return Err(condition.error("the table is joined by too many different keys", "use fewer"));
+                } else if number == known.len() {
+                    known.push(ids);
+                    table.keys.push(its);
+                }
+                Step::Join(Box::new(Join {
+                    rows: table.rows.clone(),
+                    key: (number, own),
+                    condition: condition_expr,
+                    keeps_empty,
+                }))
+            }
+        })
     }
 
     /// A term of one record, with no window.
     pub fn field(&mut self, term: &Term) -> Expr {
-        self.expr(term, &mut Source::Record(1))
+        self.expr(term, &mut Source::Record(None))
     }
 
     fn expr(&mut self, term: &Term, source: &mut Source<'_>) -> Expr {
@@ -74,9 +119,19 @@ impl<'f> Lowerer<'f> {
             (What::Constant(constant), _) => Expr::Constant(constant.clone()),
             (What::Field(field), _) if self.is_declared => Expr::Declared(self.fields.slot(field)),
             (What::Field(field), _) => Expr::Slot(self.fields.slot(field)),
-            (&What::Fact(Fact::Window(edge)), &mut Source::Record(size)) => Expr::Fact(Fact::Tumble(edge, size)),
+            (&What::Fact(Fact::Window(edge)), &mut Source::Record(Some(size))) => Expr::Fact(Fact::Tumble(edge, size)),
             (&What::Fact(fact), _) => Expr::Fact(fact),
             (&What::Item(index), _) => Expr::Column(index),
+            (What::Column(table, field, is_guess), _) => {
+                let (table, _) = self.table(table);
+                let list = if *is_guess { &mut table.guessed } else { &mut table.named };
+                list.extend((!list.contains(field)).then(|| field.clone()));
+                match (table.fields.slot(field), &*source) {
+                    (slot, Source::Table) if table.source.syntax.format().is_binary() => Expr::Declared(slot),
+                    (slot, Source::Table) => Expr::Slot(slot),
+                    (slot, _) => Expr::Apply(Operator::Call(Call::column(slot)), self.exprs(&term.args, source)),
+                }
+            }
             (&What::Key(_, index), Source::Rows { places, reads_key, .. }) => {
                 *reads_key = true;
                 Expr::Column(places[index])
@@ -103,20 +158,14 @@ impl<'f> Lowerer<'f> {
     /// The caller has yet to give the query its name, its tags, its windowing and its output.
     pub fn query(&mut self, bound: &Bound) -> Read<Query> {
         let relation = &bound.relation;
-        let mut source = Source::Record(relation.window.map_or(1, |(size, _)| size));
-        let steps = relation.steps.iter().map(|step| match step {
-            relation::Step::Filter(condition) => Step::Filter(self.expr(condition, &mut source)),
-            &relation::Step::Unnest { ref list, keeps_empty } => {
-                Step::Unnest { list: self.expr(list, &mut source), keeps_empty }
-            }
-        });
-        let steps = steps.collect();
+        let mut source = Source::Record(relation.window.and_then(WindowKind::tumbling));
+        let steps = relation.steps.iter().map(|step| self.step(step, &mut source)).collect::<Read<_>>()?;
         let layouts = KeyLayout::of_levels(&relation.levels);
         let mut levels: Vec<Level> = Vec::new();
         for (level, layout) in relation.levels.iter().zip(&layouts) {
             let group_by = self.group_by(level, layout, &mut source)?;
             finish(levels.last_mut(), &source);
-            source = Source::Rows { places: &layout.places, values: level.aggregates.len(), reads_key: false };
+            source = Source::Rows { places: &layout.places, values: level.values(), reads_key: false };
             let stages = level.stages.iter().map(|stage| self.stage(stage, &mut source)).collect();
             levels.push(Level { number: levels.len(), group_by, stages, reads_key: false, is_total: level.is_total });
         }
@@ -143,6 +192,7 @@ impl<'f> Lowerer<'f> {
             order: Order { by, offset: bound.offset, limit: bound.limit },
             topic: String::new(),
             shape: Shape::Bare,
+            says_open: false,
             reads,
         })
     }
@@ -168,6 +218,10 @@ impl<'f> Lowerer<'f> {
             values
                 .push_sql(name, *function, operands)
                 .map_err(|cause| term.error(cause, "move some to another query"))?;
+        }
+        // With nothing to pick, it does not matter which record is the first.
+        if let Some(picks) = level.picks.as_ref().filter(|picks| !picks.values.is_empty()) {
+            values.push_picks(picks.order.iter().map(|it| it.1).collect(), self.exprs(picks.terms(), source));
         }
         let types = keys.iter().map(|(key, _)| key.type_of).collect();
         let key = self.exprs(keys.into_iter().map(|(key, _)| key), source);
@@ -209,7 +263,8 @@ impl<'f> Lowerer<'f> {
         };
         let interval = match (&term.what, level) {
             (&What::Value(0, index), Some(level)) => {
-                matches!(level.aggregates[index].what, What::Aggregate(state::Function::Count, _)).then_some(index)
+                let is_count = |it: &Term| matches!(it.what, What::Aggregate(state::Function::Count, _));
+                level.aggregates.get(index).is_some_and(is_count).then_some(index)
             }
             _ => None,
         };

@@ -6,14 +6,17 @@
 mod call;
 mod from;
 mod group;
+mod join;
 mod layout;
 mod lower;
 mod parse;
+mod records;
 mod relation;
 mod scalar;
 mod scope;
 mod select;
 mod term;
+mod window;
 
 use std::ops::Range;
 
@@ -22,6 +25,8 @@ pub use relation::Bound;
 pub use term::Term;
 
 use super::config::ConfigError;
+use super::pipeline::TableSource;
+use crate::model::timezone::Timezone;
 use crate::record::{Field, Syntax};
 use relation::{Relation, Table};
 use scope::{Clause, Scope};
@@ -49,6 +54,9 @@ pub struct Context<'a> {
     pub topics: &'a [String],
     /// `input.fields`
     pub computed: &'a [(String, Term)],
+    pub tables: &'a [TableSource],
+    /// That of the windows.
+    pub zone: Option<Timezone>,
     /// Whether it is for `dslash query`, whose input has an end.
     pub is_ad_hoc: bool,
 }

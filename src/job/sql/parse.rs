@@ -108,11 +108,23 @@ fn adapt(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
             ([.., function, open], Token::Word(word))
                 if word.keyword == Keyword::TABLE
                     && open.token == Token::LParen
-                    && super::from::is_window_function(&function.token.to_string()) => {}
+                    && super::window::is_window_function(&function.token.to_string()) => {}
             _ => kept.push(next),
         }
     }
+    drop_session_keys(&mut kept);
     kept
+}
+
+/// Flink has `SESSION(TABLE t PARTITION BY k, DESCRIPTOR(ts), ...)`. Here `GROUP BY` says whose sessions they are.
+fn drop_session_keys(tokens: &mut Vec<TokenWithSpan>) {
+    let is_word = |token: &TokenWithSpan, word: &str| token.token.to_string().eq_ignore_ascii_case(word);
+    let is_keyed = |it: &[TokenWithSpan]| is_word(&it[0], "SESSION") && is_word(&it[3], "PARTITION");
+    while let Some(from) = tokens.windows(4).position(is_keyed).map(|at| at + 3)
+        && let Some(length @ 2..) = tokens[from..].iter().position(|it| is_word(it, "DESCRIPTOR"))
+    {
+        tokens.drain(from..from + length - 1);
+    }
 }
 
 /// Turns the parser's lines and columns into bytes.

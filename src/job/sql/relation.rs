@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::term::Term;
 use crate::expr::order::Direction;
-use crate::model::time::Millis;
+use crate::model::window_spec::WindowKind;
 use crate::record::Field;
 use crate::state::key;
 
@@ -15,7 +15,7 @@ use crate::state::key;
 pub struct Column {
     pub name: String,
     pub term: Term,
-    /// Set for `*` of the record: the fields that it leaves out. Its term is then the whole record.
+    /// Set for `*` of the record or of a lookup table: the fields that it leaves out. Its term is then the whole.
     pub except: Option<Vec<String>>,
 }
 
@@ -43,24 +43,34 @@ impl Table {
         self.columns.iter().find(|column| column.except.is_none() && column.name == name).map(|column| &column.term)
     }
 
-    /// Whether a name that is no column may be a field of the record.
-    pub fn may_have(&self, name: &str) -> bool {
-        self.columns
-            .iter()
-            .filter_map(|column| column.except.as_ref())
-            .any(|except| !except.iter().any(|it| it == name))
+    /// The whole record, and the whole rows of lookup tables, that a name which is no column may be a field of.
+    pub fn wholes(&self, name: &str) -> impl Iterator<Item = &Term> {
+        let is_open =
+            move |column: &&Column| column.except.as_ref().is_some_and(|except| !except.iter().any(|it| it == name));
+        self.columns.iter().filter(is_open).map(|column| &column.term)
     }
 }
 
 #[derive(Clone, Debug)]
 pub enum Step {
     Filter(Term),
-    Unnest { list: Term, keeps_empty: bool },
+    Unnest {
+        list: Term,
+        keeps_empty: bool,
+    },
+    /// Each of `keys` is a term of the record, and one of the table that `condition` needs to be equal to it.
+    Join {
+        table: String,
+        keys: Vec<(Term, Term)>,
+        condition: Term,
+        keeps_empty: bool,
+    },
 }
 
 impl Step {
+    /// All that it reads of a record is in this.
     pub fn term(&self) -> &Term {
-        let (Step::Filter(term) | Step::Unnest { list: term, .. }) = self;
+        let (Step::Filter(term) | Step::Unnest { list: term, .. } | Step::Join { condition: term, .. }) = self;
         term
     }
 }
@@ -75,6 +85,34 @@ pub struct Level {
     pub is_total: bool,
     /// The names in its `GROUP BY`.
     pub names: Vec<String>,
+    /// Set if what follows it may read records, and not only its rows. Their values come after its aggregates.
+    pub picks: Option<Picks>,
+}
+
+/// What is kept of the first record of a group.
+#[derive(Clone, Debug, Default)]
+pub struct Picks {
+    /// Whether the level is there only to rank them.
+    pub ranks_records: bool,
+    pub order: Vec<(Term, Direction)>,
+    pub values: Vec<Term>,
+}
+
+impl Picks {
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.order.iter().map(|it| &it.0).chain(&self.values)
+    }
+}
+
+impl Level {
+    /// What it computes from each record, or from each row of the level before, beside its keys.
+    pub fn operands(&self) -> impl Iterator<Item = &Term> {
+        self.aggregates.iter().flat_map(|it| &it.args).chain(self.picks.iter().flat_map(Picks::terms))
+    }
+
+    pub fn values(&self) -> usize {
+        self.aggregates.len() + self.picks.as_ref().map_or(0, |picks| picks.values.len())
+    }
 }
 
 /// The `ts` of a window function.
@@ -87,8 +125,8 @@ pub struct TimeColumn {
 #[derive(Clone, Debug, Default)]
 pub struct Relation {
     pub steps: Vec<Step>,
-    /// The size and the hop of windows that the engine keeps. `dslash query` computes tumbling ones as any other column.
-    pub window: Option<(Millis, Millis)>,
+    /// The windows that the engine keeps. `dslash query` computes tumbling ones as any other column.
+    pub window: Option<WindowKind>,
     pub time: Option<TimeColumn>,
     pub levels: Vec<Level>,
     pub tables: Vec<Table>,
@@ -110,8 +148,13 @@ impl Relation {
         self.tables.iter().flat_map(|table| &table.columns)
     }
 
-    pub fn unnests(&self) -> usize {
-        self.steps.iter().filter(|step| matches!(step, Step::Unnest { .. })).count()
+    pub fn has_sessions(&self) -> bool {
+        matches!(self.window, Some(WindowKind::Session { .. }))
+    }
+
+    /// How many of its steps can make several rows of a record.
+    pub fn expansions(&self) -> usize {
+        self.steps.iter().filter(|step| !matches!(step, Step::Filter(_))).count()
     }
 }
 
@@ -129,8 +172,13 @@ impl Bound {
         !self.relation.levels.is_empty()
     }
 
-    /// The size and the hop of the windows that it groups by.
-    pub fn window(&self) -> Option<(Millis, Millis)> {
+    /// Whether it groups its groups again.
+    pub fn regroups(&self) -> bool {
+        self.relation.levels.len() > 1
+    }
+
+    /// The windows that it groups by.
+    pub fn window(&self) -> Option<WindowKind> {
         self.relation.window.filter(|_| self.is_grouped())
     }
 
@@ -138,7 +186,7 @@ impl Bound {
     pub(super) fn record_terms(&self) -> Vec<&Term> {
         let Relation { steps, levels, .. } = &self.relation;
         let last: Vec<_> = match levels.first() {
-            Some(first) => first.keys.iter().chain(first.aggregates.iter().flat_map(|it| &it.args)).collect(),
+            Some(first) => first.keys.iter().chain(first.operands()).collect(),
             None => self.relation.columns().map(|it| &it.term).chain(self.order.iter().map(|it| &it.0)).collect(),
         };
         steps.iter().map(Step::term).chain(last).collect()
@@ -158,17 +206,21 @@ impl Bound {
             hasher.update(label.as_bytes());
             terms.for_each(|term| hasher.update(&term.id.to_le_bytes()));
         };
-        let (size, every) = relation.window.unwrap_or_default();
-        put(&format!("{name} {size}/{every}"), &mut [].into_iter());
+        put(&format!("{name} {}", relation.window.map_or(String::new(), |it| it.to_string())), &mut [].into_iter());
         for step in &relation.steps {
-            put(
-                if matches!(step, Step::Unnest { keeps_empty: true, .. }) { "left" } else { "step" },
-                &mut [step.term()].into_iter(),
-            );
+            let is_left = matches!(step, Step::Unnest { keeps_empty: true, .. } | Step::Join { keeps_empty: true, .. });
+            put(if is_left { "left" } else { "step" }, &mut [step.term()].into_iter());
         }
         for level in &relation.levels {
             put("keys", &mut level.keys.iter());
             put("aggregates", &mut level.aggregates.iter());
+            if let Some(picks) = &level.picks {
+                let flags = picks
+                    .order
+                    .iter()
+                    .map(|(_, it)| format!(" {}{}", u8::from(it.is_descending), u8::from(it.has_nulls_first)));
+                put(&format!("picks{}", String::from_iter(flags)), &mut picks.terms());
+            }
             put("stages", &mut level.stages.iter());
         }
         relation.columns().for_each(|column| put(&column.name, &mut [&column.term].into_iter()));

@@ -2,14 +2,17 @@
 //!
 //! In SQL a table's column wins over an alias of the same name. But nothing says which fields a record has, so here the
 //! alias wins unless the name is plainly a field: the schema has it, or the query has already used it as one.
+//!
+//! For the same reason, a name with no table before it is the record's field, or where that is null a lookup table's.
 
 use std::collections::BTreeSet;
 
 use sqlparser::ast::Ident;
 
 use super::relation::{Column, Table};
-use super::term::{Term, Uses};
+use super::term::{Term, Uses, What};
 use super::{Binder, Read, Span};
+use crate::expr::{Operator, Type};
 use crate::job::config::{ConfigError, suggest};
 use crate::record::Field;
 
@@ -32,12 +35,21 @@ pub struct Scope {
     /// Those of `GROUP BY`, once it is bound.
     pub keys: Vec<Term>,
     pub clause: Clause,
+    /// Whether a name with no table before it is the record's alone.
+    pub guesses_record: bool,
     fields_used: BTreeSet<String>,
 }
 
 impl Scope {
     pub fn new(tables: Vec<Table>, clause: Clause) -> Self {
-        Self { tables, aliases: Vec::new(), keys: Vec::new(), clause, fields_used: BTreeSet::new() }
+        Self {
+            tables,
+            aliases: Vec::new(),
+            keys: Vec::new(),
+            clause,
+            guesses_record: false,
+            fields_used: BTreeSet::new(),
+        }
     }
 }
 
@@ -51,13 +63,14 @@ impl Binder<'_> {
         let (first, tables) = (&names[0], table.map_or(&self.scope.tables[..], |at| &self.scope.tables[at..=at]));
 
         let column = tables.iter().rev().find_map(|table| table.column(&first.value)).cloned();
-        let is_open = column.is_none() && tables.iter().any(|table| table.may_have(&first.value));
+        let wholes =
+            Vec::from_iter(tables.iter().flat_map(|table| table.wholes(&first.value)).filter(|_| column.is_none()));
+        let is_open = !wholes.is_empty();
         if is_open && let Some(field) = envelope(names, &span)? {
-            return Ok(Term::field(field, span));
+            return Ok(wholes[0].beside(field, false, span));
         }
         let is_plain = column.is_some() || (is_open && self.is_plainly_a_field(&first.value));
-        let input =
-            column.or_else(|| is_open.then(|| Term::field(Field::Path(vec![first.value.clone()]), span.clone())));
+        let input = column.or(self.field_of(&wholes, &first.value, &span)?);
         let alias = self.scope.aliases.iter().rfind(|it| table.is_none() && it.name == first.value).map(|it| &it.term);
         let is_result = alias.is_some_and(|alias| alias.uses(Uses::AGGREGATE | Uses::OVER));
         let is_input = match self.scope.clause {
@@ -82,6 +95,30 @@ impl Binder<'_> {
         }
         let root = self.charge(&root.at(span.clone()))?;
         names[1..].iter().try_fold(root, |term, name| self.checked(term.member(&name.value, span.clone())))
+    }
+
+    /// The field of the first of some records and rows that has it.
+    fn field_of(&self, wholes: &[&Term], name: &str, span: &Span) -> Read<Option<Term>> {
+        let field = Field::Path(vec![name.into()]);
+        let syntax = |whole: &Term| match &whole.what {
+            What::Column(table, ..) => self.lookup(table).map_or(self.context.syntax, |table| &table.syntax),
+            _ => self.context.syntax,
+        };
+        let mut able = Vec::from_iter(wholes.iter().filter(|whole| syntax(whole).check(&field).is_ok()));
+        able.truncate(if self.scope.guesses_record { 1 } else { usize::MAX });
+        Ok(match (&able[..], wholes) {
+            (_, []) => None,
+            ([], [table]) if table.as_field().is_none() => {
+                let cause = syntax(table).check(&field).expect_err("it has no such field");
+                return Err(ConfigError::new(span.clone(), cause, "names are case-sensitive"));
+            }
+            // The name may yet be an alias. If it is not, the statement refuses it.
+            ([], [whole, ..]) | (&[whole], _) => Some(whole.beside(field, false, span.clone())),
+            _ => {
+                let fields = able.iter().map(|whole| whole.beside(field.clone(), true, span.clone())).collect();
+                Some(Term::apply(Operator::Coalesce, fields, Type::Any))
+            }
+        })
     }
 
     fn is_plainly_a_field(&self, name: &str) -> bool {

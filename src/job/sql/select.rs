@@ -56,14 +56,14 @@ impl Binder<'_> {
         } else if !self.context.is_ad_hoc && bound.relation.reads_nothing {
             return Err(self.error(query, "the query reads nothing", "add `FROM input`"));
         }
-        if let Some((size, every)) = bound.relation.window
-            && size != every
+        self.name_columns(&mut bound.relation.tables[0])?;
+        self.pick(&mut bound)?;
+        if bound.relation.window.is_some_and(|it| it.tumbling().is_none())
             && let Some(column) = bound.record_terms().into_iter().find_map(|term| term.find(Uses::WINDOW))
         {
             let fix = "group by `window_start`, and use it only outside of aggregates";
-            return Err(column.error("a record is in several hopping windows, so it has no one window", fix));
+            return Err(column.error("only in tumbling windows can a record tell which window it is in", fix));
         }
-        self.name_columns(&mut bound.relation.tables[0])?;
         let mut unknown = Ok(());
         for term in bound.record_terms().into_iter().chain(bound.time().map(|(_, term)| term)) {
             term.fields(&mut |field, term| {
@@ -83,8 +83,8 @@ impl Binder<'_> {
             column.except.iter_mut().for_each(|except| except.extend_from_slice(&named));
             let is_taken = |name: &str| table.columns.iter().any(|other| other.name == name);
             match &column.except {
-                Some(_) if is_taken("*") => {}
-                Some(except) if syntax.has_schema() => {
+                Some(_) if table.columns.iter().any(|other| other.except.is_some() && other.term == column.term) => {}
+                Some(except) if syntax.has_schema() && column.term.as_field().is_some() => {
                     let paths = syntax
                         .paths()
                         .into_iter()
@@ -116,7 +116,7 @@ impl Binder<'_> {
     pub(super) fn subquery(&mut self, query: &Query) -> Read<Relation> {
         let Bound { mut relation, order, offset, limit } = self.query(query)?;
         if let Some(span) = self.order_span(query).filter(|_| offset > 0 || limit.is_some()) {
-            if relation.levels.is_empty() || relation.window.is_some() {
+            if relation.window.is_some() || !self.context.is_ad_hoc {
                 return Err(ConfigError::new(span, "this subquery cannot have a limit", TOP_EXAMPLE));
             }
             let (terms, directions) = order.into_iter().unzip();

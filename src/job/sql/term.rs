@@ -37,13 +37,17 @@ impl Uses {
     pub const RESULT: Self = Self(1 << 7);
     /// A function, which may be worth computing only once.
     pub const CALL: Self = Self(1 << 8);
+
+    pub const fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 }
 
 impl BitOr for Uses {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+        self.or(other)
     }
 }
 
@@ -52,8 +56,10 @@ pub enum What {
     Constant(Owned),
     Field(Field),
     Fact(Fact),
-    /// A column that `UNNEST` adds.
+    /// A column that `UNNEST` or `JOIN` adds.
     Item(usize),
+    /// A field of the lookup table with this name, whose row is the argument. It is true if the name may be another's.
+    Column(String, Field, bool),
     Apply(Operator),
     /// With its name. Its arguments are the condition, and then its own.
     Aggregate(state::Function, String),
@@ -102,9 +108,9 @@ impl What {
     fn uses(&self) -> Uses {
         match self {
             What::Apply(Operator::Call(_)) => Uses::CALL,
-            What::Constant(_) | What::Apply(_) => Uses::NOTHING,
+            What::Constant(_) | What::Apply(_) | What::Column(..) => Uses::NOTHING,
             What::Fact(Fact::Window(_)) => Uses::WINDOW,
-            What::Fact(Fact::EventTime | Fact::Tumble(..)) => Uses::RECORD | Uses::EVENT_TIME,
+            What::Fact(Fact::EventTime | Fact::EventMillis | Fact::Tumble(..)) => Uses::RECORD | Uses::EVENT_TIME,
             What::Field(_) | What::Fact(_) => Uses::RECORD,
             What::Item(_) => Uses::ITEM,
             What::Aggregate(..) => Uses::AGGREGATE,
@@ -143,6 +149,7 @@ impl Term {
             What::Constant(constant) => spelling(constant.get()),
             What::Field(field) => format!("field {field}"),
             What::Fact(Fact::EventTime) => "event_time".into(),
+            What::Fact(Fact::EventMillis) => "event_millis".into(),
             What::Fact(Fact::KafkaTimestamp) => "kafka_timestamp".into(),
             What::Fact(Fact::KafkaOffset) => "kafka_offset".into(),
             What::Fact(Fact::Window(edge)) => format!("window {edge}"),
@@ -151,7 +158,9 @@ impl Term {
             What::Key(level, index) => format!("key {level} {index}"),
             What::Value(level, index) => format!("value {level} {index}"),
             What::Rank(level, index) => format!("rank {level} {index}"),
-            What::Apply(_) | What::Aggregate(..) | What::Over(..) => unreachable!("these have arguments"),
+            What::Apply(_) | What::Aggregate(..) | What::Over(..) | What::Column(..) => {
+                unreachable!("these have arguments")
+            }
         };
         Self::new(what, label, Vec::new(), type_of, span)
     }
@@ -167,6 +176,17 @@ impl Term {
             _ => Type::Any,
         };
         Self::leaf(What::Field(field), type_of, span)
+    }
+
+    /// Another field of the record or table that it is a field of.
+    pub fn beside(&self, field: Field, is_guess: bool, span: Span) -> Self {
+        let What::Column(table, ..) = &self.what else { return Self::field(field, span) };
+        Self::column(table, field, is_guess, self.args[0].clone()).at(span)
+    }
+
+    pub fn column(table: &str, field: Field, is_guess: bool, row: Term) -> Self {
+        let label = format!("column {table:?} {field}");
+        Self::new(What::Column(table.into(), field, is_guess), label, vec![row], Type::Any, 0..0)
     }
 
     /// It takes the place of its first argument.
@@ -198,8 +218,9 @@ impl Term {
     /// `a.b`. Of a field it is a longer path, which the decoder finds by itself.
     pub fn member(self, name: &str, span: Span) -> Self {
         match &self.what {
-            What::Field(Field::Path(path)) if path.len() < super::DEPTH_MAX => {
-                Self::field(Field::Path([path, &[name.into()][..]].concat()), span)
+            What::Field(Field::Path(path)) | What::Column(_, Field::Path(path), _) if path.len() < super::DEPTH_MAX => {
+                let is_guess = matches!(self.what, What::Column(.., true));
+                self.beside(Field::Path([path, &[name.into()][..]].concat()), is_guess, span)
             }
             _ => Self::call("[]", vec![self, Self::literal(Datum::Text(name.as_bytes()), 0..0)]).at(span),
         }
@@ -239,6 +260,11 @@ impl Term {
     /// The first part of it that is itself one of these.
     pub fn find(&self, any: Uses) -> Option<&Term> {
         if self.what.uses().0 & any.0 != 0 { Some(self) } else { self.args.iter().find(|arg| arg.uses(any))?.find(any) }
+    }
+
+    /// Whether it, or any part of it, passes a test.
+    pub fn has(&self, test: &impl Fn(&Term) -> bool) -> bool {
+        test(self) || self.args.iter().any(|arg| arg.has(test))
     }
 
     pub fn as_field(&self) -> Option<&Field> {

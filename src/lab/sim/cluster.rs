@@ -245,3 +245,35 @@ impl Client {
         ready.map(fetch).collect()
     }
 }
+
+/// A record of a compacted topic.
+pub struct Keyed<'a> {
+    pub key: &'a [u8],
+    pub value: Option<&'a [u8]>,
+}
+
+impl crate::model::block::Record for Keyed<'_> {
+    fn offset(&self) -> Offset {
+        0
+    }
+
+    fn timestamp(&self) -> Option<crate::model::time::Millis> {
+        None
+    }
+
+    fn key(&self) -> Option<&[u8]> {
+        Some(self.key)
+    }
+
+    fn value(&self) -> Option<&[u8]> {
+        self.value
+    }
+
+    fn headers(&self) -> Option<impl Iterator<Item = crate::model::block::Header<'_>>> {
+        Some(std::iter::empty())
+    }
+
+    fn footprint(&self) -> usize {
+        0
+    }
+}

@@ -13,6 +13,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use crate::engine::continuity::Break;
 use crate::engine::event::Event;
 use crate::engine::output::Message;
+use crate::engine::table::TableReader;
 use crate::job::config::{self, ConfigError, Isolated, Purpose};
 use crate::job::plan::{Plan, Spec};
 use crate::job::program::Program;
@@ -23,7 +24,7 @@ use crate::observe::Findings;
 pub use crate::state::spill::DiskFault;
 use crate::state::spill::Usage;
 pub use cluster::Copied;
-use cluster::{Cluster, Quota};
+use cluster::{Cluster, Keyed, Quota};
 pub use flaw::Flaw;
 use flaw::Saboteur;
 use instance::Instance;
@@ -250,6 +251,13 @@ impl Sim {
 
     pub fn produce(&mut self, partition: usize, value: Vec<u8>) {
         self.world.cluster.input.logs[partition].append(self.world.now.wall, value);
+    }
+
+    /// Writes a record to the job's first lookup table, or a tombstone. All instances see it at once.
+    pub fn write_table(&mut self, key: &[u8], value: Option<&[u8]>) {
+        let table = &self.job.pipeline.tables[0];
+        let record = Keyed { key, value };
+        TableReader::new(table, None).apply(("", 0), &record, &mut table.rows.write()).expect("the record can be read");
     }
 
     /// Takes up offsets with no record, as transaction markers and compaction do.

@@ -11,6 +11,8 @@ use std::ops::Range;
 use jiff::fmt::strtime;
 use jiff::tz::TimeZone;
 
+pub use zone::Setting;
+
 use super::{Number, Value};
 use crate::model::time::Millis;
 
@@ -44,28 +46,35 @@ impl TimeFormat {
                 // A pattern that cannot read back what it wrote would make every record a dead letter.
                 let epoch = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
                 let sample = strtime::format(pattern, &epoch).map_err(|error| error.to_string())?;
-                pattern::read(pattern, sample.as_bytes()).ok_or("the pattern does not give a whole date and time")?;
+                let read = pattern::read(pattern, sample.as_bytes(), Setting { zone: None, sent: Some(0) });
+                read.ok_or("the pattern does not give a month, a day and a time")?;
                 Self::Pattern(pattern.into())
             }
             _ => return Err("this is neither a known format nor a strftime pattern".into()),
         })
     }
 
-    // By reference: a copy would read across the stores that have just filled the slot, and stall.
+    /// Reads a time that says all by itself, or is in UTC.
     #[inline(always)]
     pub fn read(&self, value: &Value<'_>) -> Option<Millis> {
+        self.read_in(value, Setting::default)
+    }
+
+    // By reference: a copy would read across the stores that have just filled the slot, and stall.
+    #[inline(always)]
+    pub(crate) fn read_in(&self, value: &Value<'_>, setting: impl FnOnce() -> Setting) -> Option<Millis> {
         let time = match (self, value) {
             // The commonest case, spared the wide arithmetic.
             (Self::Auto, &Value::Integer(millis @ 100_000_000_000..100_000_000_000_000))
             | (Self::Unix(NANOS_PER_MILLI), &Value::Integer(millis)) => Some(millis),
             (_, &Value::Time(millis, 1_000_000)) => Some(millis),
             (_, &Value::Time(units, unit)) => Some(units.div_euclid(1_000_000 / i64::from(unit))),
-            _ => self.convert(*value),
+            _ => self.convert(*value, setting()),
         };
         time.filter(|time| VALID.contains(time))
     }
 
-    fn convert(&self, value: Value<'_>) -> Option<Millis> {
+    fn convert(&self, value: Value<'_>, setting: Setting) -> Option<Millis> {
         match self {
             Self::Auto | Self::Rfc3339
                 if let Value::Text(text) = value
@@ -75,13 +84,13 @@ impl TimeFormat {
             }
             Self::Auto => match value.number() {
                 Some(number) => since_epoch(number, unit_by_size(number)),
-                None => standard::any(&value.text()?),
+                None => standard::any(&value.text()?, setting),
             },
-            Self::Rfc3339 => standard::rfc3339(&value.text()?),
+            Self::Rfc3339 => standard::rfc3339(&value.text()?, setting),
             Self::Unix(unit) => since_epoch(value.number()?, *unit),
             Self::Pattern(pattern) => match value {
-                Value::Integer(digits) => pattern::read(pattern, digits.to_string().as_bytes()),
-                _ => pattern::read(pattern, &value.text()?),
+                Value::Integer(digits) => pattern::read(pattern, digits.to_string().as_bytes(), setting),
+                _ => pattern::read(pattern, &value.text()?, setting),
             },
         }
     }
@@ -237,11 +246,48 @@ mod tests {
         assert_eq!(read("auto", "2024-03-01T00:00:05[Mars/Olympus]"), None);
     }
 
+    /// What a time that was sent at `sent` is in UTC, for a job in Berlin.
+    fn in_berlin(format: &str, text: &str, sent: &str) -> String {
+        let setting =
+            Setting { zone: crate::model::timezone::Timezone::named("Europe/Berlin"), sent: read("auto", sent) };
+        let time = TimeFormat::from_name(format).unwrap().read_in(&Value::Text(text.as_bytes()), || setting);
+        time.map_or("none".into(), |time| crate::model::time::Rfc3339(time).to_string())
+    }
+
+    #[test]
+    fn a_time_with_no_zone_is_in_the_jobs_and_an_hour_that_repeats_goes_by_when_it_was_sent() {
+        for (text, sent, utc) in [
+            ("2024-07-01 12:00:00", "2025-01-01", "2024-07-01T10:00:00Z"),
+            ("2024-07-01T12:00:00Z", "2025-01-01", "2024-07-01T12:00:00Z"),
+            ("Mon Jul  1 12:00:00 2024", "2025-01-01", "2024-07-01T10:00:00Z"),
+            ("2024-10-27 02:30:00", "2024-10-27T00:30:01Z", "2024-10-27T00:30:00Z"),
+            ("2024-10-27 02:30:00", "2024-10-27T01:30:01Z", "2024-10-27T01:30:00Z"),
+            ("2024-10-27 02:30:00", "2025-01-01", "2024-10-27T00:30:00Z"),
+        ] {
+            assert_eq!(in_berlin("auto", text, sent), utc, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_time_with_no_year_is_in_the_one_in_which_it_was_sent_or_the_next_or_the_last() {
+        for (text, sent, utc) in [
+            ("Mar  1 01:00:05", "2024-03-01T00:00:06Z", "2024-03-01T00:00:05Z"),
+            ("Dec 31 23:59:59.25", "2025-01-01T00:00:01Z", "2024-12-31T22:59:59.25Z"),
+            ("Jan 01 00:00:01", "2024-12-31T23:00:00Z", "2024-12-31T23:00:01Z"),
+            ("Apr 30 02:00:00", "2025-03-01", "2024-04-30T00:00:00Z"),
+            ("Feb 29 01:00:00", "2025-01-01", "2024-02-29T00:00:00Z"),
+            ("Feb 29 01:00:00", "2027-01-01", "none"),
+        ] {
+            assert_eq!(["auto", "%b %d %T%.f"].map(|format| in_berlin(format, text, sent)), [utc; 2], "{text}");
+        }
+        assert_eq!(read("auto", "Mar  1 01:00:05"), None);
+    }
+
     #[test]
     fn a_pattern_must_give_a_whole_date() {
         let format = TimeFormat::from_name("%d.%m.%Y %H:%M:%S").unwrap();
         assert_eq!(format.read(&Value::Text(b"01.03.2024 00:00:05")), Some(MARCH));
-        assert!(TimeFormat::from_name("%b %d %H:%M:%S").is_err());
+        assert!(TimeFormat::from_name("%d %H:%M:%S").is_err());
         assert!(TimeFormat::from_name("iso").is_err());
     }
 }

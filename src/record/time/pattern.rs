@@ -5,19 +5,28 @@
 
 use std::ops::Range;
 
+use jiff::Timestamp;
 use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::Offset;
 
-use super::zone::Zone;
+use super::zone::{Setting, Zone};
+use crate::model::grid::DAY;
 use crate::model::time::Millis;
 
-pub fn read(pattern: &str, text: &[u8]) -> Option<Millis> {
+/// A time with no year is in the latest that puts it no more than this after its record was sent.
+const AHEAD_MAX: Millis = 7 * DAY;
+
+pub fn read(pattern: &str, text: &[u8], setting: Setting) -> Option<Millis> {
     match BrokenDownTime::parse(pattern, text) {
-        Ok(fields) if fields.iana_time_zone().is_none() => time_of(&fields, fields.offset().map(Zone::Fixed)),
-        _ => read_around_zones(pattern, &super::without_excess_digits(text)),
+        Ok(fields) if fields.iana_time_zone().is_none() => {
+            let zone = fields.offset().map(Zone::Fixed);
+            time_of(fields, zone, setting)
+        }
+        _ => read_around_zones(pattern, &super::without_excess_digits(text), setting),
     }
 }
 
-fn read_around_zones(mut pattern: &str, mut text: &[u8]) -> Option<Millis> {
+fn read_around_zones(mut pattern: &str, mut text: &[u8], setting: Setting) -> Option<Millis> {
     let (mut pattern_left, mut text_left, mut zone) = (String::new(), Vec::new(), None);
     while let Some(directive) = zone_directive(pattern) {
         let (before, is_name) = (&pattern[..directive.start], pattern[directive.clone()].ends_with('Q'));
@@ -35,7 +44,7 @@ fn read_around_zones(mut pattern: &str, mut text: &[u8]) -> Option<Millis> {
         };
         (pattern, text) = (&pattern[directive.end..], rest);
     }
-    time_of(&BrokenDownTime::parse(pattern_left + pattern, [&text_left, text].concat()).ok()?, zone)
+    time_of(BrokenDownTime::parse(pattern_left + pattern, [&text_left, text].concat()).ok()?, zone, setting)
 }
 
 /// Where the first `%z`, `%Z` or `%Q` is, with its flags and colons.
@@ -50,9 +59,17 @@ fn zone_directive(pattern: &str) -> Option<Range<usize>> {
     }
 }
 
-fn time_of(fields: &BrokenDownTime, zone: Option<Zone<'_>>) -> Option<Millis> {
-    match fields.timestamp() {
-        Some(time) => super::round_down(time.as_nanosecond()),
-        None => zone.unwrap_or(Zone::UTC).time_of(fields.to_datetime().ok()?),
+fn time_of(mut fields: BrokenDownTime, zone: Option<Zone<'_>>, setting: Setting) -> Option<Millis> {
+    let zone = zone.unwrap_or(Zone::Unsaid);
+    if let Some(time) = fields.timestamp() {
+        return super::round_down(time.as_nanosecond());
+    } else if fields.year().or(fields.iso_week_year()).is_some() {
+        return zone.time_of(fields.to_datetime().ok()?, setting);
     }
+    let latest = setting.sent?.checked_add(AHEAD_MAX)?;
+    let year = Offset::UTC.to_datetime(Timestamp::from_millisecond(latest).ok()?).year();
+    [year, year - 1].into_iter().find_map(|year| {
+        fields.set_year(Some(year)).ok()?;
+        zone.time_of(fields.to_datetime().ok()?, setting).filter(|&time| time <= latest)
+    })
 }

@@ -7,7 +7,7 @@ use jiff::fmt::temporal::{Pieces, TimeZoneAnnotationKind};
 use jiff::tz::Offset;
 
 use super::pattern;
-use super::zone::{Zone, split_while};
+use super::zone::{Setting, Zone, split_while};
 use crate::model::time::Millis;
 
 /// Those that begin with the day of the week, apart from RFC 2822's.
@@ -20,18 +20,22 @@ const BY_WEEKDAY: [&str; 4] = [
     "%a %b %e %T %Y %z",
 ];
 
+/// RFC 3164's, which has no year and no zone.
+const SYSLOG: &str = "%b %e %T%.f";
+
 /// The abbreviations to which RFC 2822 gives a meaning, with their hours from UTC.
 const MAIL_ZONES: [(&str, i8); 8] =
     [("EDT", -4), ("EST", -5), ("CDT", -5), ("CST", -6), ("MDT", -6), ("MST", -7), ("PDT", -7), ("PST", -8)];
 
-pub fn any(text: &[u8]) -> Option<Millis> {
+pub fn any(text: &[u8], setting: Setting) -> Option<Millis> {
     let text = text.trim_ascii();
     match text {
-        [_, b'/', ..] | [_, _, b'/', ..] => pattern::read("%d/%b/%Y:%H:%M:%S%.f %z", text),
-        _ => rfc3339(text)
-            .or_else(|| rfc2822(text))
-            .or_else(|| javascript(text))
-            .or_else(|| BY_WEEKDAY.iter().find_map(|form| pattern::read(form, text))),
+        [_, b'/', ..] | [_, _, b'/', ..] => pattern::read("%d/%b/%Y:%H:%M:%S%.f %z", text, setting),
+        [b'A'..=b'Z', _, _, b' ', b' ' | b'0'..=b'9', ..] => pattern::read(SYSLOG, text, setting),
+        _ => rfc3339(text, setting)
+            .or_else(|| rfc2822(text, setting))
+            .or_else(|| javascript(text, setting))
+            .or_else(|| BY_WEEKDAY.iter().find_map(|form| pattern::read(form, text, setting))),
     }
 }
 
@@ -62,10 +66,10 @@ pub fn usual_rfc3339(text: &[u8]) -> Option<Millis> {
     };
     let two = |at: usize| number(&head[at..at + 2]).map(|part| part as i8);
     let local = DateTime::new(number(&head[..4])?, two(5)?, two(8)?, two(11)?, two(14)?, two(17)?, 0).ok()?;
-    Some(Zone::UTC.time_of(local)? + Millis::from(millis) - 60_000 * Millis::from(ahead))
+    Some(Zone::UTC.time_of(local, Setting::default())? + Millis::from(millis) - 60_000 * Millis::from(ahead))
 }
 
-pub fn rfc3339(text: &[u8]) -> Option<Millis> {
+pub fn rfc3339(text: &[u8], setting: Setting) -> Option<Millis> {
     let text = super::without_excess_digits(text.trim_ascii());
     let local = |pieces: &Pieces<'_>| pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
     if let Ok(pieces) = Pieces::parse(&text) {
@@ -73,19 +77,19 @@ pub fn rfc3339(text: &[u8]) -> Option<Millis> {
             (Some(offset), _) | (None, Some(&TimeZoneAnnotationKind::Offset(offset))) => Zone::Fixed(offset),
             (None, Some(TimeZoneAnnotationKind::Named(name))) => Zone::Named(name.as_str()),
             (None, Some(_)) => return None,
-            (None, None) => Zone::UTC,
+            (None, None) => Zone::Unsaid,
         };
-        return zone.time_of(local(&pieces));
+        return zone.time_of(local(&pieces), setting);
     }
     // Go, Ruby and databases set the zone apart, or write it in words: `00:00:05 +0000 UTC`, `00:00:05 GMT+2`.
     let (date, rest) = split_while(&text, |byte| byte.is_ascii_digit() || byte == b'-');
     let [b'T' | b't' | b' ', rest @ ..] = rest else { return None };
     let (time, zone) = split_while(rest.trim_ascii_start(), |byte| byte.is_ascii_digit() || b":.,".contains(&byte));
-    Zone::at_end(zone)?.time_of(local(&Pieces::parse(&[date, b"T", time].concat()).ok()?))
+    Zone::at_end(zone)?.time_of(local(&Pieces::parse(&[date, b"T", time].concat()).ok()?), setting)
 }
 
 /// `Fri, 01 Mar 2024 00:00:05 GMT`. jiff is not shown the zone, because it takes any that it does not know for UTC.
-fn rfc2822(text: &[u8]) -> Option<Millis> {
+fn rfc2822(text: &[u8], setting: Setting) -> Option<Millis> {
     let (_, zone) = split_while(&text[memchr::memchr(b':', text)?..], |byte| byte.is_ascii_digit() || byte == b':');
     let in_utc = DateTimeParser::new().parse_timestamp([&text[..text.len() - zone.len()], b" +0000"].concat()).ok()?;
     let zone = match Zone::at_end(zone)? {
@@ -95,13 +99,13 @@ fn rfc2822(text: &[u8]) -> Option<Millis> {
         }
         zone => zone,
     };
-    zone.time_of(Offset::UTC.to_datetime(in_utc))
+    zone.time_of(Offset::UTC.to_datetime(in_utc), setting)
 }
 
 /// `Fri Mar 01 2024 01:00:05 GMT+0100 (Central European Standard Time)`.
-fn javascript(text: &[u8]) -> Option<Millis> {
+fn javascript(text: &[u8], setting: Setting) -> Option<Millis> {
     let (fields, length) = BrokenDownTime::parse_prefix("%a %b %d %Y %T", text).ok()?;
-    Zone::at_end(&text[length..])?.time_of(fields.to_datetime().ok()?)
+    Zone::at_end(&text[length..])?.time_of(fields.to_datetime().ok()?, setting)
 }
 
 #[cfg(test)]
@@ -111,11 +115,14 @@ mod tests {
     #[test]
     fn the_quick_reading_agrees_with_the_general_one_on_any_damage() {
         for text in ["2024-02-29T23:59:59Z", "1969-12-31T00:09:05.12-05:30", "2023-10-30T19:00:00.123456789+14:00"] {
-            assert_eq!(usual_rfc3339(text.as_bytes()), Some(rfc3339(text.as_bytes()).unwrap()));
+            assert_eq!(usual_rfc3339(text.as_bytes()), Some(rfc3339(text.as_bytes(), Setting::default()).unwrap()));
             for (at, byte) in (0..text.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
                 let mut text = text.as_bytes().to_vec();
                 text[at] = byte;
-                assert!(usual_rfc3339(&text).is_none_or(|time| Some(time) == rfc3339(&text)), "{text:?}");
+                assert!(
+                    usual_rfc3339(&text).is_none_or(|time| Some(time) == rfc3339(&text, Setting::default())),
+                    "{text:?}"
+                );
             }
         }
     }

@@ -2,18 +2,28 @@
 //!
 //! An abbreviation is no zone. `CST` is in Chicago and in Shanghai, and a guess would misplace the record by hours.
 
-use std::sync::LazyLock;
-
 use jiff::civil::{DateTime, Time};
-use jiff::tz::{Offset, TimeZoneDatabase};
+use jiff::tz::{AmbiguousOffset, Offset};
 
 use crate::model::time::Millis;
+use crate::model::timezone::Timezone;
 
-/// The copy in the binary, so that all instances agree, and none needs files on its host.
-static DATABASE: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+/// A time that the clocks showed twice is the later one if its record was sent this near to that.
+const NEAR: Millis = 30 * 60_000;
+
+/// What stands in for the parts that a time leaves out.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Setting {
+    /// For a time with no zone. `None` is UTC.
+    pub zone: Option<Timezone>,
+    /// When its record was sent. Without this, a time must have a year.
+    pub sent: Option<Millis>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Zone<'a> {
+    /// The time names none.
+    Unsaid,
     Fixed(Offset),
     /// To be looked up in the IANA database.
     Named(&'a str),
@@ -38,11 +48,11 @@ impl<'a> Zone<'a> {
         Some((if name.contains('/') { Self::Named(name) } else { Self::Abbreviation(name) }, rest))
     }
 
-    /// The zone of a time that `text` follows to its end. With none, it is UTC.
+    /// The zone of a time that `text` follows to its end.
     pub fn at_end(text: &'a [u8]) -> Option<Self> {
         let text = text.trim_ascii();
         if text.is_empty() {
-            return Some(Self::UTC);
+            return Some(Self::Unsaid);
         }
         let (zone, rest) = Self::split(text)?;
         // Go and Java add to an offset: `-0500 EST m=+0.25`, `+01:00[Europe/Berlin]`. What follows `GMT` could be an
@@ -57,23 +67,32 @@ impl<'a> Zone<'a> {
         is_whole.then_some(zone)
     }
 
-    /// When the clocks of this zone showed `local`. A time that they showed twice, or skipped, has the offset from
-    /// before the change.
+    /// When the clocks of this zone showed `local`. A time that they skipped has the offset from before the change. So has
+    /// one that they showed twice, unless its record was sent at about the second time.
     #[inline]
-    pub fn time_of(self, local: DateTime) -> Option<Millis> {
-        match self {
-            Self::Fixed(offset) => {
-                let whole_days = local.date().duration_since(jiff::civil::date(1970, 1, 1)).as_secs();
-                let of_day = local.time().duration_since(Time::midnight()).as_millis() as Millis;
-                Some((whole_days - i64::from(offset.seconds())) * 1_000 + of_day)
+    pub fn time_of(self, local: DateTime, setting: Setting) -> Option<Millis> {
+        let at_offset = |offset: Offset| {
+            let whole_days = local.date().duration_since(jiff::civil::date(1970, 1, 1)).as_secs();
+            let of_day = local.time().duration_since(Time::midnight()).as_millis() as Millis;
+            (whole_days - i64::from(offset.seconds())) * 1_000 + of_day
+        };
+        let zone = match (self, setting.zone) {
+            (Self::Fixed(offset), _) => return Some(at_offset(offset)),
+            (Self::Unsaid, None) => return Some(at_offset(Offset::UTC)),
+            (Self::Unsaid, Some(zone)) => zone,
+            (Self::Named(name), _) => Timezone::named(name)?,
+            (Self::Abbreviation(_), _) => return None,
+        };
+        Some(match zone.0.to_ambiguous_timestamp(local).offset() {
+            AmbiguousOffset::Fold { after, .. }
+                if setting.sent.is_some_and(|it| it.abs_diff(at_offset(after)) < NEAR as u64) =>
+            {
+                at_offset(after)
             }
-            Self::Named(name) => {
-                // The database answers to `Etc/Unknown`, with a zone that acts as UTC.
-                let zone = DATABASE.get(name).ok().filter(|zone| !zone.is_unknown())?;
-                super::round_down(zone.to_timestamp(local).ok()?.as_nanosecond())
-            }
-            Self::Abbreviation(_) => None,
-        }
+            AmbiguousOffset::Unambiguous { offset }
+            | AmbiguousOffset::Gap { before: offset, .. }
+            | AmbiguousOffset::Fold { before: offset, .. } => at_offset(offset),
+        })
     }
 }
 

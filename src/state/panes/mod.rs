@@ -7,14 +7,14 @@ mod scan;
 mod slide;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeBounds};
 
 pub use page::{Group, Page, PageSize};
 pub use scan::Scan;
 
-use super::spill::{Decoder, Lost, Pool, SpillTable};
+use super::spill::{Decoder, Lost, Merger, Pool, Run, SpillTable};
 use crate::model::time::{Millis, NEVER};
-use crate::model::window::Windows;
+use crate::model::window_spec::WindowSpec;
 use slide::Slide;
 
 /// The occasions on which a window is read. Each takes the windows in order, at its own pace.
@@ -25,6 +25,12 @@ pub enum Pass {
     Close,
     /// The window was held, and is owed nothing any more.
     Release,
+    /// Some of its groups have changed, and it is not final.
+    Refresh,
+}
+
+impl Pass {
+    pub const COUNT: usize = 4;
 }
 
 #[derive(Debug)]
@@ -46,18 +52,18 @@ pub struct Request {
 
 #[derive(Debug)]
 pub struct PaneStore {
-    windows: Windows,
+    windows: WindowSpec,
     /// The most groups that a window keeps, beside its overflow.
     groups_max: usize,
     pool: Pool,
     /// By start.
     panes: BTreeMap<Millis, Pane>,
     /// By pass.
-    slides: [Slide; 3],
+    slides: [Slide; Pass::COUNT],
 }
 
 impl PaneStore {
-    pub fn new(windows: Windows, groups_max: usize, pool: &Pool) -> Self {
+    pub fn new(windows: WindowSpec, groups_max: usize, pool: &Pool) -> Self {
         Self { windows, groups_max, pool: pool.clone(), panes: BTreeMap::new(), slides: Default::default() }
     }
 
@@ -98,9 +104,40 @@ impl PaneStore {
     }
 
     /// The end of the last window in the run of empty ones that begins with the window ending at `end`. If that window
-    /// has data, this is `end`.
+    /// has data, or may have rows by `fill`, this is `end`.
     pub fn empty_until(&self, end: Millis) -> Millis {
-        self.panes.range(end - self.windows.size..).next().map_or(Millis::MAX, |(&start, _)| start.max(end))
+        let from = self.windows.pane(self.windows.start(end) - self.windows.timing.fill);
+        self.panes.range(from..).next().map_or(Millis::MAX, |(&start, _)| start.max(end))
+    }
+
+    /// The groups of the panes that start in a range, each labelled with its pane's start if `labels` is set.
+    pub fn runs(&mut self, starts: impl RangeBounds<Millis>, labels: bool) -> Vec<Run> {
+        let panes = self.panes.range_mut(starts);
+        panes
+            .flat_map(|(&start, pane)| {
+                pane.groups.seal().iter().map(move |run| run.labelled(start * i64::from(labels)))
+            })
+            .collect()
+    }
+
+    /// A store of the routes with these hashes, in the panes that start in a range. `None` if a pane has overflowed, so
+    /// that a group's row depends on all others.
+    pub fn select(
+        &mut self,
+        starts: Range<Millis>,
+        hashes: &[u64],
+        decoder: &impl Decoder,
+    ) -> Result<Option<Self>, Lost> {
+        let mut selection = Self::new(self.windows, usize::MAX, &self.pool);
+        for (&start, Pane { groups, samples }) in self.panes.range_mut(starts) {
+            let selected = selection.open(start);
+            selected.groups.add(Merger::select(groups.seal(), hashes, &self.pool, decoder)?);
+            selected.samples.add(Merger::select(samples.seal(), hashes, &self.pool, decoder)?);
+            if groups.has_overflowed() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(selection))
     }
 
     /// Each pane with its start, in order. This is for upkeep: rows go in through [`Self::open`].
@@ -111,11 +148,12 @@ impl PaneStore {
     pub fn scan(&mut self, request: Request, decoder: &impl Decoder) -> Result<Scan, Lost> {
         let Request { pass, window, needs_samples, settled } = request;
         let mut panes = self.panes.range_mut(window.clone());
-        let only = panes.next().filter(|_| panes.next().is_none());
+        // The keys that `fill` adds are merged with the groups, which takes runs.
+        let only = panes.next().filter(|_| panes.next().is_none() && self.windows.timing.fill == 0);
         let scan = match only.and_then(|(_, pane)| pane.groups.lend()) {
             Some(loan) => Scan::of_loan(loan),
             None => {
-                let panes = slide::Panes { by_start: &mut self.panes, hop: self.windows.every, pool: &self.pool };
+                let panes = slide::Panes { by_start: &mut self.panes, windows: &self.windows, pool: &self.pool };
                 let runs = self.slides[pass as usize].cover(panes, &window, settled, decoder)?;
                 Scan::of_runs(runs, self.groups_max, decoder)?
             }
@@ -141,6 +179,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::model::window::Windows;
     use crate::state::State;
     use crate::state::spill::testing::{Counts, pool_on_disk};
 
@@ -155,7 +194,7 @@ mod tests {
 
     /// One record for each pane and key given, most of them on the disk.
     fn store(groups_max: usize, records: impl IntoIterator<Item = (Millis, u32)>) -> PaneStore {
-        let mut store = PaneStore::new(HOPPING, groups_max, &pool_on_disk(2_000).1);
+        let mut store = PaneStore::new(HOPPING.into(), groups_max, &pool_on_disk(2_000).1);
         records.into_iter().for_each(|(pane, key)| add(&mut store, pane, key));
         store
     }
@@ -200,7 +239,7 @@ mod tests {
     fn a_scan_stays_as_it_was_though_its_table_changes_and_is_sealed() {
         let (mut values, pool) = (crate::state::Values::default(), Pool::unlimited());
         values.push("n", "count(x)", &mut |_| Ok(0)).unwrap();
-        let mut store = PaneStore::new(HOPPING, 1_000, &pool);
+        let mut store = PaneStore::new(HOPPING.into(), 1_000, &pool);
         let scans = [false, false, true].map(|seals| {
             let table = &mut store.open(0).groups;
             (0..250).for_each(|key| table.merge(key.to_string().as_bytes(), 0, values.decode(1, &[2]).unwrap()));
@@ -246,7 +285,7 @@ mod tests {
         for (seed, keys) in [(0, 3), (1, 60), (2, 100_000)] {
             let (mut random, mut records) = (Xoshiro256PlusPlus::seed_from_u64(seed), Vec::new());
             let mut store =
-                PaneStore::new(Windows { size: 60, every: 1, lateness: 0 }, 1 << 30, &pool_on_disk(2_000).1);
+                PaneStore::new(Windows { size: 60, every: 1, lateness: 0 }.into(), 1 << 30, &pool_on_disk(2_000).1);
             for last in 0..300 {
                 for _ in 0..random.random_range(0..8) {
                     let age = if random.random_bool(0.02) { random.random_range(0..60) } else { 0 };

@@ -6,7 +6,7 @@
 //! a third to the job's CPU, where most groups have few records.
 
 use super::{Page, PageSize};
-use crate::state::spill::{self, Decoder, Loan, Lost, Merger, Run};
+use crate::state::spill::{self, Decoder, Loan, Lost, Merger, Pool, Run};
 use crate::state::{State, key};
 
 /// About how many times the size of its encoding a state takes in memory.
@@ -31,8 +31,7 @@ pub struct Scan {
 impl Scan {
     /// This reads the window once more, if it may have `groups_max`.
     pub(super) fn of_runs(runs: Vec<Run>, groups_max: usize, decoder: &impl Decoder) -> Result<Self, Lost> {
-        let mut scan = Self::default();
-        scan.add(&runs);
+        let mut scan = Self::from(&runs[..]);
         if scan.groups >= groups_max {
             let mut merger = Merger::new(&runs, 0);
             (scan.groups, scan.cut) = (0, (groups_max == 0).then(Default::default));
@@ -55,10 +54,24 @@ impl Scan {
         Self { samples, ..self }
     }
 
-    /// Adds groups whose keys it does not have. No limit applies to them.
+    /// Adds groups whose keys are not in its hash table. They do not count towards its limit.
     pub fn add(&mut self, runs: &[Run]) {
         self.groups += runs.iter().map(Run::rows).sum::<usize>();
         self.runs.extend_from_slice(runs);
+    }
+
+    /// Those of a scan that has no hash table.
+    pub fn runs(&self) -> &[Run] {
+        assert!(self.loan.is_none(), "a table that is lent is in no run");
+        &self.runs
+    }
+
+    /// Drops all routes but those with these hashes, which rise.
+    pub fn select(&mut self, hashes: &[u64], pool: &Pool, decoder: &impl Decoder) -> Result<(), Lost> {
+        self.samples = vec![Merger::select(&self.samples, hashes, pool, decoder)?];
+        self.runs = vec![Merger::select(self.runs(), hashes, pool, decoder)?];
+        self.groups = self.runs[0].rows();
+        Ok(())
     }
 
     /// The most groups that the window has.
@@ -151,6 +164,14 @@ impl Scan {
             }
         }
         Ok(())
+    }
+}
+
+impl From<&[Run]> for Scan {
+    fn from(runs: &[Run]) -> Self {
+        let mut scan = Self::default();
+        scan.add(runs);
+        scan
     }
 }
 

@@ -23,6 +23,7 @@ use std::ops::Range;
 
 use super::Pane;
 use crate::model::time::{Millis, NEVER};
+use crate::model::window_spec::WindowSpec;
 use crate::state::spill::{Decoder, Lost, Merger, Pool, Run};
 
 /// A window with no more panes than this is read from them alone.
@@ -37,7 +38,7 @@ const PANE_COST: usize = 16;
 
 pub struct Panes<'a> {
     pub by_start: &'a mut BTreeMap<Millis, Pane>,
-    pub hop: Millis,
+    pub windows: &'a WindowSpec,
     pub pool: &'a Pool,
 }
 
@@ -102,12 +103,12 @@ impl Slide {
     /// Runs that hold a window's groups between them. The panes before `settled` are not expected to change.
     pub fn cover(
         &mut self,
-        Panes { by_start, hop, pool }: Panes<'_>,
+        Panes { by_start, windows, pool }: Panes<'_>,
         window: &Range<Millis>,
         settled: Millis,
         decoder: &impl Decoder,
     ) -> Result<Vec<Run>, Lost> {
-        if window.end - window.start <= PANES_FEW * hop {
+        if window.end - window.start <= PANES_FEW * windows.panes().length() {
             return Ok(by_start.range_mut(window.clone()).flat_map(|(_, pane)| pane.groups.seal()).cloned().collect());
         }
         if !(window.start + 1..=window.end).contains(&self.pivot) {
@@ -121,7 +122,7 @@ impl Slide {
         let left = by_start.range_mut(window.start..self.left.reach().unwrap_or(self.pivot));
         let mut runs = self.left.extend(left.rev().map(|(&start, pane)| (start, pane)), pool, decoder)?;
         let right = by_start.range_mut(self.right.reach().unwrap_or(self.pivot)..window.end);
-        runs.extend(self.right.extend(right.map(|(&start, pane)| (start + hop, pane)), pool, decoder)?);
+        runs.extend(self.right.extend(right.map(|(&start, pane)| (windows.first_end(start), pane)), pool, decoder)?);
         // A shorter summary on the right is of use only if the longer ones are forgotten.
         let settled = self.right.0.partition_point(|&(reach, _)| reach <= settled);
         self.right.0.drain(..settled.saturating_sub(1));
@@ -141,12 +142,13 @@ mod tests {
     /// reads for each of its groups, and the most that summaries hold for each row of its panes.
     fn costs(hops: Millis, keys: Millis) -> [f64; 2] {
         let (pool, mut slide, mut most) = (Pool::unlimited(), Slide::default(), [0_f64; 2]);
-        let mut store = PaneStore::new(Windows { size: hops, every: 1, lateness: 0 }, usize::MAX, &pool);
+        let windows = Windows { size: hops, every: 1, lateness: 0 }.into();
+        let mut store = PaneStore::new(windows, usize::MAX, &pool);
         for end in 1..=3 * hops {
             for key in (50 * end..50 * end + 50).map(|key| (key % keys).to_string()) {
                 store.open(end - 1).groups.merge(key.as_bytes(), 0, State::of_count(1));
             }
-            let panes = Panes { by_start: &mut store.panes, hop: 1, pool: &pool };
+            let panes = Panes { by_start: &mut store.panes, windows: &windows, pool: &pool };
             let read: usize = slide.cover(panes, &(end - hops..end), end, &Counts).unwrap().iter().map(Run::rows).sum();
             let held: usize = slide.left.0.iter().chain(&slide.right.0).map(|(_, run)| run.rows()).sum();
             let rows = 50 * end.min(hops);

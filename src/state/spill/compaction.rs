@@ -85,7 +85,9 @@ impl Compaction {
     pub fn advance(&mut self, rows: usize, decoder: &impl Decoder, relabel: impl Fn(i64) -> i64) -> Result<bool, Lost> {
         for _ in 0..rows {
             let Some(row) = self.merger.next_relabelled(decoder, &relabel)? else { return Ok(true) };
-            if self.output.keeps(row.hash, &row.key) {
+            if key::is_marker(&row.key) && row.encoded(decoder).1 % 2 == 0 {
+                continue;
+            } else if self.output.keeps(row.hash, &row.key) {
                 row.write(decoder, &mut self.output.writer);
             } else {
                 self.output.overflow.absorb(row.take_state(decoder));

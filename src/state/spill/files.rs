@@ -3,6 +3,7 @@
 //! What is kept of each in memory grows with the disk, so it is eight bytes: blocks come in stretches of consecutive ids.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::pool::BlockId;
 use super::{Disk, Lost};
@@ -58,15 +59,14 @@ impl Files {
         Ok(())
     }
 
-    /// Replaces `bytes` with a block.
-    pub fn read(&mut self, id: BlockId, bytes: &mut Vec<u8>) -> Result<(), Lost> {
+    pub fn read(&mut self, id: BlockId) -> Result<Arc<[u8]>, Lost> {
         let (first, stretch) = self.stretches.range(..=id).next_back().expect("the block was written");
         let index = (id - first) as usize;
         let start = index.checked_sub(1).map_or(stretch.start, |before| stretch.blocks[before].0);
         let (end, checksum) = stretch.blocks[index];
-        bytes.resize((end - start) as usize, 0);
-        match self.disk.read(stretch.file, start.into(), bytes) {
-            Ok(()) if crc32c::crc32c(bytes) == checksum => Ok(()),
+        let mut block = Arc::<[u8]>::from_iter(std::iter::repeat_n(0, (end - start) as usize));
+        match self.disk.read(stretch.file, start.into(), Arc::make_mut(&mut block)) {
+            Ok(()) if crc32c::crc32c(&block) == checksum => Ok(block),
             Ok(()) => Err(Lost(format!("a file in {} is not as it was written", self.disk))),
             Err(error) => Err(Lost(format!("cannot read a file in {}: {error}", self.disk))),
         }

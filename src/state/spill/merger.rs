@@ -62,6 +62,12 @@ impl MergedRow {
         state
     }
 
+    /// Leaves it with its key alone.
+    pub fn clear(&mut self) {
+        (self.seen, self.rest) = (0, State::default());
+        self.cells.clear();
+    }
+
     /// Its key, its records, and its cells as partials store them.
     #[inline]
     pub fn encoded(&mut self, decoder: &impl Decoder) -> (&[u8], u64, &[u8]) {
@@ -97,12 +103,45 @@ impl Merger {
     }
 
     /// Makes one run of all that is left.
-    pub fn into_run(mut self, pool: &Pool, decoder: &impl Decoder) -> Result<Run, Lost> {
+    pub fn into_run(self, pool: &Pool, decoder: &impl Decoder) -> Result<Run, Lost> {
+        self.into_run_where(pool, decoder, |_| Ok(true))
+    }
+
+    /// As [`Self::into_run`], of the rows that `keeps` takes.
+    pub fn into_run_where(
+        mut self,
+        pool: &Pool,
+        decoder: &impl Decoder,
+        mut keeps: impl FnMut(&mut MergedRow) -> Result<bool, Lost>,
+    ) -> Result<Run, Lost> {
         let mut writer = RunWriter::new(pool);
         while let Some(row) = self.next(decoder)? {
-            row.write(decoder, &mut writer);
+            if keeps(row)? {
+                row.write(decoder, &mut writer);
+            }
         }
         Ok(writer.finish())
+    }
+
+    /// One run of the rows that have these hashes, which rise. Its cost follows their number, and not the size of the runs.
+    pub fn select(runs: &[Run], hashes: &[u64], pool: &Pool, decoder: &impl Decoder) -> Result<Run, Lost> {
+        let (mut merger, mut writer) = (Self::new(runs, 0), RunWriter::new(pool));
+        for &hash in hashes {
+            merger.skip_to(hash)?;
+            while merger.peek()?.is_some_and(|(next, _)| next == hash) {
+                merger.next(decoder)?.into_iter().for_each(|row| row.write(decoder, &mut writer));
+            }
+        }
+        Ok(writer.finish())
+    }
+
+    /// Passes over the rows whose hash is less.
+    pub fn skip_to(&mut self, hash: u64) -> Result<(), Lost> {
+        self.from = self.from.max(hash);
+        while self.heads.peek().is_some_and(|head| head.0.hash < hash) {
+            move_first(&mut self.heads, |reader| reader.skip_to(hash))?;
+        }
+        Ok(())
     }
 
     #[inline]
@@ -137,21 +176,21 @@ impl Merger {
         (row.hash, row.label, row.seen, row.rest) = (first.hash, relabel(first.label), first.seen, State::default());
         first.key().clone_into(&mut row.key);
         first.cells().clone_into(&mut row.cells);
-        advance(&mut self.heads)?;
+        move_first(&mut self.heads, RunReader::advance)?;
         while let Some(Head(next)) = self.heads.peek()
             && (next.hash == row.hash && next.key() == row.key && relabel(next.label) == row.label)
         {
             row.rest.absorb(decode(decoder, &row.key, next.seen, next.cells()));
-            advance(&mut self.heads)?;
+            move_first(&mut self.heads, RunReader::advance)?;
         }
         Ok(Some(row))
     }
 }
 
 #[inline]
-fn advance(heads: &mut BinaryHeap<Head>) -> Result<(), Lost> {
+fn move_first(heads: &mut BinaryHeap<Head>, to: impl FnOnce(&mut RunReader) -> Result<bool, Lost>) -> Result<(), Lost> {
     let Some(mut head) = heads.peek_mut() else { return Ok(()) };
-    let has_more = head.0.advance();
+    let has_more = to(&mut head.0);
     // A reader that has failed has no row that the heap could compare.
     if !matches!(has_more, Ok(true)) {
         PeekMut::pop(head);

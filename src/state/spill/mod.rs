@@ -18,9 +18,9 @@ mod table;
 use std::fmt::{Debug, Display};
 use std::io;
 
-pub use merger::Merger;
+pub use merger::{MergedRow, Merger};
 pub use model_disk::{DiskFault, ModelDisk};
-pub use pool::{Pool, Usage};
+pub use pool::{Pool, Reservation, Usage};
 pub use run::Run;
 pub use table::{Loan, SpillTable, sorted};
 
@@ -46,7 +46,7 @@ pub trait Decoder {
 }
 
 #[cfg(test)]
-pub(super) mod testing {
+pub(crate) mod testing {
     use super::*;
 
     pub fn pool_on_disk(limit: usize) -> (ModelDisk, Pool) {

@@ -29,17 +29,17 @@ pub struct Usage {
 /// Blocks that are in memory.
 #[derive(Debug, Default)]
 struct Resident {
-    blocks: BTreeMap<BlockId, Box<[u8]>>,
+    blocks: BTreeMap<BlockId, Arc<[u8]>>,
     bytes: usize,
 }
 
 impl Resident {
-    fn insert(&mut self, id: BlockId, block: Box<[u8]>) {
+    fn insert(&mut self, id: BlockId, block: Arc<[u8]>) {
         self.bytes += block.len();
         self.blocks.insert(id, block);
     }
 
-    fn remove(&mut self, id: BlockId) -> Option<Box<[u8]>> {
+    fn remove(&mut self, id: BlockId) -> Option<Arc<[u8]>> {
         self.blocks.remove(&id).inspect(|block| self.bytes -= block.len())
     }
 }
@@ -151,7 +151,7 @@ impl Pool {
         self.lock().refusal = None;
     }
 
-    pub(super) fn reserve(&self) -> Reservation {
+    pub fn reserve(&self) -> Reservation {
         Reservation { pool: self.clone(), bytes: 0 }
     }
 
@@ -173,14 +173,9 @@ impl Pool {
         id
     }
 
-    /// Replaces `bytes` with a block.
-    pub(super) fn get(&self, id: BlockId, bytes: &mut Vec<u8>) -> Result<(), Lost> {
+    pub(super) fn get(&self, id: BlockId) -> Result<Arc<[u8]>, Lost> {
         let inner = &mut *self.lock();
-        if let Some(block) = inner.warm.blocks.get(&id).or(inner.cold.blocks.get(&id)) {
-            block[..].clone_into(bytes);
-            return Ok(());
-        }
-        inner.files().read(id, bytes)
+        inner.warm.blocks.get(&id).or(inner.cold.blocks.get(&id)).cloned().map_or_else(|| inner.files().read(id), Ok)
     }
 
     /// These blocks will not be read soon.
@@ -225,7 +220,7 @@ impl Inner {
     }
 
     /// Takes a block out of memory, if it is there.
-    fn take(&mut self, id: BlockId) -> Option<Box<[u8]>> {
+    fn take(&mut self, id: BlockId) -> Option<Arc<[u8]>> {
         self.warm.remove(id).or_else(|| self.cold.remove(id))
     }
 
@@ -251,8 +246,7 @@ mod tests {
     }
 
     fn get(pool: &Pool, id: BlockId) -> Result<Vec<u8>, String> {
-        let mut bytes = Vec::new();
-        pool.get(id, &mut bytes).map(|()| bytes).map_err(|lost| lost.0)
+        pool.get(id).map(|block| block.to_vec()).map_err(|lost| lost.0)
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! A run: rows that are encoded, and sorted by their route's hash, their key and their label.
 //!
 //! The hash comes first because pages are cut by it. Runs never outlive the process, so their encoding has no version.
+//!
+//! A block ends with *landmarks*, which are where some of its rows begin, and then with their number. So a reader can skip
+//! to a hash by two binary searches.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +14,8 @@ use crate::record::wire::{Cursor, Scan, put_bytes, put_long};
 
 /// What a row takes here and not in partials: its hash, and a small label.
 const ROW_OVERHEAD: usize = 9;
+
+const ROWS_TO_A_LANDMARK: usize = 16;
 
 #[derive(Debug)]
 struct Blocks {
@@ -29,20 +34,29 @@ impl Drop for Blocks {
 
 /// Its clones share its blocks, which are freed with the last of them.
 #[derive(Clone, Debug)]
-pub struct Run(Arc<Blocks>);
+pub struct Run {
+    blocks: Arc<Blocks>,
+    /// It is added to each row's.
+    label: i64,
+}
 
 impl Run {
     pub fn rows(&self) -> usize {
-        self.0.rows
+        self.blocks.rows
     }
 
     /// About what its rows take as partials.
     pub fn bytes(&self) -> usize {
-        self.0.bytes - ROW_OVERHEAD * self.0.rows
+        self.blocks.bytes - ROW_OVERHEAD * self.blocks.rows
+    }
+
+    /// The same rows, which have no labels, with this one.
+    pub fn labelled(&self, label: i64) -> Self {
+        Self { label, ..self.clone() }
     }
 
     pub(super) fn chill(&self) {
-        self.0.pool.chill(self.0.ids.iter().map(|&(_, id)| id));
+        self.blocks.pool.chill(self.blocks.ids.iter().map(|&(_, id)| id));
     }
 }
 
@@ -52,19 +66,22 @@ pub struct RunWriter {
     blocks: Blocks,
     block_bytes: usize,
     open: Vec<u8>,
+    landmarks: Vec<u32>,
     first_hash: u64,
 }
 
 impl RunWriter {
     pub fn new(pool: &Pool) -> Self {
         let blocks = Blocks { pool: pool.clone(), ids: Vec::new(), rows: 0, bytes: 0 };
-        Self { blocks, block_bytes: pool.block_bytes(), open: Vec::new(), first_hash: 0 }
+        Self { blocks, block_bytes: pool.block_bytes(), open: Vec::new(), landmarks: Vec::new(), first_hash: 0 }
     }
 
     #[inline]
     pub fn push(&mut self, (hash, key, label): (u64, &[u8], i64), seen: u64, cells: &[u8]) {
         if self.open.is_empty() {
             self.first_hash = hash;
+        } else if self.blocks.rows.is_multiple_of(ROWS_TO_A_LANDMARK) {
+            self.landmarks.push(self.open.len() as u32);
         }
         self.open.extend_from_slice(&hash.to_le_bytes());
         put_bytes(key, &mut self.open);
@@ -78,8 +95,10 @@ impl RunWriter {
     }
 
     fn end_block(&mut self) {
-        self.blocks.ids.push((self.first_hash, self.blocks.pool.put(&self.open)));
         self.blocks.bytes += self.open.len();
+        self.landmarks.push(self.landmarks.len() as u32);
+        self.open.extend(self.landmarks.drain(..).flat_map(u32::to_le_bytes));
+        self.blocks.ids.push((self.first_hash, self.blocks.pool.put(&self.open)));
         self.open.clear();
     }
 
@@ -88,7 +107,7 @@ impl RunWriter {
             self.end_block();
         }
         self.blocks.ids.shrink_to_fit();
-        Run(Arc::new(self.blocks))
+        Run { blocks: Arc::new(self.blocks), label: 0 }
     }
 }
 
@@ -97,7 +116,9 @@ impl RunWriter {
 pub struct RunReader {
     run: Run,
     next_block: usize,
-    block: Vec<u8>,
+    block: Arc<[u8]>,
+    /// Where the block's rows end.
+    rows_end: usize,
     pub hash: u64,
     key: Range<usize>,
     pub label: i64,
@@ -109,15 +130,39 @@ pub struct RunReader {
 impl RunReader {
     /// At the first row whose hash is `from` or more, if there is one.
     pub fn seek(run: Run, from: u64) -> Result<Option<Self>, Lost> {
-        let next_block = run.0.ids.partition_point(|&(first, _)| first < from).saturating_sub(1);
-        let mut reader =
-            Self { run, next_block, block: Vec::new(), hash: 0, key: 0..0, label: 0, seen: 0, cells: 0..0 };
-        while reader.advance()? {
-            if reader.hash >= from {
-                return Ok(Some(reader));
+        let (next_block, block, rows_end, hash, key, label, seen, cells) = Default::default();
+        let mut reader = Self { run, next_block, block, rows_end, hash, key, label, seen, cells };
+        Ok(reader.skip_to(from)?.then_some(reader))
+    }
+
+    /// Moves to the first of the later rows whose hash is `from` or more. Returns whether there is one.
+    pub fn skip_to(&mut self, from: u64) -> Result<bool, Lost> {
+        let ids = &self.run.blocks.ids[self.next_block..];
+        if let Some(passed) = ids.partition_point(|&(first, _)| first < from).checked_sub(1) {
+            self.next_block += passed;
+            self.load()?;
+        }
+        let landmarks = self.block[self.rows_end..].as_chunks::<4>().0.split_last().map_or(&[][..], |(_, all)| all);
+        let is_before =
+            |at: &[u8; 4]| self.block[place(at)..].first_chunk().is_some_and(|it| u64::from_le_bytes(*it) < from);
+        if let Some(last) = landmarks[..landmarks.partition_point(is_before)].last() {
+            self.cells.end = self.cells.end.max(place(last));
+        }
+        while self.advance()? {
+            if self.hash >= from {
+                return Ok(true);
             }
         }
-        Ok(None)
+        Ok(false)
+    }
+
+    /// Moves to the start of the next block. Returns whether there is one.
+    fn load(&mut self) -> Result<bool, Lost> {
+        let Some(&(_, id)) = self.run.blocks.ids.get(self.next_block) else { return Ok(false) };
+        self.block = self.run.blocks.pool.get(id)?;
+        self.rows_end = self.block.len() - 4 * (1 + self.block.last_chunk().map_or(0, place));
+        (self.next_block, self.cells) = (self.next_block + 1, 0..0);
+        Ok(true)
     }
 
     #[inline]
@@ -133,10 +178,8 @@ impl RunReader {
     /// Moves to the next row. Returns whether there is one.
     #[inline]
     pub fn advance(&mut self) -> Result<bool, Lost> {
-        if self.cells.end == self.block.len() {
-            let Some(&(_, id)) = self.run.0.ids.get(self.next_block) else { return Ok(false) };
-            self.run.0.pool.get(id, &mut self.block)?;
-            (self.next_block, self.cells) = (self.next_block + 1, 0..0);
+        if self.cells.end == self.rows_end && !self.load()? {
+            return Ok(false);
         }
         self.parse().expect("the block is as it was written");
         Ok(true)
@@ -150,8 +193,12 @@ impl RunReader {
         };
         self.hash = u64::from_le_bytes(cursor.array()?);
         self.key = span(&mut cursor)?;
-        (self.label, self.seen) = (cursor.long()?, cursor.long()? as u64);
+        (self.label, self.seen) = (self.run.label + cursor.long()?, cursor.long()? as u64);
         self.cells = span(&mut cursor)?;
         Ok(())
     }
+}
+
+fn place(bytes: &[u8; 4]) -> usize {
+    u32::from_le_bytes(*bytes) as usize
 }

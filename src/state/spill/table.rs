@@ -144,6 +144,16 @@ impl SpillTable {
         &self.runs
     }
 
+    /// Adds the rows of a run, to which no limit applies.
+    pub fn add(&mut self, run: Run) {
+        self.runs.extend((run.rows() > 0).then_some(run));
+    }
+
+    /// Whether it has put any group in the overflow.
+    pub fn has_overflowed(&self) -> bool {
+        self.cut.is_some()
+    }
+
     /// All of its rows, if they are in the hash table, within the limit, and have cells that would be costly to encode.
     /// It lends no members, which only a merge counts.
     pub fn lend(&mut self) -> Option<Loan> {
@@ -263,6 +273,22 @@ mod tests {
         assert_eq!([contents(&table.copy()), contents(table.seal())], [expected.clone(), expected]);
         drop(table);
         assert_eq!(pool.usage(), Usage::default());
+    }
+
+    #[test]
+    fn a_selection_has_the_rows_with_its_hashes_from_every_run_and_block() {
+        let (_, pool) = pool_on_disk(40_000);
+        let (mut table, key) = (SpillTable::new(&pool), |key: u32| key.to_string().into_bytes());
+        for record in 0..30_000 {
+            table.merge(&key(record % 10_000), 0, State::of_count(1));
+            table.settle(4_000, &Counts, |label| label).unwrap();
+        }
+        for step in [1, 7, 3_000] {
+            let mut hashes = Vec::from_iter((0..12_000).step_by(step).map(|it| key::hash(&key(it))));
+            hashes.sort();
+            let selected = Merger::select(table.seal(), &hashes, &pool, &Counts).unwrap();
+            assert_eq!(contents(&[selected]), (0..10_000).step_by(step).map(|it| ((key(it), 0), 3)).collect());
+        }
     }
 
     #[test]

@@ -16,6 +16,18 @@ pub struct Live {
     pub listener: Listener,
 }
 
+impl Process {
+    /// With that of the threads which have ended.
+    pub fn cpu_seconds(&self) -> Seconds {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: each call writes only to the place that it is given.
+        let status =
+            unsafe { libc::clock_getcpuclockid(self.id() as i32, &mut clock) | libc::clock_gettime(clock, &mut time) };
+        assert_eq!(status, 0, "the engine has ended");
+        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    }
+}
+
 impl Live {
     /// `start` starts an engine that writes to `output`.
     pub fn new(output: &str, start: impl FnOnce() -> Process) -> Self {
@@ -25,17 +37,6 @@ impl Live {
 
     pub fn dslash(job: &Job) -> Self {
         Self::new(&job.name, || job.start().ready())
-    }
-
-    /// With that of the threads which have ended.
-    pub fn cpu_seconds(&self) -> Seconds {
-        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-        // SAFETY: each call writes only to the place that it is given.
-        let status = unsafe {
-            libc::clock_getcpuclockid(self.process.id() as i32, &mut clock) | libc::clock_gettime(clock, &mut time)
-        };
-        assert_eq!(status, 0, "the engine has ended");
-        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
     }
 
     /// Listens until the rows have all records of a recount.
@@ -55,10 +56,10 @@ impl Live {
     pub fn drain(&mut self, feed: &mut Feed, records: u64, windows: i64) -> Usage {
         let backlog = feed.backlog(records, windows);
         self.process.forget_peak();
-        let (started, cpu) = (Instant::now(), self.cpu_seconds());
+        let (started, cpu) = (Instant::now(), self.process.cpu_seconds());
         backlog.release();
         self.await_rows(&backlog.recount);
-        let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), self.cpu_seconds() - cpu);
+        let (seconds, cpu_seconds) = (started.elapsed().as_secs_f64(), self.process.cpu_seconds() - cpu);
         self.listener.verify(&backlog.recount);
         Usage { seconds, cpu_seconds, peak_mib: self.process.peak_mib() }
     }

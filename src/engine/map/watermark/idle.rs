@@ -6,7 +6,7 @@
 
 use super::{Quiet, Watermark};
 use crate::engine::checkpoint::MapCheckpoint;
-use crate::job::plan::{Options, Plan};
+use crate::job::program::Program;
 use crate::model::block::Offset;
 use crate::model::time::{Millis, NEVER, Seconds};
 use crate::model::timeline::Push;
@@ -18,6 +18,8 @@ pub struct IdleClock {
     windows: Windows,
     idle_after: Option<Seconds>,
     max_wait: Option<Millis>,
+    /// The most by which a partition's `last_window_end` is past the end of its last window with data.
+    afterlife: Millis,
     /// The newest event time of any partition.
     front: Millis,
     /// When the last partition went idle, and the event time that the clock started from then.
@@ -26,9 +28,11 @@ pub struct IdleClock {
 
 impl IdleClock {
     /// `None` if no partition ever goes idle.
-    pub fn new(plan: &Plan, options: &Options) -> Option<Self> {
+    pub fn new(program: &Program) -> Option<Self> {
+        let (plan, options, specs) = (&program.plan, &program.options, program.pipeline.windowings.iter());
+        let afterlife = specs.map(|it| it.timing.correct_for + it.timing.fill).max().unwrap_or(0);
         let (idle_after, max_wait) = (plan.idle_after.map(|after| after.as_secs_f64()), options.max_wait);
-        let clock = Self { windows: plan.windows, idle_after, max_wait, front: NEVER, running_from: None };
+        let clock = Self { windows: plan.windows, idle_after, max_wait, afterlife, front: NEVER, running_from: None };
         (idle_after.is_some() || max_wait.is_some()).then_some(clock)
     }
 
@@ -79,7 +83,7 @@ impl IdleClock {
         // If every record was shed and then backfilled, no watermark says where the data is, but its last pane does.
         let from = match (highest, last_window_end) {
             (NEVER, NEVER) => return NEVER,
-            (NEVER, end) => end - self.windows.size - self.windows.lateness,
+            (NEVER, end) => end - self.afterlife - self.windows.size - self.windows.lateness,
             _ => highest,
         };
         let (since, from) = *self.running_from.get_or_insert((now, from));
@@ -97,7 +101,7 @@ mod tests {
 
     fn clock() -> IdleClock {
         let windows = Windows { size: 4_000, every: 4_000, lateness: 500 };
-        IdleClock { windows, idle_after: Some(5.0), max_wait: None, front: NEVER, running_from: None }
+        IdleClock { windows, idle_after: Some(5.0), max_wait: None, afterlife: 0, front: NEVER, running_from: None }
     }
 
     fn idle(time: Millis, last_window_end: Millis) -> Option<Watermark> {

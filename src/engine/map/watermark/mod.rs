@@ -30,7 +30,7 @@ const REJOIN_WITHIN: Millis = 60_000;
 pub struct Watermark {
     /// The partition adds nothing more to windows that end at or before this. It never falls.
     pub time: Millis,
-    /// The end of the last window that the partition has rows in. Idleness moves no watermark past all of these.
+    /// The watermark at which all rows that the partition has caused are final. Idleness moves no watermark past all of these.
     pub last_window_end: Millis,
     /// Whether it follows the other partitions, by `idle_after` or by `max_wait`.
     pub is_idle: bool,

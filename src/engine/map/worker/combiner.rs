@@ -1,14 +1,14 @@
 //! The operator of a job that has queries. Those that aggregate combine a block's records into one row for each pane and
 //! key; the others write a row for each record.
 
+use super::combinations::Combinations;
 use super::event_time::{BadTime, EventClock};
 use super::groups::{Finder, Groups};
-use super::unnest::Combinations;
 use super::{Kept, Operator, Output};
 use crate::engine::map::task::{Dispatch, Notes};
 use crate::engine::output::{Message, RecordWriter};
 use crate::expr::{Frame, Origin, Scratch};
-use crate::job::pipeline::{Pipeline, Query, Source, Step};
+use crate::job::pipeline::{Pipeline, Query, Step};
 use crate::job::program::Program;
 use crate::model::block::{Record, TopicPartition};
 use crate::model::ledger::Rejection;
@@ -142,9 +142,9 @@ impl Block<'_> {
     }
 
     #[cold]
-    fn reject(&mut self, source: &Source, refusal: Refusal) -> Rejection {
+    fn reject(&mut self, pipeline: &Pipeline, refusal: Refusal) -> Rejection {
         match refusal {
-            Refusal::Time(fault) => self.clock.reject(source, fault),
+            Refusal::Time(fault) => self.clock.reject(pipeline, fault),
             Refusal::Other(rejection) => rejection,
         }
     }
@@ -185,7 +185,7 @@ impl Operator for Combiner<'_> {
                 Err(refusal) => _ = refused.get_or_insert(refusal),
             }
         }
-        refused.map_or(Ok(kept), |refusal| Err(self.block.reject(source, refusal)))
+        refused.map_or(Ok(kept), |refusal| Err(self.block.reject(self.pipeline, refusal)))
     }
 
     fn bytes(&self) -> usize {

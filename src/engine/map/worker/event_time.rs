@@ -3,22 +3,20 @@
 use super::groups::Finder;
 use crate::engine::map::task::{Dispatch, MapTask, Notes, Times};
 use crate::expr::Frame;
-use crate::job::pipeline::Source;
+use crate::job::pipeline::{Pipeline, Source};
 use crate::job::program::Program;
 use crate::model::block::Offset;
 use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::{Millis, NEVER, Rfc3339};
 use crate::model::timeline::{Dated, LateCause, Push, Timeline};
 use crate::model::window::Windows;
-use crate::record::Value;
+use crate::record::{TimeSetting, Value};
 
 pub struct EventClock {
     /// The job's grid, whose panes are as short as any query's.
     windows: Windows,
-    /// Whether a record that is late by the grid can be on time for a query.
-    has_longer_panes: bool,
-    /// The oldest such record.
-    straggler: Option<Millis>,
+    /// The least watermark that would have made a record late for a query that took it.
+    late_at: Millis,
     /// The task's, as raised by the block's records so far.
     watermark: Millis,
     /// A record whose pane starts at or after this is rejected as future.
@@ -49,8 +47,7 @@ impl EventClock {
         let (&MapTask { promise: watermark, before, wall, .. }, windows) = (task, program.plan.windows);
         Self {
             windows,
-            has_longer_panes: program.pipeline.windowings.iter().any(|it| it.every > windows.every),
-            straggler: None,
+            late_at: Millis::MAX,
             watermark,
             before,
             wall,
@@ -69,7 +66,7 @@ impl EventClock {
         let by_record = in_block(closer).or(self.timeline.newest).map(|record| (LateCause::Record(record), by_record));
         let by_push = self.timeline.pushed_by.map(|push| (LateCause::Pushed(push), self.late_by_push));
         let late = by_record.into_iter().chain(by_push).filter(|&(_, records)| records > 0).collect();
-        Notes { newest: in_block(self.newest), late, straggler: self.straggler, ..Notes::default() }
+        Notes { newest: in_block(self.newest), late, late_at: Some(self.late_at), ..Notes::default() }
     }
 
     /// Of the records that had a pane.
@@ -91,7 +88,8 @@ impl EventClock {
                 Value::Null => return Err(BadTime::Missing),
                 value => {
                     let present = timestamp.map_or(self.wall, |timestamp| timestamp.min(self.wall));
-                    (clock.format.read(value).ok_or(BadTime::Unreadable)?, present)
+                    let setting = || TimeSetting { zone: clock.zone, sent: Some(present) };
+                    (clock.format.read_in(value, setting).ok_or(BadTime::Unreadable)?, present)
                 }
             },
             None => (timestamp.ok_or(BadTime::Missing)?, self.wall),
@@ -117,7 +115,6 @@ impl EventClock {
             self.newest = Newest { time, offset: Some(offset) };
         }
         if self.pane + self.windows.every <= self.watermark {
-            self.straggler = self.has_longer_panes.then(|| self.straggler.map_or(time, |oldest| oldest.min(time)));
             return;
         }
         self.watermark = self.watermark.max(time - self.windows.lateness);
@@ -127,21 +124,22 @@ impl EventClock {
 
     /// Sets a query's pane to that of a record's time. Each query judges lateness by its own windows.
     #[inline(always)]
-    pub fn place(&self, time: Millis, Finder { windows, pane, is_timeless, .. }: &mut Finder) -> Result<(), BadTime> {
-        if !(*pane..*pane + windows.every).contains(&time) && !*is_timeless {
-            *pane = windows.pane(time);
+    pub fn place(&mut self, time: Millis, finder: &mut Finder) -> Result<(), BadTime> {
+        let pane = finder.move_to(time);
+        let (start, late_at) = pane.late_at.map_or_else(|| (time, finder.windows.late_at(time)), |at| (pane.start, at));
+        if start >= self.before {
+            return Err(BadTime::PastDebt(time));
+        } else if late_at <= self.watermark {
+            return Err(BadTime::Late(time, late_at));
         }
-        match *pane {
-            pane if pane >= self.before => Err(BadTime::PastDebt(time)),
-            pane if pane + windows.every <= self.watermark => Err(BadTime::Late(time, pane + windows.every)),
-            _ => Ok(()),
-        }
+        self.late_at = self.late_at.min(late_at);
+        Ok(())
     }
 
     /// Words the fault that has just been found.
     #[cold]
-    pub fn reject(&mut self, source: &Source, fault: BadTime) -> Rejection {
-        let what = source.time.as_ref().map(|time| format!("field `{}`", time.label));
+    pub fn reject(&mut self, pipeline: &Pipeline, fault: BadTime) -> Rejection {
+        let what = pipeline.source.time.as_ref().map(|time| format!("field `{}`", time.label));
         let what = what.as_deref().unwrap_or("the Kafka timestamp");
         match fault {
             BadTime::Missing => Rejection::new(Reason::NoTime, format_args!("{what} is missing or null")),
@@ -156,12 +154,12 @@ impl EventClock {
                 let why = "more than `lateness` past the window of the record that followed its shed range";
                 Rejection::new(Reason::Future, format_args!("{} is {why}", Rfc3339(time)))
             }
-            BadTime::Late(time, end) => self.reject_late(time, end),
+            BadTime::Late(time, late_at) => self.reject_late(pipeline, time, late_at),
         }
     }
 
-    fn reject_late(&mut self, time: Millis, end: Millis) -> Rejection {
-        let is_by_record = end <= self.newest.time - self.windows.lateness;
+    fn reject_late(&mut self, pipeline: &Pipeline, time: Millis, late_at: Millis) -> Rejection {
+        let is_by_record = late_at <= self.newest.time - self.windows.lateness;
         if is_by_record {
             self.late_by_record = (self.late_by_record.0 + 1, self.newest);
         } else {
@@ -173,8 +171,15 @@ impl EventClock {
             Some(Push::MaxWait) => " because the partition trailed the others by more than `window.max_wait`",
             Some(Push::Added) => " before the partition was added",
         };
-        let (end, time) = (Rfc3339(end), Rfc3339(time));
-        Rejection::new(Reason::Late, format_args!("{time} is in the window to {end}, which had closed{why}"))
+        let windows =
+            pipeline.windowings.iter().find(|it| it.late_at(time) == late_at).expect("a query has refused it");
+        let (end, time) = (Rfc3339(windows.first_end(time)), Rfc3339(time));
+        let what = match (windows.gap(), windows.timing.correct_for) {
+            (Some(_), _) => format_args!("{time} could be in a session that was final"),
+            (None, 0) => format_args!("{time} is in the window to {end}, which had closed"),
+            (None, _) => format_args!("{time} is in the window to {end}, whose `correct_for` had passed"),
+        };
+        Rejection::new(Reason::Late, format_args!("{what}{why}"))
     }
 }
 
@@ -185,7 +190,7 @@ pub enum BadTime {
     Unreadable,
     Future(Millis),
     PastDebt(Millis),
-    /// With the end of its first window.
+    /// With the watermark that makes it so.
     Late(Millis, Millis),
 }
 

@@ -7,7 +7,7 @@ use crate::job::pipeline::{Aggregate, Pipeline};
 use crate::job::program::Program;
 use crate::model::ledger::Rejection;
 use crate::model::time::{Millis, NEVER};
-use crate::model::window::Windows;
+use crate::model::window_spec::WindowSpec;
 use crate::state::{Rows, Table, key};
 
 #[derive(Debug)]
@@ -26,23 +26,49 @@ pub struct Groups {
 pub struct Finder {
     cache: KeyCache,
     has_bare_key: bool,
-    pub windows: Windows,
-    /// The last pane computed. Most records fall in it, which spares them a division.
-    pub pane: Millis,
-    /// Whether the query has no windows, and so one pane for all time.
-    pub is_timeless: bool,
+    pub windows: WindowSpec,
+    /// The last one computed. Most records fall in it, which spares them a division or a calendar.
+    pane: Pane,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pane {
+    pub start: Millis,
+    /// It holds the times from the first, and before the second.
+    times: [Millis; 2],
+    /// The watermark for which its records are late, unless that differs among them.
+    pub late_at: Option<Millis>,
+    /// The watermark at which all rows that it causes are final.
+    final_at: Millis,
+}
+
+impl Pane {
+    /// That of a query with no windows.
+    const TIMELESS: Self = Self { start: 0, times: [NEVER, Millis::MAX], late_at: Some(Millis::MAX), final_at: 1 };
+
+    #[inline(never)]
+    fn of(windows: &WindowSpec, time: Millis) -> Self {
+        let (start, late_at) = (windows.pane(time), windows.gap().is_none().then(|| windows.late_at(time)));
+        let final_at = windows.reach(time) + windows.timing.correct_for;
+        Self { start, times: [start, windows.first_end(time)], late_at, final_at }
+    }
 }
 
 impl Finder {
     pub fn new(pipeline: &Pipeline, aggregate: &Aggregate) -> Self {
         let has_bare_key = aggregate.group_by().key.iter().all(|it| matches!(it, Expr::Slot(_) | Expr::Declared(_)));
-        Self {
-            cache: KeyCache::new(),
-            has_bare_key,
-            windows: pipeline.windowings[aggregate.windowing],
-            pane: 0,
-            is_timeless: pipeline.is_timeless(),
+        let windows = pipeline.windowings[aggregate.windowing];
+        let pane = if pipeline.is_timeless() { Pane::TIMELESS } else { Pane::of(&windows, 0) };
+        Self { cache: KeyCache::new(), has_bare_key, windows, pane }
+    }
+
+    /// Makes its pane the one that holds `time`.
+    #[inline(always)]
+    pub fn move_to(&mut self, time: Millis) -> Pane {
+        if !(self.pane.times[0]..self.pane.times[1]).contains(&time) {
+            self.pane = Pane::of(&self.windows, time);
         }
+        self.pane
     }
 
     /// The table has been emptied.
@@ -68,7 +94,7 @@ impl Groups {
     ) -> Result<(), Rejection> {
         let group_by = aggregate.group_by();
         let row = if finder.has_bare_key
-            && let Some(packed) = Packed::of_slots(finder.pane, &group_by.key, frame.slots)
+            && let Some(packed) = Packed::of_slots(finder.pane.start, &group_by.key, frame.slots)
             && let Some(row) = finder.cache.get(&packed)
         {
             row
@@ -87,7 +113,7 @@ impl Groups {
         frame: &Frame<'_, 'a>,
     ) -> Result<usize, Rejection> {
         Expr::with_values(&aggregate.group_by().key, frame, |fields| {
-            let packed = Packed::of_values(finder.pane, fields);
+            let packed = Packed::of_values(finder.pane.start, fields);
             if let Some(packed) = &packed
                 && let Some(row) = finder.cache.get(packed)
             {
@@ -109,8 +135,8 @@ impl Groups {
     ) -> Result<usize, Rejection> {
         aggregate.group_by().encode(fields, &mut self.key)?;
         frame.scratch.spend(self.key.len()).map_err(|_| super::makes_too_much())?;
-        self.last_window_end = self.last_window_end.max(finder.pane + finder.windows.size);
-        Ok(self.table.row(finder.pane, &self.key))
+        self.last_window_end = self.last_window_end.max(finder.pane.final_at);
+        Ok(self.table.row(finder.pane.start, &self.key))
     }
 
     pub fn bytes(&self) -> usize {

@@ -2,13 +2,13 @@
 //!
 //! Apart from which reducer gets a row, the result depends on the task alone, and not on the worker or the time.
 
+mod combinations;
 mod combiner;
 mod copier;
 mod event_time;
 mod groups;
 mod key_cache;
 mod scan;
-mod unnest;
 
 use std::sync::Arc;
 

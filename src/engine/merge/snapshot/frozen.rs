@@ -119,7 +119,9 @@ impl Sender<'_> {
                 return Ok(is_all);
             }
             Item::Emitted(end, keys) => {
-                return take(keys, self.room, decoder, |_, key, _, _| emitted::pack(&mut self.packer, *end, key));
+                return take(keys, self.room, decoder, |_, key, times, _| {
+                    (0..2 - times % 2).for_each(|_| emitted::pack(&mut self.packer, *end, key))
+                });
             }
         }
         *self.room = self.room.saturating_sub(RANGE_BYTES / 2);

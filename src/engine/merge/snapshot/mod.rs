@@ -23,7 +23,7 @@ pub use frozen::Frozen;
 pub use pace::SnapshotPace;
 
 use super::state::{FoldError, MergeState};
-use crate::engine::checkpoint::MergeCheckpoint;
+use crate::engine::checkpoint::Checkpoint;
 use crate::engine::output::Message;
 use crate::engine::partials::flat::FlatPartials;
 use crate::engine::partials::{self, Sample};
@@ -49,7 +49,7 @@ impl Snapshot {
     pub fn part<'a>(
         &mut self,
         mut bytes: usize,
-        windowing: impl Fn(usize) -> (&'a MergeState, &'a MergeCheckpoint),
+        windowing: impl Fn(usize) -> (&'a MergeState, &'a Checkpoint),
     ) -> Result<&[Message], Lost> {
         if self.part.is_empty() {
             while let Some(frozen) = self.left.front_mut().filter(|_| bytes > 0) {
@@ -77,7 +77,7 @@ impl MergeState {
     /// Loads one message of a snapshot, from `offset`.
     pub fn restore(
         &mut self,
-        checkpoint: &MergeCheckpoint,
+        checkpoint: &Checkpoint,
         offset: Offset,
         FlatPartials { panes, rest: message, .. }: &FlatPartials,
         part: &partials::Snapshot,
@@ -87,10 +87,7 @@ impl MergeState {
         // snapshot.
         let origin = part.of - 1;
         for pane in panes {
-            if self.needs_pane(checkpoint, pane.start) {
-                self.first_offsets.entry(pane.start).or_insert(origin);
-                self.merge_pane(offset, pane, None)?;
-            }
+            self.merge_pane(checkpoint, (offset, origin), pane, None)?;
         }
         for Sample { stratum, repaid, panes } in &part.samples {
             let label = self.strata.restore(*stratum, *repaid);

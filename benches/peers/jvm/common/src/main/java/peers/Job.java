@@ -18,7 +18,7 @@ public final class Job {
   public static final String FOLDER = System.getProperty("job.folder");
 
   public static final List<String> GROUP_BY =
-      List.of(System.getProperty("job.groupBy").split(","));
+      List.of(System.getProperty("job.groupBy", "").split(","));
 
   /** A regex to find in the field {@code message}, or null. */
   public static final String FILTER = System.getProperty("job.filter");
@@ -29,15 +29,15 @@ public final class Job {
   /** SQL on the table {@code input} to run instead, or null. */
   public static final String QUERY = System.getProperty("job.query");
 
-  public static final long WINDOW_MS = Long.getLong("job.windowMs");
+  public static final long WINDOW_MS = Long.getLong("job.windowMs", 0);
 
   /** How far apart in event time the partitions may get, for engines that take one for all. */
-  public static final long SKEW_MS = Long.getLong("job.skewMs");
+  public static final long SKEW_MS = Long.getLong("job.skewMs", 0);
 
   public static final long COMMIT_MS = Long.getLong("job.commitMs");
 
   /** The CPU time to burn for each record. */
-  public static final long COST_NS = Long.getLong("job.costNs");
+  public static final long COST_NS = Long.getLong("job.costNs", 0);
 
   public static final int CORES = Runtime.getRuntime().availableProcessors();
 

@@ -45,33 +45,48 @@ public final class Main {
         CREATE TABLE logs (
           %s, ts BIGINT NOT NULL, at_time AS TO_TIMESTAMP_LTZ(ts, 3),
           WATERMARK FOR at_time AS at_time - INTERVAL '0.001' SECOND
-        ) WITH (
+        ) %s
+        """
+            .formatted(fields, source()));
+    tables.executeSql(Job.QUERY != null ? query(tables) : count(tables, key)).await();
+  }
+
+  /** The options of the table that reads the input. */
+  static String source() {
+    return
+        """
+        WITH (
           'connector' = 'kafka', 'properties.bootstrap.servers' = '%s', 'topic' = '%s',
           'format' = '%s', 'scan.startup.mode' = 'earliest-offset',
           'properties.isolation.level' = 'read_committed', 'properties.max.poll.records' = '%d'
         )
         """
-            .formatted(
-                fields,
-                Job.BROKERS,
-                Job.INPUT,
-                Job.SCHEMA != null ? "avro" : "json",
-                Job.COST_NS > 0 ? 500 : 10_000));
-    tables.executeSql(Job.QUERY != null ? query(tables) : count(tables, key)).await();
+        .formatted(
+            Job.BROKERS,
+            Job.INPUT,
+            Job.SCHEMA != null ? "avro" : "json",
+            Job.COST_NS > 0 ? 500 : 10_000);
   }
 
-  private static void createSink(TableEnvironment tables, String key, String more) {
-    tables.executeSql(
+  /** The options of the table that writes the output. */
+  static String sink() {
+    return
         """
-        CREATE TABLE counts (window_end BIGINT, `key` ROW<%s>, seen BIGINT%4$s) WITH (
-          'connector' = 'kafka', 'properties.bootstrap.servers' = '%2$s', 'topic' = '%3$s',
+        WITH (
+          'connector' = 'kafka', 'properties.bootstrap.servers' = '%1$s', 'topic' = '%2$s',
           'format' = 'json', 'sink.delivery-guarantee' = 'exactly-once',
-          'sink.transactional-id-prefix' = '%3$s', 'sink.transaction-naming-strategy' = 'POOLING',
+          'sink.transactional-id-prefix' = '%2$s', 'sink.transaction-naming-strategy' = 'POOLING',
           'properties.transaction.timeout.ms' = '60000', 'properties.compression.type' = 'lz4',
           'properties.batch.size' = '262144', 'properties.retry.backoff.ms' = '5'
         )
         """
-            .formatted(key, Job.BROKERS, Job.OUTPUT, more));
+        .formatted(Job.BROKERS, Job.OUTPUT);
+  }
+
+  private static void createSink(TableEnvironment tables, String key, String more) {
+    tables.executeSql(
+        "CREATE TABLE counts (window_end BIGINT, `key` ROW<%s>, seen BIGINT%s) %s"
+            .formatted(key, more, sink()));
   }
 
   /** The statement that runs {@link Job#QUERY}, and gives its rows the shape of the others. */
@@ -108,7 +123,7 @@ public final class Main {
             Job.WINDOW_MS % 1_000);
   }
 
-  private static Configuration settings() {
+  static Configuration settings() {
     long step = Math.min(100, Job.COMMIT_MS / 10);
     return Configuration.fromMap(
         Map.ofEntries(
