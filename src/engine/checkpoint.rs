@@ -204,7 +204,8 @@ pub(crate) fn encode_windowings(job: &Job, checkpoints: &[Checkpoint]) -> String
 }
 
 pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<Vec<Checkpoint>, Fault> {
-    let Windowings { first, others, extras } = decode(job, &job.plan.merge_group(), metadata)?;
+    let Windowings { first, others, extras } =
+        decode_up_to(EXTENDED_MERGE_VERSION, job, &job.plan.merge_group(), metadata)?;
     let whole = |(frontier, held, revision, awaits_echo, closing, releasing): Own| MergeCheckpoint {
         frontier,
         held,
@@ -249,13 +250,16 @@ fn encode_as(version: u32, job: &Job, state: &impl Serialize) -> String {
 
 /// Reads the metadata of an offset that `group` committed, if it belongs to this very job.
 pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Result<T, Fault> {
+    decode_up_to(if group == job.plan.name { MAP_VERSION } else { merge_version(job) }, job, group, metadata)
+}
+
+fn decode_up_to<T: DeserializeOwned>(newest: u32, job: &Job, group: &str, metadata: &str) -> Result<T, Fault> {
     #[derive(Deserialize)]
     struct Header {
         version: u32,
     }
     let foreign = |_| Fault::ForeignOffsets { group: group.into() };
     let Header { version } = serde_json::from_str(metadata).map_err(foreign)?;
-    let newest = if group == job.plan.name { MAP_VERSION } else { EXTENDED_MERGE_VERSION };
     if !(1..=newest).contains(&version) {
         return Err(Fault::UnknownVersion { what: format!("the committed offsets of group `{group}`"), version });
     }

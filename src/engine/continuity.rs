@@ -9,7 +9,7 @@
 
 use std::collections::BTreeMap;
 
-use super::checkpoint::{self, MapCheckpoint, MergeCheckpoint};
+use super::checkpoint::{self, MapCheckpoint};
 use super::driver::{Committed, Recovery};
 use super::output::{Destination, Message};
 use crate::job::plan::Job;
@@ -111,7 +111,7 @@ pub fn verify(
         uncommitted(recovery).find(|&it| recovery.debts.contains_key(&marker_key(job, it))).map(|it| it.topic);
     for committed in merged.values() {
         // Any merge checkpoint follows a map checkpoint. One that has closed a window follows one for every topic.
-        let checkpoint: MergeCheckpoint = checkpoint::decode(job, &job.plan.merge_group(), &committed.metadata)?;
+        let checkpoint = checkpoint::decode_windowings(job, &committed.metadata)?.swap_remove(0);
         if checkpoint.frontier != NEVER || recovery.committed.is_empty() {
             gone = gone.or(unread_topic(recovery));
         }

@@ -85,7 +85,7 @@ mod tests {
         let records = vec![br#"{"ts":"1970-01-01T00:00:00Z","k":7,"s":"x","p":1.5}"#.to_vec()];
         run_stream(config::load(JOB, Purpose::Local, &Isolated).unwrap(), records.into_iter(), write, |_| {}).unwrap();
 
-        let (fingerprint, read_to) = ("1ca4e2f7.993c086273388dc4.sql", partials.len());
+        let (fingerprint, read_to) = ("1ca4e2f7.3972a3598f8eff34.sql", partials.len());
         let message = |windowing: u8, rows: &[&[u8]]| {
             let head = [&[5, windowing, b':'], fingerprint.as_bytes(), b"\x02\x02\0\0\x02\0\0"].concat();
             [&head, &rows.concat(), &b"\0\0\0\0\x02\0\0\0\x02\0\0\0\0\0\0"[..]].concat()

@@ -35,7 +35,9 @@ class Queries:
 
     def ranked_records(self, table: Sql, windowed: bool) -> Sql:
         """Mostly what is left of duplicates. Ties go to the earlier line, which DuckDB must be told."""
-        partition = ", ".join(["window_end"] * windowed + self.random.sample(["k", "i", "b"], self.random.randint(1, 2)))
+        partition = ", ".join(
+            ["window_end"] * windowed + self.random.sample(["k", "i", "b"], self.random.randint(1, 2))
+        )
         order = self.random.choice(["ts", "ts", "ts DESC", "f DESC NULLS FIRST, ts"])
         function = self.random.choice(["row_number", "row_number", "row_number", "rank"])
         over = f"{function}() OVER (PARTITION BY {partition} ORDER BY {order}"
@@ -163,7 +165,10 @@ class Queries:
         return Sql.of("{}{}", head, query), keys
 
     def sessions(self) -> Query:
-        keys, where = [self.random.choice([Sql("k", "k"), Sql("b", "b"), Sql("i % 2", "i % 2")])][: self.random.randrange(2)], self.where()
+        keys, where = (
+            [self.random.choice([Sql("k", "k"), Sql("b", "b"), Sql("i % 2", "i % 2")])][: self.random.randrange(2)],
+            self.where(),
+        )
         columns = [Sql.of("{} AS k0", key) for key in keys] + [Sql.of("{} AS v0", self.aggregate([Sql("i", "i")]))]
         source, having = self.windows.sessions(Sql.join(keys), where), self.random.choice(["", " HAVING n > 1"])
         select = "SELECT window_start, window_end, count(*) AS n, {} FROM {}{} GROUP BY ALL{}"

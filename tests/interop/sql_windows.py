@@ -68,6 +68,8 @@ class Windows:
 
     def sessions(self, keys: Sql, where: Sql) -> Sql:
         """Some gaps are exactly the time between two records."""
-        gap = self.length(*self.random.choice([(46, "HOUR"), (3, "DAY")] if self.zone else [(9, "SECOND"), (20, "SECOND")]))
+        gap = self.length(
+            *self.random.choice([(46, "HOUR"), (3, "DAY")] if self.zone else [(9, "SECOND"), (20, "SECOND")])
+        )
         theirs = SESSIONS.format(table="input", gap=gap, keys=keys.theirs or "NULL", where=where.theirs)
         return Sql(self.call("SESSION", "input", [gap]), theirs)

@@ -57,7 +57,9 @@ def test_generated_queries_give_duckdbs_answer(dslash: Path, tmp_path: Path, see
     database = duckdb.connect(config={"threads": 1})
     database.execute(f"SET TimeZone = 'UTC'; {MACROS}")
     database.execute(f"CREATE TABLE input AS FROM read_json('{data}', columns = {COLUMNS})")
-    database.execute(f"CREATE TABLE plans AS FROM read_csv('{plans}', delim = ';', header = true, columns = {PLAN_COLUMNS})")
+    database.execute(
+        f"CREATE TABLE plans AS FROM read_csv('{plans}', delim = ';', header = true, columns = {PLAN_COLUMNS})"
+    )
 
     _, ad_hoc, in_job = generate(seed)
     options = ["--json", f"--table=plans={plans}"] + [f"--timezone={zone}"] * bool(zone)

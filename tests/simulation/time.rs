@@ -240,7 +240,18 @@ impl Case {
         let all = story.final_rows(3.0);
         let current = self.current(&story);
         let is_settled = |row: &Value| row["final"] == true && (row["exact"] == true || row["retracted"] == true);
-        current.iter().for_each(|row| assert!(is_settled(row), "seed {}: {row}", self.seed));
+        for row in current.iter().filter(|row| !is_settled(row)) {
+            let meets = |it: &&Value| {
+                millis(it, "window_start") < millis(row, "window_end")
+                    && millis(row, "window_start") < millis(it, "window_end")
+            };
+            let history = all.iter().filter(|it| it["query"] == row["query"] && it["key"] == row["key"]).filter(meets);
+            panic!(
+                "seed {}: {row} is the last of\n{}",
+                self.seed,
+                String::from_iter(history.map(|it| format!("{it}\n")))
+            );
+        }
         self.compare(current.iter(), &(&rows | &zeros));
         assert_eq!(story.sim.reports().missed, 0, "seed {}", self.seed);
         [("exact", false), ("open", true), ("retracted", true)]

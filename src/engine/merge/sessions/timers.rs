@@ -19,7 +19,8 @@ const SHARE: usize = 16;
 pub struct Timers {
     /// Each is an end, and the hash of a route.
     set: BTreeSet<(Millis, u64)>,
-    /// It has a timer for every session that ends before this.
+    /// It has a timer for every session that ends after the first of these, and before the second.
+    floor: Millis,
     horizon: Millis,
     /// The sessions that end by this are being written, so their timers are kept whatever the budget.
     needed_to: Millis,
@@ -32,12 +33,12 @@ impl Timers {
     pub fn new(pool: &Pool, merge_partitions: i32, is_complete: bool) -> Self {
         let most = (pool.limit() / SHARE / TIMER_BYTES / merge_partitions as usize).max(2);
         let horizon = if is_complete { Millis::MAX } else { NEVER };
-        Self { set: BTreeSet::new(), horizon, needed_to: NEVER, most, reservation: pool.reserve() }
+        Self { set: BTreeSet::new(), floor: NEVER, horizon, needed_to: NEVER, most, reservation: pool.reserve() }
     }
 
     #[inline]
     pub fn set(&mut self, end: Millis, hash: u64) {
-        if end < self.horizon {
+        if self.floor < end && end < self.horizon {
             self.set.insert((end, hash));
         }
     }
@@ -56,15 +57,20 @@ impl Timers {
         self.set = self.set.split_off(&(end + 1, 0));
     }
 
-    /// It knows of all sessions that end by this.
+    /// Whether it knows of all sessions that end after the start of a range, and by its end. If a transaction is aborted,
+    /// the next asks again for those that it had passed.
+    pub fn knows(&self, ends: Range<Millis>) -> bool {
+        self.floor <= ends.start && ends.end <= self.known_to()
+    }
+
     pub fn known_to(&self) -> Millis {
         self.horizon.saturating_sub(1)
     }
 
-    /// Forgets all, so that the sessions themselves can set them.
-    pub fn clear(&mut self) {
+    /// Forgets all, so that the sessions that end after `floor` can set them.
+    pub fn clear(&mut self, floor: Millis) {
         self.set.clear();
-        self.horizon = Millis::MAX;
+        (self.floor, self.horizon) = (floor, Millis::MAX);
     }
 
     pub fn keep_to(&mut self, end: Millis) {

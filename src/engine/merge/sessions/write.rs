@@ -84,14 +84,13 @@ impl Draft<'_> {
         let (paged_to, tick, timers) = (self.checkpoint.paged_to[set], sessions.tick(), &mut sessions.timers[set]);
         let needed_to = paged_to.unwrap_or(ends.start + 1);
         timers.keep_to(needed_to);
-        if timers.known_to() < needed_to {
-            timers.clear();
+        if !timers.knows(ends.start..needed_to) {
+            timers.clear(ends.start);
             let (runs, mut group) = (state.panes.runs(.., true), Group::default());
             let mut reader = Reader::new(&runs, (None, 0), sessions.gap, &state.program.pipeline);
             while reader.peek()?.is_some() {
                 reader.read(&mut group)?;
-                let later = group.sessions.iter().map(|session| session.window.end).filter(|&end| end > ends.start);
-                later.for_each(|end| timers.set(end, group.hash));
+                group.sessions.iter().for_each(|session| timers.set(session.window.end, group.hash));
                 timers.fit();
             }
         }
@@ -167,6 +166,8 @@ impl Draft<'_> {
         let (index, query, aggregate) = self.state.queries().find(is_its).expect("its state was decoded");
         let (level, writer, is_final) = (aggregate.last(), &mut writers[index], verdict.is_final);
         self.scratch.query.set(index);
+        // No record, read or not, can make a session shorter again.
+        let outgrown = Verdict { is_final: true, unread: 0, revision: self.revision(Pass::Release), ..verdict.clone() };
         let mut toggle = |window: &Range<Millis>| {
             if !is_final {
                 self.echo.markers.entry(session.pane).or_default().push_encoded(&key::marker(key, window), 1, &[]);
@@ -176,7 +177,7 @@ impl Draft<'_> {
             self.scratch.reset();
             let origin = Origin { window: [window.start, window.end], ..Origin::default() };
             let finisher = Finisher { query, level, origin: &origin, scratch: &self.scratch };
-            writer.begin(&Verdict { span: window.clone(), is_final: true, ..verdict }, false);
+            writer.begin(&Verdict { span: window.clone(), ..outgrown }, false);
             hand_over(
                 finisher,
                 &Candidate { is_kept: false, ..finisher.empty(key) },
