@@ -32,8 +32,9 @@ impl Referee {
 
     /// Runs statements, of which the last gives one value.
     fn ask(&self, sql: &str) -> String {
+        let sql = format!("SET enable_progress_bar = false; {sql}");
         let output =
-            Command::new(PYTHON).args(["-c", ASK, "nexmark.duckdb", sql]).current_dir(&self.0).output().unwrap();
+            Command::new(PYTHON).args(["-c", ASK, "nexmark.duckdb", &sql]).current_dir(&self.0).output().unwrap();
         assert!(output.status.success(), "{sql}\n{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap().trim().into()
     }
