@@ -23,7 +23,15 @@ pub enum Rounding {
 }
 
 fn power(exponent: u8) -> i128 {
-    10_i128.pow(exponent.into())
+    static POWERS: [i128; Decimal::DIGITS as usize + 1] = {
+        let (mut powers, mut at) = ([1; _], 1);
+        while at < powers.len() {
+            powers[at] = 10 * powers[at - 1];
+            at += 1;
+        }
+        powers
+    };
+    POWERS[usize::from(exponent)]
 }
 
 impl From<i128> for Decimal {
@@ -112,15 +120,34 @@ impl Decimal {
     pub fn compare(self, other: Self) -> Ordering {
         let scale = self.scale.max(other.scale);
         let parts = |it: Self| (it.units / power(it.scale), it.units % power(it.scale) * power(scale - it.scale));
-        if self.scale == other.scale { { self.units }.cmp(&{ other.units }) } else { parts(self).cmp(&parts(other)) }
+        let units =
+            |it: Self| if it.scale == scale { Some(it.units) } else { it.units.checked_mul(power(scale - it.scale)) };
+        units(self).zip(units(other)).map_or_else(|| parts(self).cmp(&parts(other)), |(left, right)| left.cmp(&right))
+    }
+
+    /// Hands over its text, piece by piece.
+    #[inline]
+    pub fn spell(self, mut each: impl FnMut(&str)) {
+        let (mut buffer, size, scale) = (itoa::Buffer::new(), self.units.unsigned_abs(), usize::from(self.scale));
+        let digits = if let Ok(small) = u64::try_from(size) { buffer.format(small) } else { buffer.format(size) };
+        let (whole, fraction) = digits.split_at(digits.len().saturating_sub(scale));
+        if self.units < 0 {
+            each("-");
+        }
+        each(if whole.is_empty() { "0" } else { whole });
+        if scale > 0 {
+            each(".");
+            (fraction.len()..scale).for_each(|_| each("0"));
+            each(fraction);
+        }
     }
 }
 
 impl fmt::Display for Decimal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (size, unit) = (self.units.unsigned_abs(), power(self.scale).unsigned_abs());
-        write!(f, "{}{}", if self.units < 0 { "-" } else { "" }, size / unit)?;
-        if self.scale > 0 { write!(f, ".{:0width$}", size % unit, width = self.scale.into()) } else { Ok(()) }
+        let mut result = Ok(());
+        self.spell(|piece| result = result.and_then(|()| f.write_str(piece)));
+        result
     }
 }
 

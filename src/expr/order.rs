@@ -1,5 +1,6 @@
 //! How two values compare: in a condition, where their types must agree, and in a ranking, where any two have an order.
 
+use std::borrow::Borrow;
 use std::cmp::Ordering;
 
 use super::coerce::Numeric;
@@ -135,18 +136,29 @@ impl Direction {
     pub const ASCENDING: Self = Self { is_descending: false, has_nulls_first: false };
     pub const DESCENDING: Self = Self { is_descending: true, has_nulls_first: false };
 
-    fn sort(self, left: Datum<'_>, right: Datum<'_>) -> Ordering {
+    #[inline(always)]
+    pub fn sort(self, left: &Datum<'_>, right: &Datum<'_>) -> Ordering {
+        match (left, right) {
+            (Datum::Integer(left), Datum::Integer(right)) if self.is_descending => right.cmp(left),
+            (Datum::Integer(left), Datum::Integer(right)) => left.cmp(right),
+            _ => self.sort_any(*left, *right),
+        }
+    }
+
+    fn sort_any(self, left: Datum<'_>, right: Datum<'_>) -> Ordering {
         let is_reversed = if left.is_null() || right.is_null() { self.has_nulls_first } else { self.is_descending };
         if is_reversed { sort(right, left) } else { sort(left, right) }
     }
 }
 
 /// The order of two rows, from their values pair by pair. The first pair that differs decides.
-pub fn sort_rows<'a>(
+#[inline]
+pub fn sort_rows<'a, D: Borrow<Datum<'a>>>(
     directions: impl Iterator<Item = Direction>,
-    pairs: impl Iterator<Item = (Datum<'a>, Datum<'a>)>,
+    pairs: impl Iterator<Item = (D, D)>,
 ) -> Ordering {
-    let mut each = directions.zip(pairs).map(|(direction, (left, right))| direction.sort(left, right));
+    let mut each =
+        directions.zip(pairs).map(|(direction, (left, right))| direction.sort(left.borrow(), right.borrow()));
     each.find(|ordering| ordering.is_ne()).unwrap_or(Ordering::Equal)
 }
 

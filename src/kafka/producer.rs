@@ -137,7 +137,7 @@ pub fn serve(producer: &BaseProducer<Context>) {
 
 /// Sends, and waits while the client's queue is full.
 #[inline]
-pub fn queue(send: impl Fn() -> KafkaResult<()>, wait: impl Fn() -> KafkaResult<()>) -> KafkaResult<()> {
+pub fn queue(mut send: impl FnMut() -> KafkaResult<()>, wait: impl Fn() -> KafkaResult<()>) -> KafkaResult<()> {
     loop {
         match send() {
             Err(KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull)) => wait()?,

@@ -21,6 +21,9 @@ use crate::engine::driver::{Outcome, Transaction};
 use crate::engine::output::{Destination, Message, Routes};
 use crate::engine::repartition::{HOME_HEADER, Routed};
 
+/// The most messages that are queued in one call. It holds a lock that the client's threads need.
+const RUN_MAX: usize = 256;
+
 /// Where a stage's messages go, and the topics that its offsets are of.
 #[derive(Clone, Debug)]
 pub struct Topics {
@@ -174,16 +177,7 @@ impl Writer {
     ) -> KafkaResult<()> {
         let wait = || wait(producer, deadline);
         producer.begin_transaction()?;
-        let mut outlets = BTreeMap::new();
-        for message @ Message { key, value, .. } in &transaction.messages {
-            let (topic, partition) = self.place(message);
-            let outlet = match outlets.entry(topic) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(Outlet::new(producer.client(), topic)?),
-            };
-            let value = Some(&value[..]).filter(|value| !value.is_empty());
-            queue(|| outlet.send(partition, None, [Some(key), value], []), wait)?;
-        }
+        self.send_messages(producer, &transaction.messages, wait)?;
         for copies in &transaction.copies {
             self.send_copies(producer, copies, wait)?;
         }
@@ -196,6 +190,30 @@ impl Writer {
         sender.send(producer, offsets, membership, deadline)?;
         while producer.in_flight_count() > 0 {
             wait()?;
+        }
+        Ok(())
+    }
+
+    fn send_messages(
+        &self,
+        producer: &BaseProducer<Context>,
+        messages: &[Message],
+        wait: impl Fn() -> KafkaResult<()>,
+    ) -> KafkaResult<()> {
+        let (mut outlets, mut run) = (BTreeMap::new(), Vec::new());
+        let mut placed = messages.iter().map(|message| (self.place(message), message)).peekable();
+        while let Some(&((topic, partition), _)) = placed.peek() {
+            let outlet = match outlets.entry(topic) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(Outlet::new(producer.client(), topic)?),
+            };
+            let alike = std::iter::from_fn(|| placed.next_if(|(place, _)| *place == (topic, partition)));
+            run.clear();
+            run.extend(
+                alike.take(RUN_MAX).map(|(_, it)| [Some(&it.key[..]), Some(&it.value[..]).filter(|it| !it.is_empty())]),
+            );
+            let mut left = &run[..];
+            queue(|| outlet.send_all(partition, &mut left), &wait)?;
         }
         Ok(())
     }

@@ -34,9 +34,40 @@ pub fn write(value: Value<'_>, out: &mut Vec<u8>) {
         Value::Escaped(_) if let Some(bytes) = value.binary() => {
             write_json(&BTreeMap::from([("base64", BASE64_STANDARD.encode(bytes))]), out)
         }
-        Value::Text(_) | Value::Escaped(_) => write_json(&lossy(value), out),
+        Value::Text(text) => write_text(text, out),
+        Value::Escaped(_) => write_json(&lossy(value), out),
         Value::Nested(text) => write_nested(text, out),
         Value::Bulky(_) => unreachable!("no key is that long"),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn write_integer(integer: i64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes());
+}
+
+/// Appends a string, with U+FFFD for what is not UTF-8.
+#[inline(always)]
+pub(crate) fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    if is_plain(text) {
+        out.push(b'"');
+        out.extend_from_slice(text);
+        out.push(b'"');
+    } else {
+        write_json(&String::from_utf8_lossy(text), out);
+    }
+}
+
+/// Whether JSON spells this text as it is. With no early way out, it compiles to vector instructions.
+#[inline(always)]
+fn is_plain(text: &[u8]) -> bool {
+    let all = |bytes: &[u8]| {
+        bytes.iter().fold(true, |plain, &byte| plain & matches!(byte, b' '..0x80) & (byte != b'"') & (byte != b'\\'))
+    };
+    // Sixteen bytes are tested at once. The last sixteen overlap the others, so none is left to test singly.
+    match text.last_chunk::<16>() {
+        Some(last) => text.as_chunks::<16>().0.iter().all(|chunk| all(chunk)) && all(last),
+        None => all(text),
     }
 }
 

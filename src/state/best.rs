@@ -28,9 +28,20 @@ struct Candidate {
     with: Owned,
 }
 
+impl Candidate {
+    fn get(&self) -> (Class, Pair<'_>) {
+        (self.class, (self.by.get(), self.with.get()))
+    }
+}
+
+/// A candidate's values.
+type Pair<'a> = (Datum<'a>, Datum<'a>);
+
 #[derive(Clone, Debug)]
 pub struct Best {
     pub wins: Ordering,
+    /// The best integer that came with no other value. Most states have nothing else, and so allocate nothing.
+    integer: Option<i64>,
     candidates: Vec<Candidate>,
     /// The strings that spell no number.
     words: u64,
@@ -38,40 +49,47 @@ pub struct Best {
 
 impl Best {
     pub fn new(wins: Ordering) -> Self {
-        Self { wins, candidates: Vec::new(), words: 0 }
+        Self { wins, integer: None, candidates: Vec::new(), words: 0 }
     }
 
     #[inline(always)]
     pub fn add(&mut self, by: Datum<'_>, with: Datum<'_>) {
-        match (by, &self.candidates[..]) {
-            // Nearly every value loses.
-            (Datum::Integer(new), [Candidate { class: Class::NotText, by, .. }, ..]) if matches!(by.get(), Datum::Integer(held) if held.cmp(&new) == self.wins) =>
-                {}
-            (Datum::Text(_) | Datum::Opaque(_), _) => self.add_text(by.bytes(), with),
-            _ => self.offer(Class::NotText, by, with),
+        match by {
+            Datum::Text(_) | Datum::Opaque(_) => self.add_text(by.bytes(), with),
+            _ => self.offer(Class::NotText, (by, with)),
         }
     }
 
     fn add_text(&mut self, text: &[u8], with: Datum<'_>) {
-        self.offer(Class::Text, Datum::Text(text), with);
+        self.offer(Class::Text, (Datum::Text(text), with));
         match Numeric::parse(text) {
-            Ok(number) => self.offer(Class::Spelt, number.into(), with),
+            Ok(number) => self.offer(Class::Spelt, (number.into(), with)),
             Err(_) => self.words += 1,
         }
     }
 
     /// A tie goes to the least of the values that came with them, so that the order of the input cannot matter.
-    fn beats(&self, by: Datum<'_>, with: Datum<'_>, held: &Candidate) -> bool {
-        match sort(by, held.by.get()) {
-            Ordering::Equal => sort(with, held.with.get()).is_lt(),
+    fn beats(&self, new: Pair<'_>, held: Pair<'_>) -> bool {
+        match sort(new.0, held.0) {
+            Ordering::Equal => sort(new.1, held.1).is_lt(),
             ordering => ordering == self.wins,
         }
     }
 
-    fn offer(&mut self, class: Class, by: Datum<'_>, with: Datum<'_>) {
-        let candidate = || Candidate { class, by: by.into(), with: with.into() };
+    #[inline(always)]
+    fn offer(&mut self, class: Class, new: Pair<'_>) {
+        match (class, new) {
+            (Class::NotText, (Datum::Integer(new), Datum::Null)) => {
+                self.integer = self.integer.filter(|held| held.cmp(&new) == self.wins).or(Some(new))
+            }
+            _ => self.offer_any(class, new),
+        }
+    }
+
+    fn offer_any(&mut self, class: Class, new: Pair<'_>) {
+        let candidate = || Candidate { class, by: new.0.into(), with: new.1.into() };
         match self.candidates.iter().position(|held| held.class == class) {
-            Some(at) if self.beats(by, with, &self.candidates[at]) => self.candidates[at] = candidate(),
+            Some(at) if self.beats(new, self.candidates[at].get().1) => self.candidates[at] = candidate(),
             Some(_) => {}
             None => {
                 self.candidates.reserve_exact(1);
@@ -80,25 +98,31 @@ impl Best {
         }
     }
 
+    #[inline]
+    fn all(&self) -> impl Iterator<Item = (Class, Pair<'_>)> {
+        let integer = self.integer.map(|integer| (Class::NotText, (Datum::Integer(integer), Datum::Null)));
+        integer.into_iter().chain(self.candidates.iter().map(Candidate::get))
+    }
+
     pub fn merge(&mut self, other: &Best) {
         self.words += other.words;
-        other.candidates.iter().for_each(|it| self.offer(it.class, it.by.get(), it.with.get()));
+        other.all().for_each(|(class, pair)| self.offer(class, pair));
     }
 
     /// The result. With it comes a string that spells no number and was left out among numbers, if one was.
     pub fn result(&self) -> (Datum<'_>, Option<Datum<'_>>) {
-        let of = |class| self.candidates.iter().find(|it| it.class == class);
-        let is_numeric = of(Class::NotText).is_some_and(|it| it.by.get().unwrapped().is_number());
+        let better = |held, next| if self.beats(next, held) { next } else { held };
+        let of = |class| self.all().filter(|it| it.0 == class).map(|it| it.1).reduce(better);
+        let is_numeric = of(Class::NotText).is_some_and(|(by, _)| by.unwrapped().is_number());
         let rivals = of(Class::NotText).into_iter().chain(of(if is_numeric { Class::Spelt } else { Class::Text }));
-        let winner =
-            rivals.reduce(|held, next| if self.beats(next.by.get(), next.with.get(), held) { next } else { held });
-        let result = winner.map_or(Datum::Null, |it| if it.with.get().is_null() { it.by.get() } else { it.with.get() });
+        let result = rivals.reduce(better).map_or(Datum::Null, |(by, with)| if with.is_null() { by } else { with });
         // The best of the strings is the only one kept, and it may be one that does spell a number.
-        let word = |it: &'_ Candidate| it.by.get().numeric().is_err();
-        let left_out = of(Class::Text).filter(|it| word(it)).map_or(Datum::Text(b"..."), |it| it.by.get());
-        (result, (is_numeric && self.words > 0).then_some(left_out))
+        let left_out =
+            || of(Class::Text).map(|it| it.0).filter(|by| by.numeric().is_err()).unwrap_or(Datum::Text(b"..."));
+        (result, (is_numeric && self.words > 0).then(left_out))
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         let bytes = |it: &Candidate| size_of::<Candidate>() + it.by.get().bytes().len() + it.with.get().bytes().len();
         self.candidates.iter().map(bytes).sum()
@@ -106,18 +130,19 @@ impl Best {
 
     pub fn encode(&self, out: &mut Vec<u8>) {
         put_long(self.words as i64, out);
-        put_long(self.candidates.len() as i64, out);
-        for Candidate { class, by, with } in &self.candidates {
-            put_long(*class as i64, out);
-            [by, with].into_iter().for_each(|value| put_datum(value.get(), out));
-        }
+        put_long(self.all().count() as i64, out);
+        self.all().for_each(|(class, (by, with))| {
+            put_long(class as i64, out);
+            put_datum(by, out);
+            put_datum(with, out);
+        });
     }
 
     pub fn decode(wins: Ordering, cursor: &mut Cursor<'_>) -> Scan<Self> {
         let mut best = Self { words: cursor.length()? as u64, ..Self::new(wins) };
         for _ in 0..cursor.length()? {
             let class = *CLASSES.get(cursor.length()?).ok_or(Flaw::Invalid("an unknown class of candidate"))?;
-            best.offer(class, take_datum(cursor)?, take_datum(cursor)?);
+            best.offer(class, (take_datum(cursor)?, take_datum(cursor)?));
         }
         Ok(best)
     }

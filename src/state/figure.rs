@@ -3,6 +3,8 @@
 //! In a window that lacks records, counts, sums, means and quantiles weight each sample for its stratum. The rest
 //! do not grow in proportion to anything, so they stay what was seen.
 
+use bumpalo::Bump;
+
 use super::cell::Cell;
 use super::sum::Sum;
 use super::values::Column;
@@ -71,10 +73,6 @@ impl Column {
         let number = || self.number(state, weights);
         let answer = match (self.function, self.cell.and_then(|index| state.cells.get(index))) {
             (Function::Members, _) => Ok(Datum::Integer(self.cell.map_or(0, |set| members[set] as i64))),
-            (Function::Pick(index), Some(Cell::First(first))) => {
-                let value = first.pick(index);
-                scratch.copy(value.bytes()).map(|bytes| value.with_bytes(bytes))
-            }
             (_, Some(Cell::Best(best))) => {
                 let (result, left_out) = best.result();
                 left_out.into_iter().for_each(|word| skip(Misfit::NotNumber, &[word]));
@@ -131,6 +129,16 @@ impl Column {
                 histogram.quantile(rank, samples).map(Number::Float)
             }
             _ => None,
+        }
+    }
+}
+
+impl State {
+    /// Gives the values that were picked from its first record, if it has one.
+    #[inline]
+    pub(crate) fn put_picks<'a>(&self, columns: &mut [Datum<'a>], bump: &'a Bump) {
+        if let Some(Cell::First(first)) = self.cells.last() {
+            columns.iter_mut().zip(first.picks(bump)).for_each(|(column, value)| *column = value);
         }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use bumpalo::Bump;
+
 use crate::expr::Datum;
 use crate::expr::order::{Direction, sort_rows};
 use crate::expr::stored::{datums, put_datum, take_datum};
@@ -48,11 +50,11 @@ impl First {
         }
     }
 
-    /// One of the values after those that it is ordered by.
-    pub fn pick(&self, index: usize) -> Datum<'_> {
-        parts(&self.0)
-            .and_then(|(directions, values)| datums(values).nth(directions.len() + index))
-            .unwrap_or(Datum::Null)
+    /// A copy of the values after those that it is ordered by.
+    #[inline]
+    pub fn picks<'a>(&self, bump: &'a Bump) -> impl Iterator<Item = Datum<'a>> {
+        let (directions, values) = parts(bump.alloc_slice_copy(&self.0)).unwrap_or_default();
+        datums(values).skip(directions.len())
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -91,7 +93,7 @@ mod tests {
                 one.encode(&mut bytes);
                 all.merge(&First::decode(&mut Cursor { rest: &bytes }).unwrap());
             }
-            assert_eq!([0, 1, 2].map(|index| all.pick(index).to_json()), [&b"null"[..], b"\"b\"", b"null"]);
+            assert_eq!(Vec::from_iter(all.picks(&Bump::new()).map(Datum::to_json)), [&b"null"[..], b"\"b\""]);
         }
     }
 }

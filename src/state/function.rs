@@ -24,8 +24,8 @@ pub enum Function {
     },
     /// An exact count of distinct values. They are kept as rows of their own, and not in a cell.
     Members,
-    /// The value with this number, of a group's first record.
-    Pick(usize),
+    /// A value of a group's first record.
+    Pick,
 }
 
 impl Function {
@@ -39,7 +39,7 @@ impl Function {
             Function::Quantile(_) => Kind::Quantile,
             Function::Best(wins) => Kind::Best(wins),
             Function::Spread { .. } => Kind::Moments,
-            Function::Pick(_) => Kind::First,
+            Function::Pick => Kind::First,
             Function::Members => return None,
         })
     }

@@ -67,17 +67,32 @@ impl GroupBy {
         })
     }
 
-    /// Counts a record into the group at `row` of a table. `buffer` is any.
+    /// Counts a record into the group at `row` of a table. `buffer` is any. A member of a set is left out if `is_new` knows that the group has it.
     #[inline(always)]
-    pub fn add<'a>(&'a self, table: &mut Table, row: usize, frame: &Frame<'_, 'a>, buffer: &mut Vec<u8>) {
+    pub fn add<'a>(
+        &'a self,
+        table: &mut Table,
+        row: usize,
+        frame: &Frame<'_, 'a>,
+        buffer: &mut Vec<u8>,
+        is_new: impl FnMut(usize, Datum<'_>) -> bool,
+    ) {
         self.values.accumulate(table.state_at(row), frame, buffer);
         if self.values.sets() > 0 {
-            self.add_members(table, row, frame, buffer);
+            self.add_members(table, row, frame, buffer, is_new);
         }
     }
 
-    fn add_members<'a>(&'a self, table: &mut Table, row: usize, frame: &Frame<'_, 'a>, key: &mut Vec<u8>) {
-        for (set, member) in self.values.members(frame) {
+    #[inline(never)]
+    fn add_members<'a>(
+        &'a self,
+        table: &mut Table,
+        row: usize,
+        frame: &Frame<'_, 'a>,
+        key: &mut Vec<u8>,
+        mut is_new: impl FnMut(usize, Datum<'_>) -> bool,
+    ) {
+        for (set, member) in self.values.members(frame).filter(|&(set, member)| is_new(set, member)) {
             let (pane, group): (Millis, _) = table.rows().at(row);
             group.clone_into(key);
             key::push_member(set, member, key);

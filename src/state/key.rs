@@ -61,16 +61,12 @@ pub fn encode<'a>(fields: impl Iterator<Item = Value<'a>>, key: &mut Vec<u8>) ->
 #[inline(always)]
 fn push_field(value: Value<'_>, key: &mut Vec<u8>) -> Result<(), Rejection> {
     match value {
-        Value::Text(text) if is_plain(text) => {
-            key.push(b'"');
-            key.extend_from_slice(text);
-            key.push(b'"');
-        }
-        Value::Integer(integer) => key.extend_from_slice(itoa::Buffer::new().format(integer).as_bytes()),
+        Value::Integer(integer) => canonical::write_integer(integer, key),
         Value::Nested(text) if text.len() > BYTES_MAX => return Err(too_large()),
         // No spelling is more than six times the length of what it means.
         Value::Text(text) | Value::Escaped(text) if text.len() > 6 * BYTES_MAX => return Err(too_large()),
         Value::Bulky(_) => return Err(too_large()),
+        Value::Text(text) => canonical::write_text(text, key),
         _ => canonical::write(value, key),
     }
     if key.len() > BYTES_MAX { Err(too_large()) } else { Ok(()) }
@@ -97,7 +93,8 @@ pub fn push_member(set: usize, member: Datum<'_>, key: &mut Vec<u8>) {
     let start = key.len();
     match member {
         Datum::Opaque(Value::Bulky(bytes)) => key.extend(format!("{:x}", xxh3_128(bytes)).bytes()),
-        Datum::Text(text) if is_plain(text) => key.extend(b"\"".iter().chain(text).chain(b"\"")),
+        Datum::Integer(integer) => canonical::write_integer(integer, key),
+        Datum::Text(text) => canonical::write_text(text, key),
         _ => member.write_canonical(key),
     }
     if key.len() - start > MEMBER_BYTES_MAX {
@@ -173,19 +170,6 @@ pub fn route_hash(key: &[u8]) -> u64 {
 pub fn fields(key: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
     let is_mark = |byte: &u8| matches!(*byte, SEPARATOR | PLACEMENT_END | ROUTE_END);
     key[tag_of(key).len()..].split(is_mark).filter(|field| !field.is_empty())
-}
-
-/// Whether JSON spells this text as it is. With no early way out, it compiles to vector instructions.
-#[inline(always)]
-fn is_plain(text: &[u8]) -> bool {
-    let all = |bytes: &[u8]| {
-        bytes.iter().fold(true, |plain, &byte| plain & matches!(byte, b' '..0x80) & (byte != b'"') & (byte != b'\\'))
-    };
-    // Sixteen bytes are tested at once. The last sixteen overlap the others, so none is left to test singly.
-    match text.last_chunk::<16>() {
-        Some(last) => text.as_chunks::<16>().0.iter().all(|chunk| all(chunk)) && all(last),
-        None => all(text),
-    }
 }
 
 /// The JSON of each field of a key that has no tag.

@@ -150,14 +150,9 @@ impl Values {
     /// Adds some values of a group's first record. The first of `exprs` go with the directions, and say which that is.
     pub(crate) fn push_picks(&mut self, directions: Vec<Direction>, exprs: Vec<Expr>) {
         let (name, cell) = ("a column that is kept of a record".to_owned(), Some(self.measures.len()));
-        let column = |index| Column {
-            name: name.clone(),
-            spelling: String::new(),
-            function: Function::Pick(index),
-            cell,
-            is_sql: true,
-        };
-        self.columns.extend((0..exprs.len() - directions.len()).map(column));
+        let column =
+            Column { name: name.clone(), spelling: String::new(), function: Function::Pick, cell, is_sql: true };
+        self.columns.extend(std::iter::repeat_n(column, exprs.len() - directions.len()));
         let (kind, argument, picks) = (Some(Kind::First), Expr::constant(Datum::Bool(true)), (directions, exprs));
         self.measures.push(Measure {
             kind,
@@ -171,9 +166,14 @@ impl Values {
         });
     }
 
+    /// How many of its columns are picked. They are the last, as their cell is.
+    pub(crate) fn picks(&self) -> usize {
+        self.measures.last().map_or(0, |Measure { picks: (directions, exprs), .. }| exprs.len() - directions.len())
+    }
+
     /// Whether a group's values stay as they are when it gets a later record.
     pub(crate) fn only_picks(&self) -> bool {
-        self.columns.iter().all(|column| matches!(column.function, Function::Pick(_)))
+        self.picks() == self.columns.len()
     }
 
     fn push_column(&mut self, column: Column, operands: Operands) -> Result<(), String> {

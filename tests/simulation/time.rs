@@ -240,7 +240,7 @@ impl Case {
         let all = story.final_rows(3.0);
         let current = self.current(&story);
         let is_settled = |row: &Value| row["final"] == true && (row["exact"] == true || row["retracted"] == true);
-        for row in current.iter().filter(|row| !is_settled(row)) {
+        if let Some(row) = current.iter().find(|row| !is_settled(row)) {
             let meets = |it: &&Value| {
                 millis(it, "window_start") < millis(row, "window_end")
                     && millis(row, "window_start") < millis(it, "window_end")

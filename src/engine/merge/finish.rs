@@ -2,6 +2,8 @@
 //!
 //! The groups of one route are finished together, or each one alone if the level ranks none.
 
+use std::cmp::Ordering;
+
 use bumpalo::collections::Vec as BumpVec;
 
 use crate::expr::order::{Direction, sort, sort_rows};
@@ -62,7 +64,9 @@ impl<'a> Finisher<'a> {
             columns.iter_mut().zip(group_by.decode(fields, self.scratch)).for_each(|(column, field)| *column = field);
         }
         let intervals = bump.alloc_slice_fill_copy(if weights.is_some() { values.len() } else { 0 }, None);
-        for (at, value) in values.iter().enumerate() {
+        let computed = values.len() - group_by.values.picks();
+        state.put_picks(&mut columns[keys + computed..keys + values.len()], bump);
+        for (at, value) in values[..computed].iter().enumerate() {
             let interval;
             (columns[keys + at], interval) = value.value((state, sizes), weights, self.scratch);
             intervals.get_mut(at).into_iter().for_each(|place| *place = interval);
@@ -100,7 +104,7 @@ impl<'a> Finisher<'a> {
             return;
         }
         let row = groups.row(0, key);
-        group_by.add(groups, row, &frame, key);
+        group_by.add(groups, row, &frame, key, |_, _| true);
         // That has counted it as one record.
         let state = groups.state_at(row);
         state.seen = state.seen + candidate.seen - 1;
@@ -111,15 +115,18 @@ impl<'a> Finisher<'a> {
         let exprs = || rank.partition.iter().chain(rank.order.iter().map(|(expr, _)| expr));
         let values = |it: &Candidate<'a>| {
             let frame = self.frame(it);
-            self.scratch.bump().alloc_slice_fill_iter(Vec::from_iter(exprs().map(|expr| expr.value(&frame))))
+            BumpVec::from_iter_in(exprs().map(|expr| expr.value(&frame)), self.scratch.bump()).into_bump_slice()
         };
         let (ranked, others): (Vec<_>, Vec<_>) = candidates.drain(..).partition(Candidate::is_ranked);
-        let mut ranked: Vec<_> = ranked.into_iter().map(|it| (&*values(&it), it)).collect();
+        let mut ranked: Vec<_> = ranked.into_iter().map(|it| (values(&it), it)).collect();
         let width = rank.partition.len();
-        let directions = || std::iter::repeat_n(Direction::ASCENDING, width).chain(rank.order.iter().map(|it| it.1));
-        let order =
-            |a: &[Datum<'_>], b: &[Datum<'_>]| sort_rows(directions(), a.iter().copied().zip(b.iter().copied()));
-        ranked.sort_by(|a, b| order(a.0, b.0).then_with(|| a.1.key.cmp(b.1.key)));
+        let directions = std::iter::repeat_n(Direction::ASCENDING, width).chain(rank.order.iter().map(|it| it.1));
+        let directions = BumpVec::from_iter_in(directions, self.scratch.bump());
+        let order = |a: &[Datum<'_>], b: &[Datum<'_>]| sort_rows(directions.iter().copied(), a.iter().zip(b));
+        let tie = |a: &Candidate<'_>, b: &Candidate<'_>| {
+            if rank.ties == Ties::Broken { a.key.cmp(b.key) } else { Ordering::Equal }
+        };
+        ranked.sort_by(|a, b| order(a.0, b.0).then_with(|| tie(&a.1, &b.1)));
         let is_same_partition =
             |a: &[Datum<'_>], b: &[Datum<'_>]| a.iter().zip(b).take(width).all(|(&a, &b)| sort(a, b).is_eq());
         for partition in ranked.chunk_by_mut(|a, b| is_same_partition(a.0, b.0)) {

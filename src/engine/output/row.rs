@@ -226,7 +226,7 @@ impl<'o> Object<'o> {
         if !std::mem::take(&mut self.is_empty) {
             self.out.push(b',');
         }
-        write_json(name, self.out);
+        canonical::write_text(name.as_bytes(), self.out);
         self.out.push(b':');
         self.out
     }

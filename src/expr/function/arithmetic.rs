@@ -31,9 +31,10 @@ pub const FUNCTIONS: &[Function] = &[
         "% mod",
         2..=2,
         |it| result_type(it, u8::max),
-        |it, _| {
-            divisor(it)?;
-            apply(it, i64::checked_rem, |a, b| a.aligned(b, i128::checked_rem), |a, b| a % b)
+        |it, _| match *it {
+            [Datum::Integer(number), Datum::Integer(by @ 1..)] => Ok(Datum::Integer(number % by)),
+            _ => divisor(it)
+                .and_then(|_| apply(it, i64::checked_rem, |a, b| a.aligned(b, i128::checked_rem), |a, b| a % b)),
         },
     ),
     Function::new("//", 2..=2, Type::Any, |it, _| {

@@ -10,6 +10,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new("upper", 1..=1, Type::Text, |it, scratch| map_letters(it[0], scratch, upper)),
     Function::new("length len char_length", 1..=1, Type::Integer, |it, scratch| match it[0] {
         Datum::Json([b'[', ..]) => list::length(it[0], scratch),
+        Datum::Text(text) if text.is_ascii() => Ok(Datum::Integer(text.len() as i64)),
         text => Ok(Datum::Integer(text.string(scratch)?.chars().count() as i64)),
     }),
     Function::new("trim btrim", 1..=2, Type::Text, |it, scratch| trim(it, scratch, [true, true])),
@@ -28,9 +29,9 @@ pub const FUNCTIONS: &[Function] = &[
         Ok(slice(text, if count < 0 { count.saturating_neg() } else { text.chars().count() as i64 - count }, i64::MAX))
     }),
     Function::new("replace", 3..=3, Type::Text, |it, scratch| {
-        let (text, old, new) = (it[0].string(scratch)?, it[1].string(scratch)?, it[2].text(scratch)?);
-        let pieces = text.split(old).flat_map(|piece| [new, piece.as_bytes()]).skip(1);
-        Ok(Datum::Text(if old.is_empty() { text.as_bytes() } else { scratch.join(pieces)? }))
+        let (text, old, new) = (it[0].utf8(scratch)?, it[1].utf8(scratch)?, it[2].text(scratch)?);
+        let pieces = split(text, old).flat_map(|piece| [new, piece]).skip(1);
+        Ok(Datum::Text(if old.is_empty() { text } else { scratch.join(pieces)? }))
     }),
     Function::new("||", 2..=2, Type::Text, concat),
     Function::new("concat", 1..=MANY, Type::Text, concat).taking_null(),
@@ -41,17 +42,17 @@ pub const FUNCTIONS: &[Function] = &[
     })
     .taking_null(),
     Function::new("split_part", 3..=3, Type::Text, |it, scratch| {
-        let pieces = || Ok(split(it[0].string(scratch)?, it[1].string(scratch)?));
+        let (text, separator) = (it[0].utf8(scratch)?, it[1].utf8(scratch)?);
         let place = match it[2].integer()? {
             place @ 0.. => place - 1,
-            from_end => from_end + pieces()?.count() as i64,
+            from_end => from_end + split(text, separator).count() as i64,
         };
-        let piece = usize::try_from(place).ok().and_then(|place| pieces().ok()?.nth(place));
-        pieces().map(|_| Datum::Text(piece.unwrap_or_default().as_bytes()))
+        let piece = usize::try_from(place).ok().and_then(|place| split(text, separator).nth(place));
+        Ok(Datum::Text(piece.unwrap_or_default()))
     }),
     Function::new("string_split str_split split string_to_array", 2..=2, Type::Json, |it, scratch| {
-        let pieces = split(it[0].string(scratch)?, it[1].string(scratch)?);
-        list::of_items(pieces.map(|piece| Ok(Datum::Text(piece.as_bytes()))), scratch)
+        let pieces = split(it[0].utf8(scratch)?, it[1].utf8(scratch)?);
+        list::of_items(pieces.map(|piece| Ok(Datum::Text(piece))), scratch)
     }),
     Function::new("starts_with prefix", 2..=2, Type::Bool, |it, scratch| {
         Ok(Datum::Bool(it[0].text(scratch)?.starts_with(it[1].text(scratch)?)))
@@ -121,7 +122,17 @@ fn concat<'a>(operands: &[Datum<'a>], scratch: &'a Scratch) -> Answer<'a> {
     scratch.join(pieces.collect::<Result<Vec<_>, Misfit>>()?).map(Datum::Text)
 }
 
-/// An empty separator gives each character.
-fn split<'t>(text: &'t str, separator: &'t str) -> impl Iterator<Item = &'t str> {
-    text.split(separator).filter(move |piece| !(separator.is_empty() && piece.is_empty()))
+/// Both are UTF-8. An empty separator gives each character.
+fn split<'t>(text: &'t [u8], separator: &[u8]) -> impl Iterator<Item = &'t [u8]> {
+    let mut rest = Some(text).filter(|_| !(text.is_empty() && separator.is_empty()));
+    std::iter::from_fn(move || {
+        let text = rest?;
+        let end = match *separator {
+            [] => (1..text.len()).find(|&at| !matches!(text[at], 0x80..0xc0)),
+            [byte] => memchr::memchr(byte, text),
+            _ => memmem::find(text, separator),
+        };
+        rest = end.map(|end| &text[end + separator.len()..]);
+        Some(&text[..end.unwrap_or(text.len())])
+    })
 }

@@ -67,7 +67,8 @@ pub fn read<'a>(root: &Section<'a>, common: Common, input: &mut Draft) -> Read<V
             .map_or(Ok(()), |time| input.agree_on_time(time))
             .map_err(|error| sql.error_within(&text, error))?;
         let sections = [&section, &root.section("window")?];
-        let windows = bound.window().map(|kind| window::spec(kind, common, &sections)).transpose()?;
+        let windows =
+            bound.window().map(|kind| window::spec(kind, !bound.keeps_records(), common, &sections)).transpose()?;
         if let Some(setting) = TIMING_KEYS.iter().find_map(|key| section.get(key)).filter(|_| windows.is_none()) {
             return Err(setting.error("the query has no windows, and writes each row at once", "remove it"));
         }

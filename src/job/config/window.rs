@@ -95,11 +95,11 @@ pub fn own(section: &Section<'_>, common: Common) -> Read<WindowSpec> {
             }
         })
     })?;
-    spec(hopping.unwrap_or(WindowKind::Hop { size, every: size }), common, &[section])
+    spec(hopping.unwrap_or(WindowKind::Hop { size, every: size }), true, common, &[section])
 }
 
 /// Each key of the timing is from the first of the sections that has it.
-pub fn spec(kind: WindowKind, common: Common, sections: &[&Section<'_>]) -> Read<WindowSpec> {
+pub fn spec(kind: WindowKind, has_groups: bool, common: Common, sections: &[&Section<'_>]) -> Read<WindowSpec> {
     let get = |key| {
         let setting = sections.iter().find_map(|section| section.get(key));
         setting.filter(|setting| !setting.scalar().is_ok_and(|text| text == "off"))
@@ -107,11 +107,12 @@ pub fn spec(kind: WindowKind, common: Common, sections: &[&Section<'_>]) -> Read
     let mut spec = WindowSpec { kind, lateness: common.lateness, timing: Timing::default() };
     spec.timing.emit_every = get("emit_every").as_ref().map(positive).transpose()?;
     spec.timing.correct_for = get("correct_for").map_or(Ok(0), |setting| setting.millis())?;
-    // A session has no windows without records, so the job's `fill` is not for it.
-    if let Some(setting) = get("fill").filter(|_| spec.gap().is_none() || sections[0].get("fill").is_some()) {
+    // The job's `fill` is not for the queries that could have no use for it.
+    let can_fill = has_groups && spec.gap().is_none();
+    if let Some(setting) = get("fill").filter(|_| can_fill || sections[0].get("fill").is_some()) {
         spec.timing.fill = setting.millis()?;
-        if spec.gap().is_some() {
-            return Err(setting.error("a session has no windows without records", "remove it"));
+        if !can_fill {
+            return Err(setting.error("neither a session nor a ranked record can be without records", "remove it"));
         } else if spec.timing.fill / spec.panes().length() > 10 * PANES_MAX {
             let cause = format_args!("it would fill more than {} windows", 10 * PANES_MAX);
             return Err(setting.error(cause, "use a shorter time, or longer windows"));

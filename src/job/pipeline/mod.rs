@@ -8,7 +8,7 @@ mod table;
 
 use std::collections::BTreeSet;
 
-pub use query::{Aggregate, Column, Content, Join, Level, Order, Query, Rank, Role, Shape, Stage, Step, Ties};
+pub use query::{Aggregate, Column, Content, Cutoff, Join, Level, Order, Query, Rank, Role, Shape, Stage, Step, Ties};
 pub use table::{Lookup, Place, TableSource};
 
 use super::plan::{Aggregation, Plan, Top, Work};
@@ -191,7 +191,7 @@ fn query_of(aggregation: &Aggregation, topic: &str, resolve: &impl Fn(Slot) -> E
         let is_in_top = Expr::Apply(Operator::Compare(Comparison::AT_MOST), operands);
         vec![Stage::Rank(Rank { partition: Vec::new(), order, ties: Ties::Broken }), Stage::Filter(is_in_top)]
     });
-    let levels = vec![Level { number: 0, group_by, stages, reads_key: false, is_total: false }];
+    let levels = vec![Level { number: 0, group_by, stages, reads_key: false, is_total: false, cutoff: None }];
     Query {
         name: None,
         steps: Vec::new(),

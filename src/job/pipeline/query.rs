@@ -126,6 +126,16 @@ pub struct Level {
     pub reads_key: bool,
     /// Whether it has no `GROUP BY` at all, and so has one row even of no records.
     pub is_total: bool,
+    pub cutoff: Option<Cutoff>,
+}
+
+/// In a level that ranks records: none gets a row if `rank` others of its route come strictly before it, by the first term
+/// of their order.
+#[derive(Clone, Debug)]
+pub struct Cutoff {
+    pub by: Expr,
+    pub direction: Direction,
+    pub rank: usize,
 }
 
 impl Level {

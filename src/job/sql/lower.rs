@@ -10,7 +10,7 @@ use super::term::{Term, Uses, What};
 use crate::expr::function::Call;
 use crate::expr::{Datum, Expr, Fact, Operator, Type};
 use crate::job::pipeline::{
-    Aggregate, Column, Content, Join, Level, Lookup, Order, Query, Rank, Role, Shape, Stage, Step, TableSource,
+    Aggregate, Column, Content, Cutoff, Join, Level, Lookup, Order, Query, Rank, Role, Shape, Stage, Step, TableSource,
 };
 use crate::model::grid::Grid;
 use crate::model::window_spec::WindowKind;
@@ -164,10 +164,16 @@ impl<'f> Lowerer<'f> {
         let mut levels: Vec<Level> = Vec::new();
         for (level, layout) in relation.levels.iter().zip(&layouts) {
             let group_by = self.group_by(level, layout, &mut source)?;
+            let cutoff = level.cutoff().map(|&(ref by, direction, rank)| Cutoff {
+                by: self.expr(by, &mut source),
+                direction,
+                rank,
+            });
             finish(levels.last_mut(), &source);
             source = Source::Rows { places: &layout.places, values: level.values(), reads_key: false };
             let stages = level.stages.iter().map(|stage| self.stage(stage, &mut source)).collect();
-            levels.push(Level { number: levels.len(), group_by, stages, reads_key: false, is_total: level.is_total });
+            let (number, is_total) = (levels.len(), level.is_total);
+            levels.push(Level { number, group_by, stages, reads_key: false, is_total, cutoff });
         }
         let columns =
             relation.columns().map(|column| self.column(column, relation.levels.last(), &mut source)).collect();

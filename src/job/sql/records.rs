@@ -20,6 +20,9 @@ use crate::state::First;
 
 const OF_RECORDS: Uses = Uses::RECORD.or(Uses::ITEM);
 
+/// A block has too few records for a later cutoff to drop many.
+const CUTOFF_MAX: i64 = 1_000;
+
 impl Binder<'_> {
     /// What tells a record from all others. Ties go to the least.
     fn identity(&self, relation: &Relation) -> Vec<Term> {
@@ -57,10 +60,11 @@ impl Binder<'_> {
         if ranks_records {
             stages = stages.into_iter().map(|stage| completed(stage, time.as_ref(), &identity)).collect();
         }
-        let is_first_only = ranks_records && keeps_only_the_first(&stages);
+        let is_first_only = ranks_records && matches!(rank_limit(&stages), Some((Ties::Broken, ..=1)));
         if is_first_only {
             first.picks.as_mut().expect("it picks").order = order_of(&stages.remove(rank_at(&stages)))?;
         } else if ranks_records {
+            first.picks.as_mut().expect("it picks").cutoff = cutoff(&stages)?;
             identity.iter().for_each(|key| _ = place_in(&mut first.keys, key));
         }
 
@@ -105,27 +109,38 @@ fn completed(stage: Term, time: Option<&Term>, identity: &[Term]) -> Term {
     over(*ties, directions, partition.iter().chain(order).chain(identity).cloned().collect(), stage.span.clone())
 }
 
-/// Whether there is one ranking, by `row_number`, and a filter after it that only the first passes.
-fn keeps_only_the_first(stages: &[Term]) -> bool {
-    let (ranking, filters) = stages[rank_at(stages)..].split_first().expect("it is there");
-    matches!(ranking.what, What::Over(Ties::Broken, _))
-        && !filters.iter().any(|stage| matches!(stage.what, What::Over(..)))
-        && filters.iter().any(passes_only_the_first)
+/// If there is one ranking, and filters after it that no rank past some number passes: its ties, and that number.
+fn rank_limit(stages: &[Term]) -> Option<(Ties, i64)> {
+    let (ranking, filters) = stages[rank_at(stages)..].split_first()?;
+    let What::Over(ties, _) = &ranking.what else { return None };
+    let is_alone = !filters.iter().any(|stage| matches!(stage.what, What::Over(..)));
+    Some((*ties, filters.iter().filter_map(rank_bound).min().filter(|_| is_alone)?))
 }
 
-fn passes_only_the_first(condition: &Term) -> bool {
+fn rank_bound(condition: &Term) -> Option<i64> {
     let is_rank = |term: &Term| matches!(term.what, What::Rank(0, _));
     let number = |term: &Term| if let Some(Datum::Integer(number)) = term.constant() { Some(number) } else { None };
     match (&condition.what, &condition.args[..]) {
-        (What::Apply(Operator::All), parts) => parts.iter().any(passes_only_the_first),
-        (What::Apply(Operator::Compare(comparison)), [left, right]) if is_rank(left) => {
-            number(right).and_then(|number| comparison.most(number)).is_some_and(|most| most <= 1)
-        }
+        (What::Apply(Operator::All), parts) => parts.iter().filter_map(rank_bound).min(),
+        (What::Apply(Operator::Compare(comparison)), [left, right]) if is_rank(left) => comparison.most(number(right)?),
         (What::Apply(Operator::Compare(comparison)), [left, right]) if is_rank(right) => {
-            number(left).and_then(|number| comparison.flipped().most(number)).is_some_and(|most| most <= 1)
+            comparison.flipped().most(number(left)?)
         }
-        _ => false,
+        _ => None,
     }
+}
+
+/// What lets the workers drop the records that cannot rank. A filter before the ranking could remove those that they lost to.
+fn cutoff(stages: &[Term]) -> Read<Option<(Term, Direction, usize)>> {
+    let Some((Ties::Broken | Ties::Shared, rank @ 1..=CUTOFF_MAX)) =
+        rank_limit(stages).filter(|_| rank_at(stages) == 0)
+    else {
+        return Ok(None);
+    };
+    let first = order_of(&stages[0])?.into_iter().next();
+    Ok(first
+        .filter(|(by, _)| by.uses_only(OF_RECORDS.or(Uses::EVENT_TIME)))
+        .map(|(by, direction)| (by, direction, rank as usize)))
 }
 
 /// A term of a record, as a term of its level's row. As much as can be is computed in the workers, and then picked.

@@ -96,6 +96,8 @@ pub struct Picks {
     pub ranks_records: bool,
     pub order: Vec<(Term, Direction)>,
     pub values: Vec<Term>,
+    /// The parts of a [`Cutoff`](crate::job::pipeline::Cutoff).
+    pub cutoff: Option<(Term, Direction, usize)>,
 }
 
 impl Picks {
@@ -108,6 +110,10 @@ impl Level {
     /// What it computes from each record, or from each row of the level before, beside its keys.
     pub fn operands(&self) -> impl Iterator<Item = &Term> {
         self.aggregates.iter().flat_map(|it| &it.args).chain(self.picks.iter().flat_map(Picks::terms))
+    }
+
+    pub fn cutoff(&self) -> Option<&(Term, Direction, usize)> {
+        self.picks.as_ref()?.cutoff.as_ref()
     }
 
     pub fn values(&self) -> usize {
@@ -186,10 +192,15 @@ impl Bound {
     pub(super) fn record_terms(&self) -> Vec<&Term> {
         let Relation { steps, levels, .. } = &self.relation;
         let last: Vec<_> = match levels.first() {
-            Some(first) => first.keys.iter().chain(first.operands()).collect(),
+            Some(first) => first.keys.iter().chain(first.operands()).chain(first.cutoff().map(|it| &it.0)).collect(),
             None => self.relation.columns().map(|it| &it.term).chain(self.order.iter().map(|it| &it.0)).collect(),
         };
         steps.iter().map(Step::term).chain(last).collect()
+    }
+
+    /// Whether its rows are records that it has ranked, and not groups.
+    pub fn keeps_records(&self) -> bool {
+        self.relation.levels.last().and_then(|level| level.picks.as_ref()).is_some_and(|picks| picks.ranks_records)
     }
 
     /// What the keys of each of its levels begin with.

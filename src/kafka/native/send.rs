@@ -1,4 +1,4 @@
-//! Producing with what rdkafka's own call lacks: a topic that is looked up once, and header names as bytes.
+//! Producing with what rdkafka's own call lacks: a topic that is looked up once, many records in one call, and header names as bytes.
 
 use std::ffi::{CString, c_int};
 use std::marker::PhantomData;
@@ -76,6 +76,41 @@ impl<'a> Outlet<'a> {
             RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
             error => Err(KafkaError::MessageProduction(error.into())),
         }
+    }
+
+    /// As [`Self::send`], for keys and values that go to one place, with one look at the clock for all. It stops at the
+    /// first that is refused, and leaves `records` with those from there on.
+    pub fn send_all(&self, partition: Option<i32>, records: &mut &[[Option<&[u8]>; 2]]) -> KafkaResult<()> {
+        let message = |&[key, value]: &[Option<&[u8]>; 2]| {
+            let ((key, key_len), (payload, len)) = (raw(key), raw(value));
+            sys::rd_kafka_message_t {
+                err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
+                rkt: ptr::null_mut(),
+                partition: 0,
+                payload: payload.cast_mut().cast(),
+                len,
+                key: key.cast_mut().cast(),
+                key_len,
+                offset: 0,
+                _private: ptr::null_mut(),
+            }
+        };
+        let mut messages = Vec::from_iter(records.iter().map(message));
+        let (partition, flags) = (partition.unwrap_or(-1), sys::RD_KAFKA_MSG_F_COPY as c_int);
+        // SAFETY: the handle is live, and the call writes only each message's error. All bytes are copied before it returns.
+        unsafe {
+            sys::rd_kafka_produce_batch(
+                self.topic.as_ptr(),
+                partition,
+                flags,
+                messages.as_mut_ptr(),
+                messages.len() as c_int,
+            )
+        };
+        // A full queue refuses all that follow too, so none is queued twice or out of order. Any other error ends the transaction.
+        let refused = messages.iter().position(|it| it.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
+        *records = &records[refused.unwrap_or(records.len())..];
+        refused.map_or(Ok(()), |at| Err(KafkaError::MessageProduction(messages[at].err.into())))
     }
 }
 

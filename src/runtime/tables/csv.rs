@@ -3,6 +3,7 @@
 //! Its delimiter is the one that cuts its header into the most names. A column is of numbers, or of truths, if all of its
 //! cells are spelt as JSON spells those. So `007` stays text, and with it the rest of its column. An empty cell is null.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use csv::{Reader, ReaderBuilder, StringRecord};
@@ -66,7 +67,8 @@ impl<'a> Csv<'a> {
                     "{line}: it has {cells} cell(s) where the header has {named}, with {delimiter:?} between them"
                 ));
             } else if filled > 0 {
-                each(line, &row)?;
+                let written = self.text.get(start.0..reader.position().byte() as usize).or(self.text.get(start.0..));
+                each(line, &without_padding(&row, written.unwrap_or_default()))?;
             }
         }
         Err(format!("{line}: a quote is never closed"))
@@ -103,6 +105,16 @@ impl<'a> Csv<'a> {
     }
 }
 
+/// Takes off the spaces around each cell that has no quotes in the row as it was `written`.
+fn without_padding<'r>(row: &'r StringRecord, written: &str) -> Cow<'r, StringRecord> {
+    let is_padded =
+        |cell: &str| cell.trim_matches(' ') != cell && !written.contains(&format!("\"{}\"", cell.replace('"', "\"\"")));
+    if !row.iter().any(is_padded) {
+        return Cow::Borrowed(row);
+    }
+    Cow::Owned(row.iter().map(|cell| if is_padded(cell) { cell.trim_matches(' ') } else { cell }).collect())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,6 +139,7 @@ mod tests {
         ] {
             assert_eq!(read(text).as_deref(), Ok(rows), "{text:?}");
         }
+        assert_eq!(read("a, b,c\n x , 1,\" y \"").as_deref(), Ok(r#"{"a":"x","b":1,"c":" y "}"#));
     }
 
     #[test]

@@ -30,7 +30,10 @@ fn install(table: &Lookup, rows: LookupRows) {
     let (name, count) = (&table.source.name, rows.count());
     TableMeters::new(name).set_size(&rows);
     table.rows.replace(rows);
-    tracing::debug!("table `{name}` has {count} rows");
+    match count {
+        0 => tracing::warn!("table `{name}` has no rows"),
+        _ => tracing::debug!("table `{name}` has {count} rows"),
+    }
     for field in table.named.iter().filter(|field| count > 0 && !table.has(field)) {
         let field = if let Field::Path(path) = field { spell(path) } else { field.to_string() };
         tracing::warn!(

@@ -1,9 +1,10 @@
 //! A worker's table of groups, which all queries share. It is emptied after each block, and keeps its memory.
 
 use super::key_cache::{KeyCache, Packed};
+use super::leaders::Leaders;
 use crate::control::grouping::{Grouper, Hash};
 use crate::expr::{Datum, Expr, Frame};
-use crate::job::pipeline::{Aggregate, Pipeline};
+use crate::job::pipeline::{Aggregate, Level, Pipeline};
 use crate::job::program::Program;
 use crate::model::ledger::Rejection;
 use crate::model::time::{Millis, NEVER};
@@ -26,6 +27,9 @@ pub struct Groups {
 pub struct Finder {
     cache: KeyCache,
     has_bare_key: bool,
+    /// The members that its sets have got in this block, if it has a `count(DISTINCT)`.
+    members: Option<KeyCache>,
+    leaders: Box<Leaders>,
     pub windows: WindowSpec,
     /// The last one computed. Most records fall in it, which spares them a division or a calendar.
     pane: Pane,
@@ -59,7 +63,8 @@ impl Finder {
         let has_bare_key = aggregate.group_by().key.iter().all(|it| matches!(it, Expr::Slot(_) | Expr::Declared(_)));
         let windows = pipeline.windowings[aggregate.windowing];
         let pane = if pipeline.is_timeless() { Pane::TIMELESS } else { Pane::of(&windows, 0) };
-        Self { cache: KeyCache::new(), has_bare_key, windows, pane }
+        let members = (aggregate.group_by().values.sets() > 0).then(KeyCache::new);
+        Self { cache: KeyCache::new(), has_bare_key, members, leaders: Box::default(), windows, pane }
     }
 
     /// Makes its pane the one that holds `time`.
@@ -74,6 +79,8 @@ impl Finder {
     /// The table has been emptied.
     pub fn clear(&mut self) {
         self.cache.clear();
+        self.members.iter_mut().for_each(KeyCache::clear);
+        self.leaders.clear();
     }
 }
 
@@ -98,30 +105,43 @@ impl Groups {
             && let Some(row) = finder.cache.get(&packed)
         {
             row
+        } else if let Some(row) = self.find(aggregate, finder, frame)? {
+            row
         } else {
-            self.find(aggregate, finder, frame)?
+            return Ok(());
         };
-        group_by.add(&mut self.table, row, frame, &mut self.key);
+        let is_new = |set: usize, member: Datum<'_>| {
+            let packed = Packed::of_values(row as Millis, &[Datum::Integer(set as i64), member]);
+            finder.members.as_mut().zip(packed).is_none_or(|(known, packed)| known.insert(packed))
+        };
+        group_by.add(&mut self.table, row, frame, &mut self.key, is_new);
         Ok(())
     }
 
+    /// `None` for a record that is past its ranking's cutoff.
     #[inline(never)]
     fn find<'a>(
         &mut self,
         aggregate: &'a Aggregate,
         finder: &mut Finder,
         frame: &Frame<'_, 'a>,
-    ) -> Result<usize, Rejection> {
-        Expr::with_values(&aggregate.group_by().key, frame, |fields| {
+    ) -> Result<Option<usize>, Rejection> {
+        let Level { group_by, cutoff, .. } = &aggregate.levels[0];
+        Expr::with_values(&group_by.key, frame, |fields| {
+            if let Some(cutoff) = cutoff {
+                group_by.encode(&fields[..group_by.route.unwrap_or(0)], &mut self.key)?;
+                let is_in = finder.leaders.admit(cutoff, (finder.pane.start, &self.key), cutoff.by.value(frame));
+                return is_in.then(|| self.look_up(aggregate, finder, fields, frame)).transpose();
+            }
             let packed = Packed::of_values(finder.pane.start, fields);
             if let Some(packed) = &packed
                 && let Some(row) = finder.cache.get(packed)
             {
-                return Ok(row);
+                return Ok(Some(row));
             }
             let row = self.look_up(aggregate, finder, fields, frame)?;
             packed.into_iter().for_each(|packed| finder.cache.set(packed, row));
-            Ok(row)
+            Ok(Some(row))
         })
     }
 

@@ -126,6 +126,16 @@ impl KeyCache {
         self.places[packed.place()] = Place { packed, block: self.block, row };
     }
 
+    /// For a cache that is used as a set. Returns whether it did not have the key.
+    #[inline(always)]
+    pub fn insert(&mut self, packed: Packed) -> bool {
+        let is_new = self.get(&packed).is_none();
+        if is_new {
+            self.set(packed, 0);
+        }
+        is_new
+    }
+
     /// Forgets every row.
     pub fn clear(&mut self) {
         self.block += 1;

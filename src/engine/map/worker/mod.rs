@@ -8,6 +8,7 @@ mod copier;
 mod event_time;
 mod groups;
 mod key_cache;
+mod leaders;
 mod scan;
 
 use std::sync::Arc;
