@@ -187,7 +187,9 @@ fn both_follow_a_new_leader_and_stop_when_one_has_lost_what_they_read(cluster: &
 
     cluster.kill(1);
     cluster.revive(0);
-    runs[0].logs(&["WARN", &format!("cut `{topic}` partition 0 back to offset 100, and it had been read to 200")]);
+    // If that broker was its coordinator, the job fails a commit, and takes the partition up anew before it can fetch.
+    let cut = format!("cut `{topic}` partition 0 back to offset 100, and it had been read to 200");
+    wait_for("the cut", || [&cut[..], "cannot commit"].iter().any(|words| runs[0].log().contains(words)).then_some(()));
     runs.into_iter().for_each(|run| run.fails_with("ends at offset 100, before the job's committed offset 200"));
 }
 
