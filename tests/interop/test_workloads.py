@@ -15,7 +15,7 @@ import pytest
 from answers import FLAT_FIELDS, Row, ask, difference, parse
 from confluent_kafka import Consumer, KafkaError, Producer
 from confluent_kafka.admin import AdminClient, NewTopic
-from sql_queries import WINDOWS
+from sql_windows import HOPPING
 from support import PATIENCE, ROOT, free_ports, get, running, wait_for
 
 PARTITIONS, CALM, BURST = 3, 600, 30_000
@@ -79,7 +79,9 @@ def for_duckdb(sql: str) -> str:
 
     def windows(call: re.Match[str]) -> str:
         lengths = [int(count) * SECONDS[unit] for count, unit in re.findall(r"'(\d+)' (\w+)", call[1])]
-        return WINDOWS.format(table="input", slide=lengths[0], size=lengths[-1], hops=lengths[-1] // lengths[0])
+        slide, size = (f"INTERVAL {seconds} SECOND" for seconds in (lengths[0], lengths[-1]))
+        start, hops = f"time_bucket({slide}, ts, TIMESTAMP '1970-01-01') - hop * {slide}", lengths[-1] // lengths[0]
+        return HOPPING.format(table="input", start=start, end=f"window_start + {size}", hops=hops)
 
     sql = re.sub(r"(?:TUMBLE|HOP)\(input, ts, (.*?)\)", windows, sql)
     return sql.replace("url_path(url)", "regexp_extract(url, '//[^/]*([^?#]*)', 1)").replace(
