@@ -395,7 +395,7 @@ impl aggregate::Values {
 
 impl estimate::Design {
     pub fn add_source(&mut self, slices: &[estimate::Slice]) -> usize {
-        self.add_partition(slices)
+        self.add_slices(slices)
     }
 }
 

@@ -50,6 +50,13 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     for query in spec.pipeline.queries.iter().filter(|query| query.name.is_some()) {
         describe(&spec, query).iter().try_for_each(|line| writeln!(out, "{}", printable(line)))?;
     }
+    match &spec.pipeline.keep {
+        Some(keep) if keep.reads_body && keep.sieve.is_none() => {
+            writeln!(out, "a scan for `keep` parses every record")?
+        }
+        Some(_) => writeln!(out, "a scan for `keep` parses only the records that may match")?,
+        None => {}
+    }
     if !args.connect {
         return Ok(());
     }

@@ -21,6 +21,11 @@ pub enum Finding {
         partition: Option<TopicPartition>,
         skips: Skips,
     },
+    /// Of what a batch has shed: the records that `overload.keep` matched, and the offsets that there was no time to scan.
+    Scanned {
+        kept: u64,
+        unscanned: u64,
+    },
     /// The job's first offset in this partition is not 0.
     StartedLate {
         partition: TopicPartition,

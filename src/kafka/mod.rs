@@ -22,7 +22,7 @@ mod writer;
 pub use access::{Acl, Operation, Resource};
 pub use admin::{Admin, TopicSettings};
 pub use client::{MESSAGE_BYTES_MAX, Settings, check_property};
-pub(crate) use fetch::{KafkaFetcher, MessageFetcher, Pace};
+pub(crate) use fetch::{KafkaFetcher, KafkaPiece, MessageFetcher, Pace};
 pub use group::{Group, Membership};
 pub(crate) use identity::Guard;
 pub use loader::Loader;

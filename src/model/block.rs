@@ -50,7 +50,40 @@ pub struct Ticket {
     pub offsets: Range<Offset>,
 }
 
+/// Which of a block's records a worker takes. Only a job with `overload.keep` has any but the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selection {
+    All,
+    /// All, but those that `keep` matches are no part of the sample, since the scan finds every one of them.
+    KeptApart,
+    /// A scan of a shed range: only those that match.
+    Kept,
+    /// The backfill of a range that was scanned: only the others.
+    Rest,
+}
+
 impl Ticket {
+    /// A release has fixed a ticket's fields, so its selection is in the bits of `lease` from this one on.
+    const SELECTION_BIT: u32 = 62;
+
+    pub(crate) fn new(
+        source: TopicPartition,
+        (lane, selection): (Lane, Selection),
+        lease: u64,
+        offsets: Range<Offset>,
+    ) -> Self {
+        Self { source, lane, lease: lease | (selection as u64) << Self::SELECTION_BIT, offsets }
+    }
+
+    pub(crate) fn selection(&self) -> Selection {
+        [Selection::All, Selection::KeptApart, Selection::Kept, Selection::Rest]
+            [(self.lease >> Self::SELECTION_BIT) as usize]
+    }
+
+    pub(crate) fn has_lease(&self, lease: u64) -> bool {
+        self.lease & ((1 << Self::SELECTION_BIT) - 1) == lease
+    }
+
     /// Keeps the offsets before `offset`, and returns the ticket for the rest.
     pub(crate) fn split_off(&mut self, offset: Offset) -> Self {
         Self { offsets: offset..std::mem::replace(&mut self.offsets.end, offset), ..*self }
@@ -137,6 +170,12 @@ impl<R: Piece> Records<R> {
     pub fn push(&mut self, piece: R) {
         self.bytes += piece.memory();
         self.pieces.push(piece);
+    }
+
+    /// `later` follows its last piece.
+    pub(crate) fn append(&mut self, later: Self) {
+        self.bytes += later.bytes;
+        self.pieces.extend(later.pieces);
     }
 
     pub fn as_slice(&self) -> &[R] {

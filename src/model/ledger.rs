@@ -81,13 +81,42 @@ impl Entry {
 
     /// Adds this to a partition's entries, as part of the last one if they join and their fates agree.
     pub fn append_to(self, entries: &mut Vec<Entry>) {
-        match entries.last_mut() {
-            Some(last) if last.fate == self.fate && last.offsets.end == self.offsets.start => {
-                last.offsets.end = self.offsets.end;
-                last.tally += self.tally;
-                last.oldest = last.oldest.into_iter().chain(self.oldest).min();
-            }
-            _ => entries.push(self),
+        if !entries.last_mut().is_some_and(|last| last.absorb(&self)) {
+            entries.push(self);
+        }
+    }
+
+    /// Returns whether `next` has become a part of it.
+    fn absorb(&mut self, next: &Entry) -> bool {
+        let joins = self.fate == next.fate && self.offsets.end == next.offsets.start;
+        if joins {
+            self.offsets.end = next.offsets.end;
+            self.tally += next.tally;
+            self.oldest = self.oldest.into_iter().chain(next.oldest).min();
+        }
+        joins
+    }
+}
+
+/// An entry, with what a release has left no room for in it.
+#[derive(Clone, Debug)]
+pub struct Settled {
+    pub entry: Entry,
+    /// Whether it was shed, and scanned for `overload.keep`. Its tally is then of the records that were kept.
+    pub is_scanned: bool,
+}
+
+impl From<Entry> for Settled {
+    fn from(entry: Entry) -> Self {
+        Self { entry, is_scanned: false }
+    }
+}
+
+impl Settled {
+    /// As [`Entry::append_to`].
+    pub fn append_to(self, all: &mut Vec<Settled>) {
+        if !all.last_mut().is_some_and(|last| last.is_scanned == self.is_scanned && last.entry.absorb(&self.entry)) {
+            all.push(self);
         }
     }
 }

@@ -22,6 +22,7 @@ pub enum Kind {
     Late(Option<Push>),
     /// With the index of their query.
     ValuesSkipped(usize),
+    Unscanned,
     SlowCommit,
     Throttled,
     /// It is summed in milliseconds.
@@ -66,6 +67,8 @@ impl Findings {
             Finding::Late { records, cause: LateCause::Record(_), .. } => (Kind::Late(None), records),
             Finding::Late { records, cause: LateCause::Pushed(push), .. } => (Kind::Late(Some(push)), records),
             Finding::ValuesSkipped { ref skips, .. } => (Kind::ValuesSkipped(skips.query), skips.values),
+            Finding::Scanned { unscanned: 0, .. } => return,
+            Finding::Scanned { unscanned, .. } => (Kind::Unscanned, unscanned),
             Finding::SlowCommit { .. } => (Kind::SlowCommit, 1),
             Finding::Throttled { requests, .. } => (Kind::Throttled, requests),
             Finding::HeldBack(millis) => (Kind::HeldBack, millis),
@@ -99,6 +102,10 @@ impl Findings {
             Finding::ValuesSkipped { partition, ref skips } => {
                 printable(&format!("{} skipped {}", counted(count, "value"), self.skipped(partition, skips)))
             }
+            Finding::Scanned { .. } => format!(
+                "{} shed with no time to scan for `overload.keep`, so what matches there waits for backfill",
+                counted(count, "offset")
+            ),
             Finding::StartedLate { partition, offset } => format!(
                 "reading of {} begins at offset {offset}; any window that the offsets before it could belong to is not exact",
                 self.place(partition)

@@ -37,6 +37,8 @@ pub struct Meters {
     backfilled: Counter,
     expired: Counter,
     shadow_shed: Counter,
+    kept: Counter,
+    unscanned: Counter,
     skipped: Counter,
     missed: Counter,
     /// By query, once they are known.
@@ -108,6 +110,8 @@ impl Meters {
             backfilled: counter("dslash_offsets_backfilled_total", "Shed offsets that were read later."),
             expired: counter("dslash_offsets_expired_total", "Shed offsets given up to retention or max_debt."),
             shadow_shed: counter("dslash_offsets_shadow_shed_total", "Offsets that would have been shed, in shadow."),
+            kept: counter("dslash_records_kept_total", "Records of shed ranges that matched overload.keep."),
+            unscanned: counter("dslash_offsets_unscanned_total", "Offsets shed with no scan for overload.keep."),
             skipped: counter("dslash_offsets_skipped_total", "Input offsets before the first that the job read."),
             missed: counter("dslash_records_missed_total", "Records that reached a window after its final rows."),
             values_skipped: OnceLock::new(),
@@ -201,6 +205,10 @@ impl Meters {
         match *finding {
             Finding::ValuesSkipped { ref skips, .. } => {
                 self.values_skipped.get().iter().for_each(|counters| counters[skips.query].increment(skips.values))
+            }
+            Finding::Scanned { kept, unscanned } => {
+                self.kept.increment(kept);
+                self.unscanned.increment(unscanned);
             }
             Finding::StartedLate { offset, .. } => self.skipped.increment(offset.unsigned_abs()),
             Finding::SlowCommit { .. } => self.slow_commits.increment(1),

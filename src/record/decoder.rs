@@ -103,6 +103,11 @@ impl RecordReader {
         std::mem::take(&mut self.framed.unknown).into_iter().collect()
     }
 
+    /// Whether a record since the last call lacked its schema, and so might be read another time.
+    pub(crate) fn take_missed(&mut self) -> bool {
+        std::mem::take(&mut self.framed.has_missed)
+    }
+
     /// The schemas from the registry that records have had.
     pub(super) fn syntaxes(&self) -> impl Iterator<Item = &Syntax> {
         self.framed.syntaxes()

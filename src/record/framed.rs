@@ -25,6 +25,8 @@ pub struct Framed {
     pub wall: Millis,
     /// The schemas that records have needed in vain.
     pub unknown: BTreeSet<SchemaId>,
+    /// Whether the catalog has had no schema for a record. It may have one later.
+    pub has_missed: bool,
 }
 
 /// Where a record's fields go.
@@ -47,7 +49,7 @@ impl Framed {
     ) -> Result<(), Rejection> {
         // A look at the headers costs more than decoding does. A value that begins with a frame that we know, and
         // fits its schema to the last byte, is spared it.
-        let (format, layouts) = (decoder.syntax.format(), self.layouts_of(topic));
+        let (format, layouts) = (decoder.syntax.format(), layouts_of(&mut self.topics, topic));
         if catalog::looks_framed(body)
             && let Ok((frame, data)) = catalog::unframe(format, body)
             && let Some((_, layout)) = layouts.get_mut(frame)
@@ -84,11 +86,12 @@ impl Framed {
     ) -> Result<(), Miss> {
         // Another schema may have filled some before it failed.
         target.slots.fill(Value::Null);
-        let (wall, layouts) = (self.wall, self.layouts_of(topic));
+        let (wall, Self { topics, has_missed, .. }) = (self.wall, self);
+        let layouts = layouts_of(topics, topic);
         let (_, layout) = match layouts.get_mut(frame) {
             Some(known) => known,
             None => {
-                let syntax = decoder.catalog.syntax_in(topic, frame, wall)?;
+                let syntax = decoder.catalog.syntax_in(topic, frame, wall).inspect_err(|_| *has_missed = true)?;
                 if layouts.len() == FRAMES_MAX {
                     layouts.clear();
                 }
@@ -98,14 +101,14 @@ impl Framed {
         };
         layout.decode(data, target.arena, target.slots).map_err(Miss::Refused)
     }
+}
 
-    #[inline]
-    fn layouts_of(&mut self, topic: &str) -> &mut ByFrame {
-        match self.topics.iter().position(|(known, _)| known == topic) {
-            Some(0) => {}
-            Some(place) => self.topics.swap(0, place),
-            None => self.topics.insert(0, (topic.into(), ByFrame::default())),
-        }
-        &mut self.topics[0].1
+#[inline]
+fn layouts_of<'t>(topics: &'t mut Vec<(String, ByFrame)>, topic: &str) -> &'t mut ByFrame {
+    match topics.iter().position(|(known, _)| known == topic) {
+        Some(0) => {}
+        Some(place) => topics.swap(0, place),
+        None => topics.insert(0, (topic.into(), ByFrame::default())),
     }
+    &mut topics[0].1
 }

@@ -87,8 +87,8 @@ mod tests {
 
         let (fingerprint, read_to) = ("1ca4e2f7.3972a3598f8eff34.sql", partials.len());
         let message = |windowing: u8, rows: &[&[u8]]| {
-            let head = [&[5, windowing, b':'], fingerprint.as_bytes(), b"\x02\x02\0\0\x02\0\0"].concat();
-            [&head, &rows.concat(), &b"\0\0\0\0\x02\0\0\0\x02\0\0\0\0\0\0"[..]].concat()
+            let head = [&[5, 2, windowing, b':'], fingerprint.as_bytes(), b"\x02\x02\0\0\x02\0\0"].concat();
+            [&head, &rows.concat(), &b"\0\0\0\0\x02\0\0\0\x02\0\0\0\0\0\0\0\0"[..]].concat()
         };
         let (sum, best) = (b"\x02\x08\x04\x02\xac\x02\0\0", b"\0\x02\0\x10\x061.5\x12\x02x");
         let (moments, member) = (b"\x02\0\0\0\0\0\0\xf8?\0\0\0\0\0\0\0\0", b"\x18#4O5in7\t0\"x\"\x02\0");

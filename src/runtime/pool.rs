@@ -152,7 +152,7 @@ impl<R: Unpack> Inner<R> {
                 Task::Map(dispatch, scheduled) => {
                     let started = clock::now().steady;
                     let finished = Box::new(mapper.run(dispatch)?);
-                    let records = finished.mapped.tally.total() as u32;
+                    let records = finished.parsed() as u32;
                     if !runtime.extra_cost.is_zero() {
                         clock::burn(runtime.extra_cost.saturating_mul(records));
                     }

@@ -147,7 +147,7 @@ fn weak_replication(plan: &Plan, admin: &Admin) -> Option<String> {
 /// Each topic that gets Avro, with its schema: that of each query, and last the ledger.
 pub fn schemas(spec: &Spec) -> Vec<(&String, String)> {
     let rows = spec.pipeline.queries.iter().map(|query| (&query.topic, schema::of_rows(query)));
-    rows.chain([(&spec.plan.output.ledger, schema::of_ledger(spec.pipeline.is_sql()))]).collect()
+    rows.chain([(&spec.plan.output.ledger, schema::of_ledger(&spec.pipeline))]).collect()
 }
 
 /// The ids of [`schemas`], or none with no registry.

@@ -6,9 +6,11 @@
 use bumpalo::Bump;
 
 use super::cell::Cell;
+use super::linear::{Linear, NUMBERS_MIN, Summed};
+use super::quantile::Histogram;
 use super::sum::Sum;
 use super::values::Column;
-use super::{Function, State};
+use super::{Doubt, Function, State};
 use crate::expr::{Answer, Datum, Decimal, Misfit, Scratch};
 use crate::record::Number;
 use crate::state::estimate::Design;
@@ -16,7 +18,7 @@ use crate::state::estimate::Design;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Figure {
     pub value: Option<Number>,
-    /// At 95%. Only a count has one.
+    /// At 95%, if its ends are whole numbers and not negative.
     pub interval: Option<[u64; 2]>,
 }
 
@@ -53,21 +55,25 @@ impl Column {
         Figure { value: Some(Number::Integer(count.into())), interval }
     }
 
-    pub(crate) fn has_interval(&self) -> bool {
-        self.function == Function::Count
+    /// `place` is its own among its query's values.
+    pub(crate) fn doubt(&self, place: usize) -> Option<Doubt> {
+        Doubt::of(self.function, place)
     }
 
-    /// As [`Self::figure`], for values of any type. `members` has the size of each of the group's sets.
+    /// As [`Self::figure`], for values of any type and with no interval. `members` has the size of each of the group's sets.
     #[inline]
     pub(crate) fn value<'a>(
         &self,
         (state, members): (&State, &[u64]),
         weights: Option<Weights<'_>>,
         scratch: &'a Scratch,
-    ) -> (Datum<'a>, Option<[u64; 2]>) {
+    ) -> Datum<'a> {
         if self.function == Function::Count {
-            let Figure { value, interval } = self.figure(state, weights);
-            return (value.map_or(Datum::Null, Datum::from), interval);
+            let unseen = |Weights { design, samples }| {
+                let unseen = samples.iter().map(|(at, sample)| design.extra(*at) * self.count(sample) as f64);
+                (unseen.sum::<f64>().round() as u64).min(design.unread)
+            };
+            return Number::Integer((self.count(state) + weights.map_or(0, unseen)).into()).into();
         }
         let skip = |misfit, operands: &[Datum<'_>]| scratch.skip(misfit, &self.name, operands, None);
         let number = || self.number(state, weights);
@@ -94,7 +100,40 @@ impl Column {
             }
             _ => number().map_or(Ok(Datum::Null), finite),
         };
-        (answer.inspect_err(|&misfit| skip(misfit, &[])).unwrap_or(Datum::Null), None)
+        answer.inspect_err(|&misfit| skip(misfit, &[])).unwrap_or(Datum::Null)
+    }
+
+    /// How its estimate depends on the samples, whose strata are `strata`. `None` if they cannot tell.
+    pub(super) fn linear(&self, state: &State, weights: Weights<'_>, strata: &[usize]) -> Option<Linear> {
+        let Weights { design, samples } = weights;
+        if self.function == Function::Count {
+            return Some(Linear::count(design, strata, self.count(state), samples.iter().map(|it| self.count(&it.1))));
+        } else if self.function != Function::Sum && !design.is_nearly_all_sampled() {
+            return None;
+        }
+        let index = self.cell?;
+        let cells = || samples.iter().map(|(_, sample)| sample.cells.get(index));
+        match (state.cells.get(index)?, self.function) {
+            (Cell::Sum(sum), function) => {
+                let summed =
+                    |cell| if let Some(&Cell::Sum(it)) = cell { (it.total().as_f64(), it.count) } else { (0.0, 0) };
+                let (sums, (total, count)): (Vec<Summed>, _) =
+                    (cells().map(summed).collect(), weighted(sum, index, Some(weights)));
+                (sums.iter().map(|it| it.1).sum::<u64>() >= NUMBERS_MIN).then(|| match function {
+                    Function::Mean => Linear::mean(total / count, count, &sums),
+                    _ => Linear::sum(design, (total, total / count), sum.total().as_f64(), &sums),
+                })
+            }
+            (Cell::Quantile(histogram), Function::Quantile(rank)) => {
+                let value = quantile(histogram, rank, index, Some(weights))?;
+                let share =
+                    |cell: Option<&Cell>| if let Some(Cell::Quantile(it)) = cell { it.share(value) } else { (0, 0) };
+                let ranks = ranks(rank, histogram.share(value), design, strata, &Vec::from_iter(cells().map(share)))?;
+                let [low, high] = ranks.map(|rank| quantile(histogram, rank, index, Some(weights)));
+                Some(Linear::between(value, [low?, high?]))
+            }
+            _ => None,
+        }
     }
 
     fn count(&self, state: &State) -> u64 {
@@ -107,15 +146,12 @@ impl Column {
 
     fn number(&self, state: &State, weights: Option<Weights<'_>>) -> Option<Number> {
         let index = self.cell?;
-        let samples = weights.iter().flat_map(|weights| weights.cells(index));
         match (state.cells.get(index), self.function) {
             (None, Function::Distinct) => Some(Number::Integer(0)),
             (Some(Cell::Distinct(distinct)), _) => Some(Number::Integer(distinct.count().into())),
             (Some(Cell::Extreme(_, number)), _) => *number,
             (Some(Cell::Sum(sum)), function) if sum.count > 0 => {
-                let samples =
-                    samples.filter_map(|(cell, extra)| if let Cell::Sum(it) = cell { Some((it, extra)) } else { None });
-                let (total, count) = weighted(sum, samples);
+                let (total, count) = weighted(sum, index, weights);
                 Some(match (function, sum.total()) {
                     (Function::Mean, _) => Number::Float(total / count),
                     (_, exact) if weights.is_none() => exact,
@@ -124,9 +160,7 @@ impl Column {
                 })
             }
             (Some(Cell::Quantile(histogram)), Function::Quantile(rank)) => {
-                let samples = samples
-                    .filter_map(|(cell, extra)| if let Cell::Quantile(it) = cell { Some((it, extra)) } else { None });
-                histogram.quantile(rank, samples).map(Number::Float)
+                quantile(histogram, rank, index, weights).map(Number::Float)
             }
             _ => None,
         }
@@ -143,11 +177,40 @@ impl State {
     }
 }
 
-/// The estimated total, and the count of its numbers.
-fn weighted<'s>(seen: &'s Sum, samples: impl Iterator<Item = (&'s Sum, f64)>) -> (f64, f64) {
+/// The estimated total of the cell at `index`, and the count of its numbers.
+fn weighted(seen: &Sum, index: usize, weights: Option<Weights<'_>>) -> (f64, f64) {
+    let samples = weights.iter().flat_map(|weights| weights.cells(index));
+    let samples = samples.filter_map(|(cell, extra)| if let Cell::Sum(it) = cell { Some((it, extra)) } else { None });
     samples.chain([(seen, 1.0)]).fold((0.0, 0.0), |(total, count), (sum, weight)| {
         (total + weight * sum.total().as_f64(), count + weight * sum.count as f64)
     })
+}
+
+/// The estimated quantile of the cell at `index`.
+fn quantile(seen: &Histogram, rank: f64, index: usize, weights: Option<Weights<'_>>) -> Option<f64> {
+    let samples = weights.iter().flat_map(|weights| weights.cells(index));
+    seen.quantile(
+        rank,
+        samples.filter_map(|(cell, extra)| if let Cell::Quantile(it) = cell { Some((it, extra)) } else { None }),
+    )
+}
+
+/// The two ranks whose estimates hold the true quantile of `rank` between them (Woodruff, 1952). `None` if one would lie
+/// past the sample's end. What was `seen`, and each stratum's sample, has so many numbers up to the estimate, of so many.
+fn ranks(rank: f64, seen: (u64, u64), design: &Design, strata: &[usize], samples: &[(u64, u64)]) -> Option<[f64; 2]> {
+    let each = || strata.iter().zip(samples).map(|(&at, &(below, all))| (at, below as f64, all as f64));
+    let below = seen.0 as f64 + each().map(|(at, below, _)| design.extra(at) * below).sum::<f64>();
+    let all = seen.1 as f64 + each().map(|(at, _, all)| design.extra(at) * all).sum::<f64>();
+    let share = below / all;
+    let residuals = || each().map(|(at, below, all)| (at, below - share * all));
+    // Ties make that share differ from the rank. If they reach the end, the records must be taken for independent.
+    let variance = match design.variance(residuals()) {
+        measured if share < 1.0 - 1e-9 => measured / (share * (1.0 - share)),
+        _ => each().map(|(at, _, all)| design.extra(at) * (1.0 + design.extra(at)) * all).sum(),
+    };
+    let reach = design.student(residuals()) * (variance * rank * (1.0 - rank)).sqrt() / all;
+    let has_enough = samples.iter().map(|it| it.1).sum::<u64>() >= NUMBERS_MIN;
+    (has_enough && reach < rank.min(1.0 - rank)).then_some([rank - reach, rank + reach])
 }
 
 fn finite<'a>(number: Number) -> Answer<'a> {

@@ -3,6 +3,7 @@
 mod best;
 mod cell;
 mod distinct;
+mod doubt;
 pub mod estimate;
 mod figure;
 mod first;
@@ -10,6 +11,7 @@ mod function;
 mod group_by;
 mod index;
 pub mod key;
+mod linear;
 pub mod lookup;
 mod moments;
 pub mod panes;
@@ -21,6 +23,7 @@ mod table;
 mod values;
 
 pub use cell::session_times;
+pub use doubt::{Arithmetic, Doubt, Formula, Side};
 pub use figure::{Figure, Weights};
 pub use first::First;
 pub use function::Function;

@@ -87,6 +87,11 @@ impl Histogram {
         })
     }
 
+    /// How many of its numbers are in the bucket of `number` or below, and how many it has.
+    pub fn share(&self, number: f64) -> (u64, u64) {
+        (self.counts.range(..=bucket(number)).map(|(_, count)| count).sum(), self.counts.values().sum())
+    }
+
     pub fn heap_bytes(&self) -> usize {
         if self.counts.is_empty() { 0 } else { 140 + 24 * self.counts.len() }
     }

@@ -171,6 +171,10 @@ impl Values {
         self.measures.last().map_or(0, |Measure { picks: (directions, exprs), .. }| exprs.len() - directions.len())
     }
 
+    pub(crate) fn only_counts(&self) -> bool {
+        self.columns.iter().all(|column| column.function == Function::Count)
+    }
+
     /// Whether a group's values stay as they are when it gets a later record.
     pub(crate) fn only_picks(&self) -> bool {
         self.picks() == self.columns.len()

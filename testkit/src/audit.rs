@@ -18,6 +18,9 @@ pub struct Rules {
     pub idles: bool,
 }
 
+/// What a job's `[overload]` must say, if it has `keep` at all.
+pub const KEEP: &str = "keep = 'rare'";
+
 /// Each partition's records, by offset.
 pub type Input = BTreeMap<i64, BTreeMap<i64, Vec<u8>>>;
 
@@ -38,6 +41,8 @@ pub struct Summary {
     pub lost: i64,
     pub backfilled: i64,
     pub expired: i64,
+    /// The records of shed ranges that a scan has found.
+    pub kept: i64,
     /// The offsets before the first that the job read.
     pub skipped: i64,
     /// Rows that were inexact, whether or not a later one is.
@@ -60,7 +65,13 @@ pub fn millis(row: &Value, field: &str) -> i64 {
 }
 
 pub fn audit(rules: Rules, input: &Input, output: &Output) -> Summary {
-    let mut recount = Recount { rules, summary: Summary::default(), read: BTreeMap::new(), skipped: BTreeMap::new() };
+    let mut recount = Recount {
+        rules,
+        summary: Summary::default(),
+        read: BTreeMap::new(),
+        skipped: BTreeMap::new(),
+        rare: BTreeMap::new(),
+    };
     let mut letters = BTreeMap::new();
     for letter in &output.dead_letters {
         let place = (int(letter, "partition"), int(letter, "offset"));
@@ -69,8 +80,9 @@ pub fn audit(rules: Rules, input: &Input, output: &Output) -> Summary {
     for (&partition, records) in input {
         let ranges = output.ledger.iter().filter(|row| row["type"] == "range" && row["partition"] == partition);
         let end = records.last_key_value().map_or(0, |(offset, _)| offset + 1);
+        let scans = ranges.clone().filter(|row| row["scanned"] == true).map(|row| (int(row, "from"), row)).collect();
         let ranges = recount.outcomes(ranges.clone().next().map_or(end, |first| int(first, "from")), ranges);
-        recount.partition(records, &ranges, |offset| letters.remove(&(partition, offset)));
+        recount.partition(records, &ranges, &scans, |offset| letters.remove(&(partition, offset)));
     }
     assert!(letters.is_empty(), "dead letters for records that were not read: {letters:?}");
     recount.check_rows(&output.rows);
@@ -83,6 +95,8 @@ struct Recount {
     summary: Summary,
     read: BTreeMap<Group, i64>,
     skipped: BTreeMap<Group, i64>,
+    /// Of both, those that [`KEEP`] matches.
+    rare: BTreeMap<Group, i64>,
 }
 
 /// Offsets, and the ledger row that has the last word on them.
@@ -125,18 +139,25 @@ impl Recount {
         &mut self,
         records: &BTreeMap<i64, Vec<u8>>,
         outcomes: &[Outcome<'_>],
+        scans: &BTreeMap<i64, &Value>,
         mut letter: impl FnMut(i64) -> Option<&'a str>,
     ) {
         let Rules { key, size, every, lateness, idles } = self.rules;
         // The live lane cannot know what it has shed. Backfill knows all that came before.
         let (mut newest_live, mut newest) = (i64::MIN + lateness, i64::MIN + lateness);
+        // By the first offset of their scan: the kept records that were counted, and those that were late.
+        let mut kept = BTreeMap::<i64, [i64; 2]>::new();
         for (offsets, range) in outcomes {
             let is_live = range["fate"] == "read";
             let is_read = is_live || range["fate"] == "backfilled";
             let [mut counted, mut late, mut rejected, mut empty] = [0; 4];
             for (&offset, value) in records.range(offsets.clone()) {
                 let record: Value = serde_json::from_slice(value).unwrap_or_default();
-                let reason = if is_read { letter(offset) } else { None };
+                let scan = scans
+                    .range(..=offset)
+                    .next_back()
+                    .filter(|(_, row)| offset < int(row, "to") && record["rare"] == true);
+                let reason = if is_read || scan.is_some() { letter(offset) } else { None };
                 let Some(time) = record["ts"].as_i64() else {
                     let fault = if record.is_object() { "no_time" } else { "malformed" };
                     assert_eq!(reason, (is_read && !value.is_empty()).then_some(fault), "offset {offset} of {range}");
@@ -144,24 +165,41 @@ impl Recount {
                     continue;
                 };
                 let pane = time.div_euclid(every) * every;
-                let watermark = if is_live { newest_live } else { newest } - lateness;
+                let watermark = if is_live || scan.is_some() { newest_live } else { newest } - lateness;
                 let is_late = pane + every <= watermark || (idles && reason.is_some());
+                assert_eq!(
+                    reason,
+                    (is_late && (is_read || scan.is_some())).then_some("late"),
+                    "offset {offset} of {range}"
+                );
+                match scan {
+                    Some((&from, _)) => kept.entry(from).or_default()[usize::from(is_late)] += 1,
+                    None => *(if is_late { &mut late } else { &mut counted }) += i64::from(is_read),
+                }
                 if is_read {
-                    assert_eq!(reason, is_late.then_some("late"), "offset {offset} of {range}");
-                    *(if is_late { &mut late } else { &mut counted }) += 1;
                     newest = newest.max(time);
                     newest_live = if is_live { newest_live.max(time) } else { newest_live };
                 }
                 for start in (pane + every - size..=pane).step_by(every as usize).filter(|_| !is_late) {
-                    let counts = if is_read { &mut self.read } else { &mut self.skipped };
+                    *self.rare.entry((start, record[key].to_string())).or_default() +=
+                        i64::from(record["rare"] == true);
+                    let counts = if is_read || scan.is_some() { &mut self.read } else { &mut self.skipped };
                     *counts.entry((start, record[key].to_string())).or_default() += 1;
                 }
             }
             let tally = ["counted", "late", "rejected", "empty", "filtered"].map(|fate| int(range, fate));
-            assert_eq!(tally, [counted, late, rejected, empty, 0], "{range}");
+            assert!(range["scanned"] == true || tally == [counted, late, rejected, empty, 0], "{range}");
             self.summary.counted += counted;
             self.summary.late += late;
             self.summary.rejected += rejected;
+        }
+        for (from, range) in scans {
+            let [counted, late] = kept.get(from).copied().unwrap_or_default();
+            let tally = ["kept", "counted", "late", "rejected", "empty", "filtered"].map(|fate| int(range, fate));
+            assert_eq!(tally, [counted + late, counted, late, 0, 0, 0], "{range}");
+            self.summary.kept += counted + late;
+            self.summary.counted += counted;
+            self.summary.late += late;
         }
         let end = outcomes.last().map_or(0, |(offsets, _)| offsets.end);
         assert_eq!(records.range(end..).count(), 0, "the ledger stops at {end}");
@@ -175,6 +213,8 @@ impl Recount {
         assert!(row["exact"] == (unread == 0) && (unread > 0 || row["intervals"].is_null()), "{row}");
         let truth = [&self.read, &self.skipped].map(|counts| counts.get(group).copied().unwrap_or(0)).iter().sum();
         assert!(!is_closed || (seen..=seen + unread).contains(&truth), "the true count is {truth} of {row}");
+        let rare = self.rare.get(group).filter(|_| is_closed && row["unscanned"] == 0);
+        assert!(rare.is_none_or(|&rare| seen >= rare), "{rare:?} records should have been kept for {row}");
         self.summary.estimates += usize::from(unread > 0);
     }
 

@@ -5,6 +5,7 @@ pub mod audit;
 pub mod broker;
 pub mod cluster;
 pub mod distant;
+pub mod estimates;
 pub mod job;
 pub mod measure;
 pub mod registry;

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod continuity;
+mod estimates;
 mod faults;
 mod fetchers;
 mod input;

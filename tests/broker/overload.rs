@@ -35,12 +35,14 @@ fn settled(run: &Process, offsets: f64) -> f64 {
 #[test]
 fn a_burst_is_shed_by_seeking_and_every_offset_is_accounted_for() {
     let topic = topic(4);
-    let job = Job::new(&topic, &settings(&format!("{SLOW}overload.backfill = false\nruntime.memory = '16MiB'")));
+    // Longer slices have longer gaps between their runs.
+    let settings = settings(&format!("{SLOW}overload.backfill = false\nruntime.memory = '16MiB'"));
+    let job = Job::new(&topic, &settings.replace("target = '1s'", "target = '3s'"));
     let run = job.start().ready();
-    job::load(&topic, "200:1s,100000:4s,200:1s", &[]).succeed();
-    let shed = settled(&run, 400_400.0);
+    job::load(&topic, "200:1s,500000:2s,200:1s", &[]).succeed();
+    let shed = settled(&run, 1_000_400.0);
     let fetched = run.metric("dslash_records_fetched_total");
-    assert!(shed > 300_000.0 && fetched < shed / 2.0, "fetched {fetched} and shed {shed}");
+    assert!(shed > 900_000.0 && fetched < shed / 2.0, "fetched {fetched} and shed {shed}");
     run.stop();
     let summary = audit(RULES, &job::input(&topic), &job.drain());
     assert!(summary.shed as f64 == shed && summary.backfilled == 0 && summary.inexact_rows > 0, "{summary:?}");

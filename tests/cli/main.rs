@@ -3,6 +3,7 @@
 mod connectors;
 mod demo;
 mod docs;
+mod estimates;
 mod formats;
 mod groups;
 mod sql;

@@ -52,7 +52,7 @@ fn endless_overload_keeps_its_debts_bounded_and_its_estimates_when_they_expire()
 #[test]
 fn a_long_burst_whose_debts_all_expire_at_once_gives_them_up_in_several_transactions() {
     let mut story = Story::new(6, TUMBLING, 32, 2, TARGET);
-    let debts = story.run(0.1, 1.0).run(3.0, 20.0).sim.debts();
+    let debts = story.run(0.1, 1.0).run(3.0, 22.0).sim.debts();
     story.sim.crash(0);
     (0..32).for_each(|partition| story.sim.expire(partition));
     let summary = story.finish();

@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use crate::story::{Story, TARGET, TUMBLING, seeds};
-use testkit::audit::{Rules, Summary};
+use testkit::audit::{KEEP, Rules, Summary};
 
 /// What a job does about a burst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +34,8 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
         }
     };
     let kind = if overload.contains("max_debt") { Kind::Expires } else { kind };
+    let keeps = kind != Kind::FallsBehind && seed % 5 < 2;
+    let overload = if keeps { format!("{overload}\n{KEEP}") } else { overload };
     let more = format!(
         "runtime.snapshot_after = '{}'\nruntime.transaction_rows = {}\nruntime.merge_partitions = {}\n\
          runtime.state_memory = '{}'\n{overload}",
@@ -53,6 +55,8 @@ fn job(seed: u64, random: &mut Xoshiro256PlusPlus) -> (Kind, Story) {
     story.sim.physics().commit_failures = random.random_range(0.0..0.1);
     story.sim.overfill(*[0.0, 0.5].choose(random).unwrap());
     story.sim.set_batch_width([1, 3, 16, 150][seed as usize / 6 % 4]);
+    story.rare = if keeps { [0.002, 0.05, 0.6][seed as usize / 5 % 3] } else { 0.0 };
+    story.sim.set_scan_cost([0.002, 0.3][seed as usize / 15 % 2]);
     (kind, story)
 }
 
@@ -118,7 +122,8 @@ fn every_seed_ends_equal_to_a_recount() {
     assert!(reached(Kind::Backfills, |it| it.expired > 0 && it.lost > 0 && it.inexact_rows > 0));
     assert!(reached(Kind::GivesUp, |it| it.shed > it.backfilled + it.expired));
     assert!(reached(Kind::Expires, |it| it.expired > 0 && it.backfilled > 0));
-    for words in ["is not as it was written", "cannot read a file", "cannot write to"] {
+    assert!([Kind::Backfills, Kind::GivesUp, Kind::Expires].into_iter().all(|kind| reached(kind, |it| it.kept > 0)));
+    for words in ["no time to scan", "is not as it was written", "cannot read a file", "cannot write to"] {
         assert!(
             results.len() < 100 || results.iter().flatten().flat_map(|it| &it.2).any(|it| it.contains(words)),
             "{words}"

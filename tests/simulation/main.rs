@@ -3,6 +3,7 @@
 mod backfill;
 mod continuity;
 mod control;
+mod estimates;
 mod faults;
 mod progress;
 mod queries;

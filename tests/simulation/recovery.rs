@@ -25,7 +25,7 @@ fn a_long_window_leaves_little_to_replay() {
 fn an_estimate_survives_in_a_snapshot() {
     let mut story =
         Story::new(2, MINUTE, 3, 2, &format!("runtime.snapshot_after = '1KiB'\n{TARGET}\nbackfill = false"));
-    story.run(0.2, 1.0).run(8.0, 6.0).run(0.2, 50.0);
+    story.run(0.2, 1.0).run(48.0, 1.0).run(0.2, 50.0);
     // Nothing of the burst is left but what snapshots have carried on.
     assert!(story.sim.replay_bytes() < 60_000, "{}", story.sim.replay_bytes());
     story.sim.crash(0);

@@ -43,6 +43,8 @@ pub struct Story {
     pub keys: u32,
     /// If this is not 0, keys are strings of this length.
     pub key_bytes: usize,
+    /// The share of the records that [`audit::KEEP`] matches.
+    pub rare: f64,
     /// A partition that gets nothing but bad records, three a second, and whether late ones are among them.
     pub spoilt: Option<(usize, bool)>,
     /// Why instances were found paused, at each piece of mischief.
@@ -84,6 +86,7 @@ impl Story {
             skew: 0,
             keys: 0,
             key_bytes: 0,
+            rare: 0.0,
             spoilt: None,
             pauses: Vec::new(),
             owed: 0.0,
@@ -97,7 +100,8 @@ impl Story {
         };
         let key =
             if self.key_bytes == 0 { key.to_string() } else { format!(r#""{key:0width$}""#, width = self.key_bytes) };
-        self.sim.produce(partition, format!(r#"{{"k":{key},"ts":{time}}}"#).into_bytes());
+        let rare = if self.rare > 0.0 && self.random.random_bool(self.rare) { r#","rare":true"# } else { "" };
+        self.sim.produce(partition, format!(r#"{{"k":{key},"ts":{time}{rare}}}"#).into_bytes());
     }
 
     /// Offers `load` times the capacity.

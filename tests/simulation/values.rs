@@ -110,7 +110,8 @@ fn provisional_rows_weight_what_can_be_weighted_even_in_the_overflow() {
             |name: &str| row["values"][name].as_f64().unwrap() / finals[&group(&row)]["values"][name].as_f64().unwrap();
         assert!(["n", "big", "sum", "mean", "median"].iter().all(|name| (0.75..1.25).contains(&ratio(name))), "{row}");
         assert!(ratio("distinct") <= 1.0 && ratio("max") <= 1.0, "{row}");
-        assert_eq!(Vec::from_iter(row["intervals"].as_object().unwrap().keys()), ["big", "n"]);
+        assert_eq!(Vec::from_iter(row["intervals"].as_object().unwrap().keys()), ["big", "mean", "median", "n", "sum"]);
+        assert_eq!(row["bounds"], serde_json::json!({"distinct": "lower", "max": "lower", "min": "upper"}));
     }
 }
 

@@ -1,16 +1,15 @@
 //! The rows of a query as they come: sorted and limited, and with a word on the records that were left out.
 
-use std::io;
+use std::io::{self, Write};
 
 use indicatif::ProgressBar;
 use serde::Deserialize;
 
 use super::print::{Form, Printer};
-use crate::engine::driver::Transaction;
 use crate::engine::output::{Destination, Message};
 use crate::expr::order::{Direction, sort_rows};
 use crate::expr::{Datum, Owned, Scratch};
-use crate::job::plan::Spec;
+use crate::job::pipeline::Query;
 use crate::record::json;
 use crate::record::survey::printable;
 use crate::runtime::Error;
@@ -29,14 +28,14 @@ struct DeadLetter {
     offset: i64,
 }
 
-pub struct Answer {
+pub struct Answer<W: Write> {
     directions: Vec<Direction>,
     /// The rows that are still to be skipped, and to be printed.
     offset: usize,
     limit: usize,
     /// With what they are sorted by. Only a query with `ORDER BY` keeps any.
     unsorted: Vec<(Vec<Owned>, Vec<u8>)>,
-    printer: Printer,
+    printer: Printer<W>,
     progress: ProgressBar,
     source: Source,
     /// How many records were left out, and the first.
@@ -47,27 +46,36 @@ fn cannot_write(error: io::Error) -> Error {
     Error::Io("cannot write to stdout".into(), error)
 }
 
-impl Answer {
-    pub fn new(spec: &Spec, form: Form, progress: ProgressBar, source: Source) -> Self {
-        let query = &spec.pipeline.queries[0];
+impl<W: Write> Answer<W> {
+    pub fn new(query: &Query, (form, out): (Form, W), progress: ProgressBar, source: Source) -> Self {
         Self {
             directions: query.order.by.iter().map(|&(_, direction)| direction).collect(),
             offset: query.order.offset,
             limit: query.order.limit.unwrap_or(usize::MAX),
             unsorted: Vec::new(),
-            printer: Printer::new(form, &query.columns),
+            printer: Printer::new(form, &query.columns, out),
             progress,
             source,
             left_out: None,
         }
     }
 
+    /// For rows that say how sure they are.
+    pub fn estimated(mut self, query: &Query) -> Self {
+        self.printer.expect_estimates(&query.columns);
+        self
+    }
+
+    pub fn limited(self, rows: usize) -> Self {
+        Self { limit: self.limit.min(rows), ..self }
+    }
+
     /// It fails as a closed pipe does once it has all the rows that it wants, which ends the run.
-    pub fn add(&mut self, transaction: &Transaction) -> Result<(), Error> {
+    pub fn add(&mut self, messages: &[Message]) -> Result<(), Error> {
         self.progress
             .clone()
             .suspend(|| {
-                transaction.messages.iter().try_for_each(|message| self.take(message))?;
+                messages.iter().try_for_each(|message| self.take(message))?;
                 self.printer.flush()
             })
             .map_err(cannot_write)?;

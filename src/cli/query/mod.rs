@@ -1,19 +1,24 @@
 //! `dslash query`: one query, on the engine that runs jobs.
 
 mod answer;
+mod estimate;
 mod print;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use indicatif::ProgressBar;
+
 use super::{Usage, connection, job_file, records};
 use crate::job::config::window::named_zone;
 use crate::job::config::{AdHoc, Loaded, Mistake};
+use crate::job::plan::Spec;
 use crate::model::time::Millis;
 use crate::model::timezone::Timezone;
 use crate::observe::clock;
 use crate::record::{Syntax, TimeFormat, Value};
 use crate::runtime::host::{ThisHost, read_text};
+use crate::runtime::one_off::sample::Goal;
 use crate::runtime::{Error, local, one_off};
 use answer::{Answer, Source};
 use print::Form;
@@ -22,7 +27,8 @@ use print::Form;
 #[command(after_help = "Examples:
   dslash query 'SELECT * FROM input LIMIT 5' records.jsonl
   dslash query 'SELECT status, count(*) FROM input GROUP BY 1 ORDER BY 2 DESC' access.log --format access-log
-  dslash query 'SELECT approx_quantile(ms, 0.99) FROM input' --topic requests --since -2h")]
+  dslash query 'SELECT approx_quantile(ms, 0.99) FROM input' --topic requests --since -2h
+  dslash query 'SELECT status, count(*) FROM input GROUP BY 1' --topic requests --error 1%")]
 pub struct Args {
     /// The query. Its table is `input`, and its columns are the records' fields
     #[arg(allow_hyphen_values = true)]
@@ -56,6 +62,8 @@ pub struct Args {
     /// A lookup table to join: CSV, or by its name JSON Lines or Avro. It may be given more than once
     #[arg(long = "table", value_name = "NAME=FILE", value_parser = table)]
     tables: Vec<(String, PathBuf)>,
+    #[command(flatten)]
+    estimate: estimate::Args,
     /// Print one JSON object for each row
     #[arg(long, conflicts_with = "csv")]
     json: bool,
@@ -109,6 +117,10 @@ impl Args {
         })
     }
 
+    fn answer(&self, spec: &Spec, progress: ProgressBar, source: Source) -> Answer<io::Stdout> {
+        Answer::new(&spec.pipeline.queries[0], (self.form(), io::stdout()), progress, source)
+    }
+
     fn form(&self) -> Form {
         match self {
             Self { json: true, .. } => Form::Json,
@@ -119,15 +131,24 @@ impl Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let loaded = args.load(None)?;
+    let (goal, loaded) = (args.estimate.goal(clock::now().steady), args.load(None)?);
     let answered = match loaded {
+        Loaded { reads_input: true, has_topics: true, .. } if args.file.is_none() => on_topics(args, loaded, goal)?,
+        _ if goal.is_some() => {
+            return Err(
+                Usage::new("`--error` and `--within` read random parts of a topic; name one with `--topic`").into()
+            );
+        }
         Loaded { reads_input: false, spec, .. } => {
-            let mut answer = Answer::new(&spec, args.form(), indicatif::ProgressBar::hidden(), Source::File);
-            let result =
-                local::run_stream(spec, Vec::new().into_iter(), |it| answer.add(it), |it| tracing::warn!("{it}"));
+            let mut answer = args.answer(&spec, ProgressBar::hidden(), Source::File);
+            let result = local::run_stream(
+                spec,
+                Vec::new().into_iter(),
+                |it| answer.add(&it.messages),
+                |it| tracing::warn!("{it}"),
+            );
             answer.finish(result.map(drop))
         }
-        Loaded { has_topics: true, .. } if args.file.is_none() => on_topics(args, loaded)?,
         _ => on_file(args, loaded)?,
     };
     match answered {
@@ -150,13 +171,14 @@ fn on_file(args: &Args, mut loaded: Loaded) -> Result<Result<(), Error>, Usage> 
         loaded = args.load(Some(syntax))?;
     }
     job_file::load_tables(&loaded.spec)?;
-    let mut answer = Answer::new(&loaded.spec, args.form(), progress.clone(), Source::File);
+    let mut answer = args.answer(&loaded.spec, progress.clone(), Source::File);
     let warn = |warning: &String| progress.suspend(|| tracing::warn!("{warning}"));
-    let result = local::run_stream(loaded.spec, records, |it| answer.add(it), warn);
+    let result = local::run_stream(loaded.spec, records, |it| answer.add(&it.messages), warn);
     Ok(answer.finish(result.map(drop)))
 }
 
-fn on_topics(args: &Args, Loaded { mut spec, .. }: Loaded) -> Result<Result<(), Error>, Usage> {
+fn on_topics(args: &Args, Loaded { mut spec, .. }: Loaded, goal: Option<Goal>) -> Result<Result<(), Error>, Usage> {
+    goal.map_or(Ok(()), |goal| estimate::check(&spec, goal))?;
     let input = &spec.plan.input;
     if input.lacks_schema() {
         return Err(Usage::new(
@@ -169,13 +191,16 @@ fn on_topics(args: &Args, Loaded { mut spec, .. }: Loaded) -> Result<Result<(), 
         spec.plan.kafka = args.kafka.connection()?;
     }
     job_file::load_tables(&spec)?;
+    if let Some(goal) = goal {
+        return Ok(estimate::run(spec, since, goal, args.form()));
+    }
     let progress = records::progress(None, "{wide_bar} {human_pos} of {human_len} offsets, {eta} left");
-    let mut answer = Answer::new(&spec, args.form(), progress.clone(), Source::Topics);
+    let mut answer = args.answer(&spec, progress.clone(), Source::Topics);
     let warn = |warning: &String| progress.suspend(|| tracing::warn!("{warning}"));
     let show = |done, all| {
         progress.set_length(all);
         progress.set_position(done);
     };
-    let result = one_off::run(spec, since, |it| answer.add(it), warn, show);
+    let result = one_off::run(spec, since, |it| answer.add(&it.messages), warn, show);
     Ok(answer.finish(result))
 }

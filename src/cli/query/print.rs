@@ -1,16 +1,19 @@
 //! Rows on stdout. Each comes as a JSON object. Text from records never reaches a terminal with its control characters.
 
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 
 use foldhash::HashMap;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::job::pipeline::{Column, Content};
 use crate::record::survey::printable;
-use crate::record::{Value, json};
+use crate::record::{Number, Value, json};
 
 /// On a terminal, a wider cell is cut.
 const CELL_WIDTH_MAX: usize = 60;
+
+/// The significant digits of an estimate in a table.
+const ESTIMATE_DIGITS: f64 = 4.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
@@ -27,9 +30,9 @@ enum Cell {
     Text(String),
 }
 
-pub struct Printer {
+pub struct Printer<W: Write> {
     form: Form,
-    out: BufWriter<Stdout>,
+    out: BufWriter<W>,
     is_terminal: bool,
     /// The columns in the order in which they were first met.
     names: Vec<String>,
@@ -39,16 +42,87 @@ pub struct Printer {
     /// Those that wait for the widths of a table, or for the header of a CSV.
     rows: Vec<Vec<Cell>>,
     has_header: bool,
+    /// Set for estimates: the share of the input that they are from.
+    share_read: Option<f64>,
 }
 
-impl Printer {
-    pub fn new(form: Form, columns: &[Column]) -> Self {
+impl Cell {
+    fn of(value: Value<'_>) -> Self {
+        match value {
+            Value::Null => Cell::Null,
+            Value::Integer(integer) => Cell::Number(integer.to_string()),
+            Value::Decimal(digits) => Cell::Number(lossy(digits)),
+            Value::Nested(json) => Cell::Text(lossy(json)),
+            Value::Bool(truth) => Cell::Text(truth.to_string()),
+            _ => Cell::Text(lossy(&value.text().unwrap_or_default())),
+        }
+    }
+
+    /// Its text, with no more digits after the point than an estimate deserves.
+    fn brief(&self) -> String {
+        match self {
+            Cell::Number(digits) if let Some(number) = digits.parse::<f64>().ok().filter(|_| digits.contains('.')) => {
+                let places = (ESTIMATE_DIGITS - 1.0 - number.abs().log10().floor()).clamp(0.0, 12.0) as usize;
+                if number == 0.0 { "0".into() } else { format!("{number:.places$}") }
+            }
+            Cell::Number(text) | Cell::Text(text) => text.clone(),
+            Cell::Null => "NULL".into(),
+        }
+    }
+}
+
+fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn name_of(name: Option<Value<'_>>) -> String {
+    lossy(&name.and_then(Value::text).unwrap_or_default())
+}
+
+impl<W: Write> Printer<W> {
+    pub fn new(form: Form, columns: &[Column], out: W) -> Self {
         let has_star = columns.iter().any(|column| matches!(column.content, Content::Members(..)));
-        let (names, places, rows, has_header) = Default::default();
-        let (out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
-        let mut printer = Self { form, out, is_terminal, names, places, has_star, rows, has_header };
+        let (names, places, rows, has_header, share_read) = Default::default();
+        let (out, is_terminal) = (BufWriter::new(out), io::stdout().is_terminal());
+        let mut printer = Self { form, out, is_terminal, names, places, has_star, rows, has_header, share_read };
         columns.iter().filter(|_| !has_star).for_each(|column| _ = printer.place(&column.name));
         printer
+    }
+
+    /// The rows will say how sure they are. A table has that in their cells, and CSV in more columns.
+    pub fn expect_estimates(&mut self, columns: &[Column]) {
+        self.share_read = Some(1.0);
+        if self.form == Form::Csv {
+            columns.iter().flat_map(Column::flat_doubts).chain(["_read".into()]).for_each(|name| _ = self.place(&name));
+        }
+    }
+
+    fn cell<'r>(&mut self, row: &'r mut Vec<Cell>, name: &str) -> &'r mut Cell {
+        let place = self.place(name);
+        row.resize(row.len().max(place + 1), Cell::Null);
+        &mut row[place]
+    }
+
+    /// Adds what a row says of one column: its interval, or which bound it is.
+    fn add_doubt(&mut self, row: &mut Vec<Cell>, name: &str, doubt: Value<'_>) {
+        let ends = if let Value::Nested(ends) = doubt { json::children(ends) } else { Vec::new() };
+        match (self.form, &ends[..]) {
+            (Form::Csv, &[(_, low), (_, high)]) => {
+                *self.cell(row, &format!("{name}_low")) = Cell::of(low);
+                *self.cell(row, &format!("{name}_high")) = Cell::of(high);
+            }
+            (Form::Csv, _) => *self.cell(row, &format!("{name}_bound")) = Cell::of(doubt),
+            (_, &[(_, low), (_, high)]) => {
+                let cell = self.cell(row, name);
+                *cell =
+                    Cell::Number(format!("{} ({} to {})", cell.brief(), Cell::of(low).brief(), Cell::of(high).brief()));
+            }
+            _ => {
+                if let Cell::Number(text) | Cell::Text(text) = self.cell(row, name) {
+                    text.insert_str(0, if doubt == Value::Text(b"lower") { "≥ " } else { "≤ " });
+                }
+            }
+        }
     }
 
     fn place(&mut self, name: &str) -> usize {
@@ -63,18 +137,13 @@ impl Printer {
         if self.form == Form::Json {
             return self.out.write_all(object).and_then(|()| self.out.write_all(b"\n"));
         }
-        let (mut row, lossy) = (Vec::new(), |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
-        json::each_child(object, |name, value| {
-            let place = self.place(&lossy(&name.and_then(Value::text).unwrap_or_default()));
-            row.resize(row.len().max(place + 1), Cell::Null);
-            row[place] = match value {
-                Value::Null => Cell::Null,
-                Value::Integer(integer) => Cell::Number(integer.to_string()),
-                Value::Decimal(digits) => Cell::Number(lossy(digits)),
-                Value::Nested(json) => Cell::Text(lossy(json)),
-                Value::Bool(truth) => Cell::Text(truth.to_string()),
-                _ => Cell::Text(lossy(&value.text().unwrap_or_default())),
-            };
+        let mut row = Vec::new();
+        json::each_child(object, |name, value| match (name_of(name).as_str(), value, self.share_read) {
+            ("_intervals" | "_bounds", Value::Nested(doubts), Some(_)) => {
+                json::each_child(doubts, |name, doubt| self.add_doubt(&mut row, &name_of(name), doubt))
+            }
+            ("_read", _, Some(_)) if self.form == Form::Table => self.share_read = value.number().map(Number::as_f64),
+            (name, ..) => *self.cell(&mut row, name) = Cell::of(value),
         });
         self.rows.push(row);
         Ok(())
@@ -154,6 +223,18 @@ impl Printer {
             let line = line((0..columns).map(|at| self.shown(row.get(at).unwrap_or(&Cell::Null))).collect());
             writeln!(self.out, "{line}")?;
         }
-        writeln!(self.out, "({} row{})", rows.len(), if rows.len() == 1 { "" } else { "s" })
+        let sample = self.share_read.filter(|&share| share < 1.0).map(|share| {
+            format!(
+                ", estimated from {}% of the input, with 95% intervals",
+                Cell::Number(format!("{:.9}", 100.0 * share)).brief()
+            )
+        });
+        writeln!(
+            self.out,
+            "({} row{}{})",
+            rows.len(),
+            if rows.len() == 1 { "" } else { "s" },
+            sample.unwrap_or_default()
+        )
     }
 }

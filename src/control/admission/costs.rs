@@ -1,5 +1,6 @@
 //! What work costs, as measured. Nothing here is configured, so a cost that changes is simply followed.
 
+use super::scan_cost::ScanCost;
 use crate::model::time::Seconds;
 
 /// The weight that the past keeps at each step.
@@ -21,6 +22,7 @@ pub struct Costs {
     /// Time on the clock while work was always waiting, which also holds fetching and the fight for cores.
     saturated: Rate,
     period: Period,
+    scan: ScanCost,
     seek: Mean,
     commit: Mean,
     batch: Mean,
@@ -73,6 +75,7 @@ impl Costs {
             mapping,
             saturated,
             period,
+            scan: ScanCost::new(),
             seek: guess,
             commit: guess,
             batch: guess,
@@ -89,6 +92,33 @@ impl Costs {
     pub fn task_size(&self, time: Seconds) -> i64 {
         let cost = self.mapping.per_offset();
         if cost > 0.0 { (time / cost).clamp(1.0, 1e9) as i64 } else { 1 }
+    }
+
+    /// How long the whole pool takes to scan this many offsets for `overload.keep`.
+    pub(crate) fn scan_time(&self, offsets: u64) -> Seconds {
+        offsets as f64 * self.scan.per_offset / self.workers
+    }
+
+    /// How many offsets one worker scans in `time`.
+    pub(crate) fn scan_size(&self, time: Seconds) -> i64 {
+        (time / self.scan.per_offset).clamp(1.0, 1e9) as i64
+    }
+
+    /// How many offsets take as long to read as this many to scan.
+    pub(crate) fn as_reads(&self, scans: u64) -> u64 {
+        (self.scan_time(scans) / self.time_for(1).max(1e-9)) as u64
+    }
+
+    pub(crate) fn handle_scanned(&mut self, offsets: u64, took: Seconds) {
+        (self.scan.offsets, self.scan.took) = (self.scan.offsets + offsets, self.scan.took + took);
+    }
+
+    pub(crate) fn handle_scan_overdue(&mut self) {
+        self.scan.was_overdue = true;
+    }
+
+    pub(super) fn handle_scan_refused(&mut self) {
+        self.scan.was_refused = true;
     }
 
     /// From a seek to its first record.
@@ -153,7 +183,8 @@ impl Costs {
         if !saturated {
             self.saturated = Rate::default();
         } else if offsets > 0.0 {
-            let seconds = (now - start).min(OUTLIER * self.time_for(offsets as u64));
+            let seconds =
+                (now - start - self.scan.took / self.workers).max(0.0).min(OUTLIER * self.time_for(offsets as u64));
             self.saturated.fade();
             self.saturated.seconds += seconds;
             self.saturated.offsets += offsets;
@@ -162,6 +193,7 @@ impl Costs {
         if worked {
             self.mapping.fade();
         }
+        self.scan.end_period();
         self.period = Period { start: now, offsets: 0.0, worked: false, saturated: true };
     }
 }

@@ -3,9 +3,9 @@
 //! The Dslash paper fixes the records admitted, `n`, and solves `L* = w + n·c` for the longest wait `w`. Here the
 //! wait is known, as the age of the oldest offset, and the same equation is solved for `n`: there is no gain to
 //! tune. The backlog is taken a slice at a time. A slice that fits is read in order. Of one that does not,
-//! each partition keeps one run at a random place, and the rest is shed.
+//! each partition keeps a few runs at random places, and the rest is shed.
 
-use rand::{Rng, RngExt};
+use rand::Rng;
 
 use super::Costs;
 use super::arrivals::ArrivalTimes;
@@ -20,15 +20,27 @@ const PLANNED: f64 = 0.9;
 /// The share of the target after which a block is shed even if it was planned.
 const OVERDUE: f64 = 0.95;
 
+/// The runs of one slice, which its partitions share by their size. The more there are, the better they show how the
+/// records differ from place to place.
+const RUNS: f64 = 16.0;
+
+/// The most of a slice's time that one partition may spend on seeks.
+const SEEK_SHARE: f64 = 0.4;
+
+/// The most of the target that one partition's slice may take to scan.
+const SCAN_SHARE: f64 = 1.0 / 3.0;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
     /// The paper's `L*`.
     target: Seconds,
+    /// Whether what is shed is scanned for `overload.keep`.
+    pub scans: bool,
 }
 
 impl Deadline {
     pub fn new(target: Seconds) -> Self {
-        Self { target }
+        Self { target, scans: false }
     }
 
     /// The span of arrival times that one slice covers: long enough to pay for its seeks, short enough to react.
@@ -45,6 +57,28 @@ impl Deadline {
     pub fn overdue_to(self, now: Seconds, costs: &Costs, running: u64, arrivals: &ArrivalTimes) -> Offset {
         let done = now + costs.time_for(running) + self.slice_time(costs) / 10.0;
         self.sheddable_before(done - self.age_limit(OVERDUE, costs), now, costs, arrivals)
+    }
+
+    /// If there is time to scan some offsets that `arrived` then: by when that must be begun. `in_hand` is the offsets that
+    /// are to be read first, and those to be scanned.
+    pub fn scan_until(
+        self,
+        now: Seconds,
+        costs: &Costs,
+        arrived: Seconds,
+        offsets: u64,
+        in_hand: [u64; 2],
+    ) -> Option<Seconds> {
+        let (slice_time, scanning) = (self.slice_time(costs), costs.scan_time(in_hand[1] + offsets));
+        let done = now + costs.time_for(in_hand[0]) + scanning;
+        let fits = done <= arrived + self.age_limit(PLANNED, costs) - slice_time && self.can_scan(costs, offsets);
+        // One that is quick is made even if it is late already, as after a stall.
+        (fits || scanning <= slice_time / 2.0)
+            .then(|| (arrived + self.age_limit(OVERDUE, costs)).max(done + slice_time))
+    }
+
+    fn can_scan(self, costs: &Costs, offsets: u64) -> bool {
+        self.scans && costs.scan_time(offsets) <= SCAN_SHARE * self.target
     }
 
     fn sheddable_before(self, time: Seconds, now: Seconds, costs: &Costs, arrivals: &ArrivalTimes) -> Offset {
@@ -74,25 +108,27 @@ impl Deadline {
         let slice =
             |(queue, &start): (&Waiting<'_>, &Offset)| start..queue.arrivals.before(oldest + slice_time).max(start);
         let slices: Vec<_> = queues.iter().zip(&starts).map(slice).collect();
-        let work = costs.time_for(slices.iter().map(|slice| slice.end.abs_diff(slice.start)).sum());
+        let widths = || slices.iter().map(|slice| slice.end.abs_diff(slice.start));
+        let (offsets, scans): (u64, u64) = (widths().sum(), widths().filter(|&it| self.can_scan(costs, it)).sum());
+        let work = costs.time_for(offsets);
         let slack = oldest - just_in_time;
         // Until a whole slice has waited, the job is caught up, and streams whatever arrives. That wait is also
         // the time in which a cost that was measured on a trickle gets measured on a flood.
         let caught_up = now - oldest < slice_time;
         // The record that closes a window may be shed, and then a record of the next slice must close it.
-        // So a slice that sheds ends a slice early.
-        let kept = (!caught_up && work > slack).then(|| (slack - slice_time).max(slice_time / 4.0) / work);
+        // So a slice that sheds ends a slice early. Reading leaves scans their time, and one more slice in case they need it.
+        let spared = slice_time + if scans > 0 { costs.scan_time(scans) + slice_time } else { 0.0 };
+        let kept = (!caught_up && work > slack).then(|| (slack - spared).max(slice_time / 4.0) / work);
 
-        // Runs are staggered across the partitions, so that together they see the whole of the slice's time.
-        let phase: f64 = if kept.is_some() { random.random() } else { 0.0 };
-        let orders = queues.iter().zip(slices).enumerate().map(|(index, (queue, slice))| {
+        let runs_max = (SEEK_SHARE * slice_time / costs.seek()).round().min(RUNS / 2.0);
+        let orders = queues.iter().zip(slices).map(|(queue, slice)| {
             let mut route = Route::new(queue.from);
             route.push(slice.start, false);
             let Some(kept) = kept else {
                 return route.then(Some(if caught_up { Offset::MAX } else { slice.end }));
             };
-            let place = (phase + index as f64 / queues.len() as f64).fract();
-            route.sample(slice.end.min(queue.arrivals.sheddable_end()), kept, place);
+            let runs = (RUNS * (slice.end - slice.start) as f64 / offsets as f64).round().min(runs_max);
+            route.sample_runs(slice.end.min(queue.arrivals.sheddable_end()), kept, runs as i64, random);
             route.push(slice.end, true);
             route.then(None)
         });

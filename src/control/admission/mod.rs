@@ -12,6 +12,7 @@ mod order;
 mod overload;
 mod paper;
 mod pid;
+mod scan_cost;
 mod shadow;
 
 use std::collections::BTreeMap;
@@ -91,6 +92,30 @@ impl Admission {
         }
     }
 
+    /// From now on, it leaves time to scan what it sheds.
+    pub(crate) fn expect_scans(&mut self) {
+        if let Some(Controller::Deadline(deadline, _)) = &mut self.controller {
+            deadline.scans = true;
+        }
+    }
+
+    /// As [`Deadline::scan_until`], for so many offsets from one on.
+    pub(crate) fn scan_until(
+        &mut self,
+        now: Seconds,
+        (partition, from): (TopicPartition, Offset),
+        offsets: u64,
+        in_hand: [u64; 2],
+    ) -> Option<Seconds> {
+        let (mut deadline, arrived) = (Deadline::new(self.target?), self.arrival_time(partition, from));
+        deadline.scans = true;
+        let until = deadline.scan_until(now, &self.costs, arrived, offsets, in_hand);
+        if until.is_none() {
+            self.costs.handle_scan_refused();
+        }
+        until
+    }
+
     /// Takes on a partition whose log ends at `end`, unless it is known.
     pub fn add(&mut self, now: Seconds, partition: TopicPartition, end: Offset) {
         let backlog_end = if self.target.is_some() { end } else { 0 };
@@ -168,7 +193,11 @@ impl Admission {
 
     /// Whether live input is keeping up, so that time which it leaves unused is really spare.
     pub fn keeps_up(&self, now: Seconds, positions: &[Position]) -> bool {
-        self.lag(now, positions) < self.slice_time() + self.controller.as_ref().map_or(0.0, Controller::interval)
+        // A trickle may look old because the ends are polled seldom, or wait in a fetch that is gathering.
+        let is_trickle =
+            self.costs.time_for(positions.iter().map(|at| self.waiting(at)).sum()) < self.slice_time() / 2.0;
+        is_trickle
+            || self.lag(now, positions) < self.slice_time() + self.controller.as_ref().map_or(0.0, Controller::interval)
     }
 
     /// Whether work is piling up. `running` is the offsets that workers hold.

@@ -2,9 +2,14 @@
 
 use std::ops::Range;
 
+use rand::{Rng, RngExt};
+
 use super::arrivals::ArrivalTimes;
 use crate::model::block::Offset;
 use crate::model::time::Seconds;
+
+/// A sample is cut into no runs shorter than this. Each run is a block, a row of the ledger and a debt.
+const RUN_MIN: Offset = 4;
 
 /// A partition's offsets that no step covers yet.
 #[derive(Clone, Copy)]
@@ -111,7 +116,27 @@ impl Route {
         self.order.sample = (read > 0).then_some(Sample { offsets, read });
     }
 
-    /// Samples the share `kept` of the offsets up to `to`, in one run that begins at the share `place`.
+    /// Samples the share `kept` of the offsets up to `to`: one run at a random place in each of up to `runs` equal parts.
+    pub(crate) fn sample_runs(&mut self, to: Offset, kept: f64, runs: i64, random: &mut impl Rng) {
+        let (from, width) = (self.at, (to - self.at).max(0));
+        let wanted = (width as f64 * kept).ceil() as Offset;
+        if wanted >= width {
+            return self.push(to, true);
+        }
+        let (runs, mut read) = (runs.min(wanted / RUN_MIN).max(1), 0);
+        for part in 0..runs {
+            let [start, end] = [part, part + 1].map(|boundary| from + width * boundary / runs);
+            let length = (wanted * (part + 1) / runs - wanted * part / runs).min(end - start);
+            let start = random.random_range(start..=end - length);
+            self.push(start, false);
+            self.push(start + length, true);
+            read += length;
+        }
+        self.push(to, false);
+        self.order.sample = (read > 0).then_some(Sample { offsets: from..to, read });
+    }
+
+    /// The same in one run that begins at the share `place`, and may wrap round.
     pub fn sample(&mut self, to: Offset, kept: f64, place: f64) {
         let width = (to - self.at).max(0) as f64;
         let start = self.at + (width * place) as Offset;
@@ -139,6 +164,20 @@ mod tests {
         let order = route.then(None);
         assert_eq!(order.ranges(100).collect::<Vec<_>>(), [(100..120, true), (120..190, false), (190..200, true)]);
         assert_eq!(order.sample, Some(Sample { offsets: 100..200, read: 30 }));
+    }
+
+    #[test]
+    fn each_equal_part_of_a_slice_has_one_run_unless_they_would_be_too_short() {
+        use rand::SeedableRng;
+        for (kept, runs, length) in [(0.2, 4, 50), (0.008, 2, 4), (0.001, 1, 1)] {
+            let mut route = Route::new(0);
+            route.sample_runs(1_000, kept, 4, &mut rand::rngs::Xoshiro256PlusPlus::seed_from_u64(0));
+            let order = route.then(None);
+            let place =
+                |run: Range<Offset>| [run.start * runs / 1_000, (run.end - 1) * runs / 1_000, run.end - run.start];
+            let found = Vec::from_iter(order.ranges(0).filter(|&(_, read)| read).map(|(run, _)| place(run)));
+            assert_eq!(found, Vec::from_iter((0..runs).map(|part| [part, part, length])));
+        }
     }
 
     #[test]

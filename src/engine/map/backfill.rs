@@ -3,14 +3,14 @@
 use super::batch::Batch;
 use super::cursor::Cursor;
 use super::debts::Debts;
-use super::feed::Feed;
+use super::feed::{Feed, Way};
 use super::task::MapTask;
 use super::unsettled::{Ready, Unsettled};
 use crate::control::admission::Route;
 use crate::engine::debt::Debt;
 use crate::job::plan::Plan;
-use crate::model::block::{Lane, Offset, Piece, Ticket, TopicPartition};
-use crate::model::ledger::{Entry, Fate};
+use crate::model::block::{Lane, Offset, Piece, Selection, Ticket, TopicPartition};
+use crate::model::ledger::{Entry, Fate, Settled};
 use crate::model::time::Millis;
 
 /// The feed is given up to this many steps ahead, so that its seeks overlap work.
@@ -43,7 +43,7 @@ impl<R: Piece> Backfill<R> {
             }
             whole += 1;
         }
-        self.feed.shed_to(to);
+        self.feed.shed_to(to, Way::Skip);
         whole < EXPIRED_AT_ONCE
     }
 
@@ -66,8 +66,9 @@ impl<R: Piece> Backfill<R> {
     pub fn take_task(&mut self, debts: &Debts, lease: u64, span: Offset, wall: Millis) -> Option<MapTask<R>> {
         let debt = self.next_debt(debts)?;
         let (watermark, before) = (debts.watermark.max(debt.after), debt.before?);
+        let selection = if debts.is_scanned(debt) { Selection::Rest } else { Selection::All };
         let (offsets, records) = self.feed.take_records(span)?;
-        let ticket = Ticket { source: self.partition, lane: Lane::Backfill, lease, offsets };
+        let ticket = Ticket::new(self.partition, (Lane::Backfill, selection), lease, offsets);
         let task = MapTask { ticket, records, promise: watermark, before, wall };
         self.unsettled.push_running(&task);
         self.pass_bare(debts);
@@ -76,7 +77,7 @@ impl<R: Piece> Backfill<R> {
 
     /// Passes on the ranges that need no worker. A debt that the feed has skipped has expired.
     fn pass_bare(&mut self, debts: &Debts) {
-        while let Some((offsets, fate)) = self.feed.take_bare() {
+        while let Some(Settled { entry: Entry { offsets, fate, .. }, .. }) = self.feed.take_bare() {
             let fate = if fate == Fate::Read { Fate::Backfilled } else { Fate::Expired };
             for debt in debts.bounded_after(offsets.start).take_while(|debt| debt.from < offsets.end) {
                 let owed = debt.from.max(offsets.start)..debt.to.min(offsets.end);
@@ -97,7 +98,7 @@ impl<R: Piece> Backfill<R> {
         self.pass_bare(&cursor.debts);
         while batch.bytes() < room {
             match self.unsettled.pop(plan.windows, cursor.debts.watermark)? {
-                Ready::Bare(entry) => cursor.debts.clear(entry, batch),
+                Ready::Bare(range) => cursor.debts.clear(range.entry, batch),
                 Ready::Mapped(finished) => {
                     cursor.debts.clear(finished.mapped.entry(Fate::Backfilled), batch);
                     if let Some(times) = finished.mapped.times {

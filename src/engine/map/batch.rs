@@ -5,17 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::task::{Bundle, Finished, Mapped, ReduceTask};
 use crate::engine::checkpoint::MapCheckpoint;
 use crate::engine::continuity;
-use crate::engine::debt::Debt;
+use crate::engine::debt::{Debt, Standing};
 use crate::engine::driver::{Committed, Transaction};
 use crate::engine::finding::Finding;
 use crate::engine::output::{self, Destination, Message};
 use crate::engine::partials::packer::{Packer, RANGE_BYTES, Runs};
-use crate::engine::partials::{Partials, Progress, Span, Stratum, Unread};
+use crate::engine::partials::{Partials, Progress, Run, Span, Stratum, Unread};
 use crate::engine::repartition::{Copies, Routed, Spreader};
 use crate::job::pipeline::Pipeline;
 use crate::job::plan::Job;
-use crate::model::block::{Offset, TopicPartition};
-use crate::model::ledger::{Entry, Fate};
+use crate::model::block::{Offset, Selection, TopicPartition};
+use crate::model::ledger::{Fate, Settled};
 use crate::model::time::Millis;
 use crate::state::key;
 
@@ -32,11 +32,12 @@ pub struct Batch {
     /// What the reducers made of the bundles.
     pub(super) reduced: Vec<Vec<Bundle>>,
     /// By partition and offset.
-    pub(super) strata: Vec<Stratum>,
-    /// The debts that have changed, and whether each is cleared.
-    pub(super) debts: Vec<(TopicPartition, Debt, bool)>,
-    pub(super) unread: Vec<Unread>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) strata: Vec<(Stratum, Run)>,
+    /// The debts that have changed.
+    pub(super) debts: Vec<(TopicPartition, Debt, Standing)>,
+    /// Each with how many of its offsets were scanned.
+    pub(super) unread: Vec<(Unread, i64)>,
+    pub(super) entries: Vec<Settled>,
     pub(super) progress: Vec<(Progress, MapCheckpoint)>,
     pub(super) partition_counts: Vec<i32>,
     /// The partitions whose first commit this is, since they were taken up.
@@ -63,11 +64,19 @@ impl Batch {
             notes.skipped.into_iter().map(|skips| Finding::ValuesSkipped { partition: Some(partition), skips }),
         );
         self.copies.extend(Some(copies).filter(|copies| !copies.hashes().is_empty()));
-        self.bundles.resize_with(bundles.len(), Vec::new);
-        for (reducer, bundle) in self.bundles.iter_mut().zip(bundles).filter(|(_, bundle)| bundle.count() > 0) {
-            reducer.push((stratum, bundle));
+        let reducers = bundles.len() / if task.ticket.selection() == Selection::KeptApart { 2 } else { 1 };
+        self.bundles.resize_with(reducers, Vec::new);
+        for (at, bundle) in bundles.into_iter().enumerate().filter(|(_, bundle)| bundle.count() > 0) {
+            self.bundles[at % reducers].push((stratum.filter(|_| at < reducers), bundle));
         }
         self.messages.extend(dead_letters);
+    }
+
+    /// In a job with `overload.keep`: what its scans have found, and what they have left.
+    pub(super) fn scan_finding(&self) -> Option<Finding> {
+        let shed = || self.entries.iter().filter(|range| range.entry.fate == Fate::Shed);
+        let unscanned = shed().filter(|range| !range.is_scanned).map(|range| range.entry.width()).sum();
+        shed().next().map(|_| Finding::Scanned { kept: shed().map(|range| range.entry.tally.total()).sum(), unscanned })
     }
 
     pub(super) fn rows(&self) -> u64 {
@@ -98,8 +107,10 @@ impl Batch {
     /// Encodes the batch for a transaction that starts at `wall`. This is the committer's work, not the stage's.
     pub(crate) fn encode(mut self, job: &Job, pipeline: &Pipeline, wall: Millis) -> Transaction {
         let mut messages = std::mem::take(&mut self.messages);
-        messages.extend(self.entries.iter().map(|entry| output::range_row(job, entry, wall)));
-        messages.extend(self.debts.iter().map(|&(partition, debt, cleared)| debt.message(job, partition, cleared)));
+        let keep = pipeline.keep.as_ref();
+        messages.extend(self.entries.iter().map(|range| output::settled_row(job, range, keep.is_some(), wall)));
+        messages
+            .extend(self.debts.iter().map(|&(partition, debt, standing)| debt.stored(job, partition, standing, keep)));
         if job.plan.repartition().is_some() {
             messages.extend(self.taken_up.iter().map(|&partition| continuity::start_marker(job, partition)));
         }
@@ -118,7 +129,8 @@ impl Batch {
         let mut sorted: Vec<Vec<Panes>> = pipeline.windowings.iter().map(by_partition).collect();
         for (stratum, rows) in self.reduced.iter().flatten() {
             let find = |id| {
-                self.strata.binary_search_by_key(&id, |stratum| (stratum.span.topic_partition(), stratum.span.from))
+                self.strata
+                    .binary_search_by_key(&id, |(stratum, _)| (stratum.span.topic_partition(), stratum.span.from))
             };
             let stratum = stratum.map(|id| find(id).expect("a stratum with rows is sealed with them") as i32);
             for (pane, key, state) in rows.iter() {
@@ -141,16 +153,18 @@ impl Batch {
     ) {
         // Every merge partition hears of every pane, so that all of them write a ledger row for the same windows.
         let starts: BTreeSet<Millis> = by_partition.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
-        let backfilled = self.entries.iter().filter(|entry| entry.fate == Fate::Backfilled);
+        let backfilled = self.entries.iter().map(|it| &it.entry).filter(|entry| entry.fate == Fate::Backfilled);
         let repaid: Vec<Span> = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
-        let blank =
-            Partials { partitions: self.partition_counts.clone(), strata: self.strata.clone(), ..Partials::default() };
+        let (strata, runs): (_, Vec<Run>) = self.strata.iter().copied().unzip();
+        let blank = Partials { partitions: self.partition_counts.clone(), strata, ..Partials::default() };
         for (merge_partition, mut panes) in (0..).zip(by_partition) {
             starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
             let mut packer = Packer::new(job, (merge_partition, windowing), blank.clone(), messages);
+            runs.iter().for_each(|&run| packer.run(run));
             panes.into_iter().for_each(|((start, stratum), runs)| packer.pane(start, stratum, runs));
-            for &unread in self.unread.iter().filter(|_| has_watermarks) {
+            for &(unread, scanned) in self.unread.iter().filter(|_| has_watermarks) {
                 packer.room(RANGE_BYTES).unread.push(unread);
+                packer.scanned(scanned);
             }
             // Watermarks go in the last message. In an earlier one they could close a window before all its rows had
             // come.

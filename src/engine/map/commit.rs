@@ -154,7 +154,8 @@ impl Batches {
         let Some(Sealed::Reducing { mut batch, opened_at, .. }) = self.sealed.take_if(done) else { return None };
         let offsets =
             batch.progress.iter().map(|(it, checkpoint)| (it.topic_partition(), it.to, checkpoint.clone())).collect();
-        let (entries, bytes, findings) = (batch.entries.clone(), batch.bytes(), std::mem::take(&mut batch.findings));
+        let entries = batch.entries.iter().map(|range| range.entry.clone()).collect();
+        let (bytes, findings) = (batch.bytes(), std::mem::take(&mut batch.findings));
         self.sealed = Some(Sealed::Committing(Receipt {
             entries,
             offsets,

@@ -13,8 +13,8 @@ use crate::engine::finding::Finding;
 use crate::engine::partials::{Progress, Span, Unread};
 use crate::job::plan::Plan;
 use crate::job::program::Program;
-use crate::model::block::{Offset, Piece, TopicId, TopicPartition};
-use crate::model::ledger::{Entry, Fate};
+use crate::model::block::{Offset, Piece, Selection, TopicId, TopicPartition};
+use crate::model::ledger::{Fate, Settled};
 use crate::model::time::{Millis, Now};
 use crate::model::timeline::Push;
 
@@ -26,6 +26,8 @@ pub struct Cursor<R> {
     /// Offsets that were shed, lost or skipped since the last record. Which windows they belong to is known only once a record
     /// follows them.
     gap: Option<Gap>,
+    /// How many of its offsets were scanned, as far as this instance knows.
+    gap_scanned: i64,
     /// Carried from checkpoint to checkpoint.
     first_partitions: i32,
     topic_id: TopicId,
@@ -39,7 +41,7 @@ pub struct Cursor<R> {
     settled_to: Offset,
     sealed_to: Offset,
     /// The ranges between `sealed_to` and `settled_to`.
-    entries: Vec<Entry>,
+    entries: Vec<Settled>,
 }
 
 impl<R: Piece> Cursor<R> {
@@ -50,6 +52,7 @@ impl<R: Piece> Cursor<R> {
             watermark: Watermark::of(&checkpoint),
             quiet,
             gap: checkpoint.gap,
+            gap_scanned: 0,
             first_partitions: checkpoint.first_partitions,
             topic_id: checkpoint.topic_id,
             taken_up: Some(is_first),
@@ -77,7 +80,12 @@ impl<R: Piece> Cursor<R> {
         let plan = &program.plan;
         while batch.bytes() < room {
             match self.unsettled.pop(plan.windows, self.watermark.time)? {
-                Ready::Bare(entry) => self.settle_bare(plan, entry, now.wall),
+                Ready::Bare(range) => self.settle_unread(plan, range, now.wall),
+                Ready::Mapped(finished) if finished.mapped.task.ticket.selection() == Selection::Kept => {
+                    let range = Settled { entry: finished.mapped.entry(Fate::Shed), is_scanned: true };
+                    self.add_rows(*finished, None, batch);
+                    self.settle_unread(plan, range, now.wall);
+                }
                 Ready::Mapped(finished) => self.settle_mapped(program, now, *finished, batch),
                 Ready::Again(task) => return Some(task),
             }
@@ -85,20 +93,23 @@ impl<R: Piece> Cursor<R> {
         None
     }
 
-    fn settle_bare(&mut self, plan: &Plan, entry: Entry, wall: Millis) {
+    /// For a range that is bare, or was only scanned.
+    fn settle_unread(&mut self, plan: &Plan, range: Settled, wall: Millis) {
+        let entry = &range.entry;
         if entry.fate != Fate::Read {
             let newest_possible = wall + plan.input.max_ahead;
             let gap = self.gap.get_or_insert(Gap { from: entry.offsets.start, offsets: 0, newest_possible });
             gap.newest_possible = newest_possible;
             let backlog = entry.offsets.start < self.backlog_end;
             if entry.fate == Fate::Shed && (backlog || plan.overload.backfill) {
-                self.debts.incur(entry.offsets.clone(), self.watermark.time, wall, backlog);
+                self.debts.incur(&range, self.watermark.time, wall, backlog);
             } else {
                 gap.offsets += entry.width();
+                self.gap_scanned += if range.is_scanned { entry.width() as i64 } else { 0 };
             }
         }
-        self.sampling.settle(&entry, None);
-        self.record(entry);
+        self.sampling.settle(entry, None);
+        self.record(range);
     }
 
     fn settle_mapped(&mut self, program: &Program, now: Now, finished: Finished<R>, batch: &mut Batch) {
@@ -118,7 +129,7 @@ impl<R: Piece> Cursor<R> {
         }
         let stratum = self.sampling.settle(&entry, mapped.times);
         self.add_rows(finished, stratum, batch);
-        self.record(entry);
+        self.record(entry.into());
     }
 
     /// Adds a block of either lane to the batch. If the block is a sample, `stratum` is its stratum's first offset.
@@ -127,10 +138,10 @@ impl<R: Piece> Cursor<R> {
         batch.add(stratum.map(|from| (self.partition, from)), finished);
     }
 
-    fn record(&mut self, entry: Entry) {
-        assert_eq!(entry.offsets.start, self.settled_to, "ledger gap on {:?}", self.partition);
-        self.settled_to = entry.offsets.end;
-        entry.append_to(&mut self.entries);
+    fn record(&mut self, range: Settled) {
+        assert_eq!(range.entry.offsets.start, self.settled_to, "ledger gap on {:?}", self.partition);
+        self.settled_to = range.entry.offsets.end;
+        range.append_to(&mut self.entries);
     }
 
     /// Reports the open gap as unread in the windows that start before `before`. The watermark must not move
@@ -139,7 +150,8 @@ impl<R: Piece> Cursor<R> {
         let Some(gap) = self.gap.take() else { return };
         if gap.offsets > 0 {
             let (span, after) = (Span::new(self.partition, gap.from..self.settled_to), self.watermark.time);
-            batch.unread.push(Unread { offsets: gap.offsets as i64, after, before, span, owed: false });
+            let unread = Unread { offsets: gap.offsets as i64, after, before, span, owed: false };
+            batch.unread.push((unread, std::mem::take(&mut self.gap_scanned)));
         }
         self.debts.bound(before, batch);
     }

@@ -1,19 +1,20 @@
 //! One partition's debts. The live lane adds them at the back, and the backfill lane clears them from the front.
 
-use std::collections::VecDeque;
-use std::ops::Range;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::batch::Batch;
-use crate::engine::debt::{Debt, Owing};
+use crate::engine::debt::{Debt, Owing, Standing};
 use crate::engine::partials::{Span, Unread};
 use crate::model::block::{Offset, TopicPartition};
-use crate::model::ledger::{Entry, Fate};
+use crate::model::ledger::{Entry, Fate, Settled};
 use crate::model::time::{Millis, NEVER};
 
 #[derive(Debug)]
 pub struct Debts {
     partition: TopicPartition,
     list: VecDeque<Debt>,
+    /// The first offsets of those that were scanned for `overload.keep`.
+    scanned: BTreeSet<Offset>,
     /// What lies before this is backfilled or has expired.
     cleared_to: Offset,
     offsets: i64,
@@ -26,12 +27,13 @@ pub struct Debts {
 }
 
 impl Debts {
-    pub fn new(partition: TopicPartition, owing: Option<Owing>, list: Vec<Debt>) -> Self {
+    pub fn new(partition: TopicPartition, owing: Option<Owing>, list: Vec<(Debt, bool)>) -> Self {
         let Owing { from, offsets, promise: watermark } =
             owing.unwrap_or(Owing { from: 0, offsets: 0, promise: NEVER });
         Self {
             partition,
-            list: list.into(),
+            list: list.iter().map(|&(debt, _)| debt).collect(),
+            scanned: list.iter().filter_map(|(debt, is_scanned)| is_scanned.then_some(debt.from)).collect(),
             cleared_to: from,
             offsets,
             watermark,
@@ -46,6 +48,10 @@ impl Debts {
 
     pub fn oldest_and_newest(&self) -> Option<(&Debt, &Debt)> {
         self.list.front().zip(self.list.back())
+    }
+
+    pub fn is_scanned(&self, debt: &Debt) -> bool {
+        self.scanned.contains(&debt.from)
     }
 
     pub fn offsets(&self) -> u64 {
@@ -78,14 +84,17 @@ impl Debts {
         Some(Owing { from: self.cleared_to.max(oldest.from), offsets: self.offsets, promise: watermark })
     }
 
-    pub fn incur(&mut self, offsets: Range<Offset>, after: Millis, since: Millis, backlog: bool) {
+    pub fn incur(&mut self, range: &Settled, after: Millis, since: Millis, backlog: bool) {
+        let offsets = &range.entry.offsets;
         self.offsets += offsets.end - offsets.start;
-        let joins = |last: &&mut Debt| last.before.is_none() && last.to == offsets.start && last.backlog == backlog;
+        let is_alike = |last: &Debt| last.backlog == backlog && self.scanned.contains(&last.from) == range.is_scanned;
+        let joins = |last: &&mut Debt| last.before.is_none() && last.to == offsets.start && is_alike(last);
         let debt = match self.list.back_mut().filter(joins) {
             Some(last) => last,
             None => self.list.push_back_mut(Debt { from: offsets.start, to: 0, after, before: None, since, backlog }),
         };
         debt.to = offsets.end;
+        self.scanned.extend(range.is_scanned.then_some(debt.from));
         self.changed_from = self.changed_from.min(debt.from);
     }
 
@@ -95,7 +104,8 @@ impl Debts {
             debt.before = Some(before);
             self.changed_from = self.changed_from.min(debt.from);
             let span = Span::new(self.partition, debt.offsets());
-            batch.unread.push(Unread { offsets: debt.to - debt.from, after: debt.after, before, span, owed: true });
+            let unread = Unread { offsets: debt.to - debt.from, after: debt.after, before, span, owed: true };
+            batch.unread.push((unread, if self.scanned.contains(&debt.from) { unread.offsets } else { 0 }));
         }
     }
 
@@ -107,17 +117,23 @@ impl Debts {
         self.watermark = self.watermark.max(debt.after);
         if entry.fate == Fate::Expired {
             let before = debt.before.expect("only a bounded debt is cleared");
-            batch.unread.push(Unread { offsets, after: self.watermark, before, span, owed: false });
+            let scanned = if self.is_scanned(&debt) { offsets } else { 0 };
+            batch.unread.push((Unread { offsets, after: self.watermark, before, span, owed: false }, scanned));
         }
         (self.cleared_to, self.offsets) = (entry.offsets.end, self.offsets - offsets);
-        batch.debts.extend(self.list.pop_front_if(|debt| debt.to == span.to).map(|debt| (self.partition, debt, true)));
+        if self.list.pop_front_if(|debt| debt.to == span.to).is_some() {
+            self.scanned.remove(&debt.from);
+            batch.debts.push((self.partition, debt, Standing::Cleared));
+        }
         entry.append_to(&mut self.entries);
     }
 
     pub fn seal(&mut self, batch: &mut Batch) {
         let changed_from = std::mem::replace(&mut self.changed_from, Offset::MAX);
         let changed = self.list.range(self.list.partition_point(|debt| debt.from < changed_from)..);
-        batch.debts.extend(changed.map(|&debt| (self.partition, debt, false)));
-        batch.entries.append(&mut self.entries);
+        batch
+            .debts
+            .extend(changed.map(|&debt| (self.partition, debt, Standing::Owed { is_scanned: self.is_scanned(&debt) })));
+        batch.entries.extend(self.entries.drain(..).map(Settled::from));
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::backfill::Backfill;
 use super::batch::Batch;
 use super::cursor::Cursor;
-use super::feed::Feed;
+use super::feed::{Feed, Way};
 use super::recover::Start;
 use super::task::{Finished, MapTask};
 use super::watermark::{Alignment, IdleClock, Quiet};
@@ -13,7 +13,7 @@ use crate::control::admission::{Order, Route};
 use crate::engine::driver::Steer;
 use crate::job::plan::Plan;
 use crate::job::program::Program;
-use crate::model::block::{Lane, Offset, Piece, Ticket, TopicPartition};
+use crate::model::block::{Lane, Offset, Piece, Selection, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
 use crate::model::time::{Millis, Now, Seconds};
 use crate::model::timeline::Push;
@@ -128,12 +128,14 @@ impl<R: Piece> InputPartition<R> {
         self.cursor.unsettled.bytes() + self.backfill.as_ref().map_or(0, |backfill| backfill.unsettled.bytes())
     }
 
-    pub fn follow(&mut self, mut order: Order) {
+    /// The ways are for what it sheds before its sample, and within it.
+    pub fn follow(&mut self, mut order: Order, [before, in_sample]: [Way; 2]) {
         order.then_up_to = order.then_up_to.map(|offset| offset.min(self.stop));
-        if let Some(sample) = order.sample.take() {
-            self.cursor.sampling.plan(self.partition, sample);
-        }
-        self.feed.follow(order);
+        let sampled = order.sample.take().map_or(Offset::MAX..Offset::MAX, |sample| sample.offsets);
+        let reads = order.ranges(self.feed.planned_to()).filter_map(|(offsets, read)| read.then_some(offsets));
+        let runs = Vec::from_iter(reads.filter(|run| sampled.contains(&run.start)));
+        self.cursor.sampling.plan(self.partition, sampled.clone(), &runs, in_sample != Way::Skip);
+        self.feed.follow_with(order, |to| if to > sampled.start { in_sample } else { before });
     }
 
     /// Expires the debts that were shed before `expiry`, and plans the reading of the next ones.
@@ -156,8 +158,13 @@ impl<R: Piece> InputPartition<R> {
         if lane == Lane::Backfill {
             return self.backfill.as_mut()?.take_task(&self.cursor.debts, lease, span, wall);
         }
+        let selection = match (self.feed.is_scanning(), self.cursor.sampling.is_scanned(self.feed.next())) {
+            (true, _) => Selection::Kept,
+            (false, true) => Selection::KeptApart,
+            (false, false) => Selection::All,
+        };
         let (offsets, records) = self.feed.take_records(span)?;
-        let ticket = Ticket { source: self.partition, lane, lease, offsets };
+        let ticket = Ticket::new(self.partition, (lane, selection), lease, offsets);
         let task = MapTask { ticket, records, promise: self.cursor.watermark.time, before: Millis::MAX, wall };
         self.cursor.unsettled.push_running(&task);
         self.pass_bare();
@@ -174,8 +181,8 @@ impl<R: Piece> InputPartition<R> {
 
     /// Passes the ranges that need no worker from the feed to the cursor.
     fn pass_bare(&mut self) {
-        while let Some((offsets, fate)) = self.feed.take_bare() {
-            self.cursor.unsettled.push_bare(Entry::bare(self.partition, offsets, fate));
+        while let Some(range) = self.feed.take_bare() {
+            self.cursor.unsettled.push_bare(range);
         }
     }
 

@@ -66,7 +66,7 @@ impl<R: Piece> Inputs<R> {
 
     /// The partition that is waiting for a ticket's block. `None` if the ticket is void.
     pub fn holder_of(&mut self, ticket: &Ticket) -> Option<&mut InputPartition<R>> {
-        self.partitions.get_mut(&ticket.source).filter(|_| ticket.lease == self.lease)
+        self.partitions.get_mut(&ticket.source).filter(|_| ticket.has_lease(self.lease))
     }
 
     pub fn least_watermark(&self) -> Option<Millis> {

@@ -23,6 +23,7 @@ mod pace;
 mod peers;
 mod recover;
 mod sampling;
+mod scans;
 mod scheduler;
 mod task;
 mod tick;
@@ -58,6 +59,9 @@ use lookup::SchemaLookup;
 use pace::Pace;
 use scheduler::{Class, Scheduler};
 use watermark::{Alignment, HoldWatch, IdleClock};
+
+/// However costly records are, a scan may parse this many before it stops early.
+const PARSED_MIN: u64 = 8;
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "a release has fixed the variants, and few actions are ever queued")]
@@ -111,11 +115,13 @@ impl<R: Piece> MapStage<R> {
 
     pub(crate) fn with(job: Arc<Program>, topic_ids: TopicIds, drain: Option<Ends>, seed: u64) -> Self {
         let (plan, drains) = (&job.plan, drain.is_some());
+        let mut admission = plan.admission(drains, seed);
+        job.pipeline.keep.iter().for_each(|_| admission.expect_scans());
         Self {
             topic_ids,
             assignment: Assignment::new(drain),
             inputs: Inputs::new(),
-            admission: plan.admission(drains, seed),
+            admission,
             scheduler: Scheduler::new(plan.runtime.workers, plan.runtime.memory),
             lookup: SchemaLookup::new(),
             idle_clock: IdleClock::new(&job).filter(|_| !drains),
@@ -139,7 +145,9 @@ impl<R: Piece> MapStage<R> {
         // The backfill lane has a watermark of its own, which only its records move.
         let input = self.inputs.get(task.ticket.source).filter(|_| task.ticket.lane == Lane::Live);
         let timeline = input.map(|input| input.cursor.watermark.timeline).unwrap_or_default();
-        Dispatch { task, timeline, output_max: self.batches.limit().block_bytes() }
+        let parsed_max =
+            (2 * self.admission.costs.task_size(self.admission.task_time())).unsigned_abs().max(PARSED_MIN);
+        Dispatch { task, timeline, output_max: self.batches.limit().block_bytes(), parsed_max }
     }
 
     /// What [`Fetcher::expect`](crate::engine::fetcher::Fetcher::expect) is told before a seek of the live lane.
@@ -353,7 +361,10 @@ impl<R: Piece> MapStage<R> {
             return self.actions.extend(self.lookup.set_aside(mapped.task, mapped.unknown).map(Action::LookUp));
         }
         let (left, work) = (notes.stopped_at.map(|offset| mapped.task.split_off(offset)), mapped.task.work());
-        self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled);
+        match class {
+            Class::Scan => self.admission.costs.handle_scanned(work, took),
+            _ => self.admission.costs.handle_mapped(work, took, self.admission.task_time(), class == Class::Controlled),
+        }
         if let Some(input) = self.inputs.holder_of(&mapped.task.ticket) {
             if let Some((alignment, times)) = self.alignment.as_mut().zip(mapped.times) {
                 alignment.handle_rows(times.newest, mapped.bundles.iter().map(Rows::bytes).sum());

@@ -3,6 +3,8 @@
 //! Shedding needs precise arrival times and short batches. A job that keeps up would pay for both and gain nothing, so
 //! it takes them only while work is piling up, and for a moment after.
 //!
+//! While debts are repaid, all that commits cost is taken from backfill. So they are then as rare as the target allows.
+//!
 //! While no log grows, the ends are polled too seldom to date an arrival. But a fetch is parked at each end then, which
 //! the first new record answers. So that record is taken to be no older than [`Pace::handle_growth`] says.
 
@@ -20,6 +22,9 @@ const LINGER: Seconds = 2.0;
 /// With no pressure, the ends are polled this many times less often, but at least every [`Overload::INTERVAL_MAX`].
 const CALM_SAMPLES: f64 = 5.0;
 
+/// While debts are repaid, a batch stays open this many times longer than it does in calm, up to [`Overload::INTERVAL_MAX`].
+const REPAYING_COMMITS: f64 = 4.0;
+
 /// How often the ends are polled while no log grows.
 const SILENT_SAMPLE: Seconds = 0.2;
 
@@ -28,6 +33,7 @@ pub struct Pace {
     /// The intervals under pressure, without, and while no log grows.
     samples: [Seconds; 3],
     commits: [Seconds; 3],
+    repaying_commit: Seconds,
     pressed_at: Seconds,
     grew_at: Seconds,
     decided_at: Seconds,
@@ -44,8 +50,18 @@ impl Pace {
             let calm_commit = overload.calm_commit_interval.as_secs_f64();
             ([sample, calm_sample, SILENT_SAMPLE], [commit, calm_commit, calm_commit])
         };
-        let never = f64::NEG_INFINITY;
-        Self { samples, commits, pressed_at: never, grew_at: never, decided_at: never, reported_at: never }
+        // An interval that the job sets, or that goes with a tick, is the same at any pace.
+        let longer = (REPAYING_COMMITS * commits[1]).min(Overload::INTERVAL_MAX.as_secs_f64());
+        let (repaying_commit, never) = (if commits[0] < commits[1] { longer } else { commits[1] }, f64::NEG_INFINITY);
+        Self {
+            samples,
+            commits,
+            repaying_commit,
+            pressed_at: never,
+            grew_at: never,
+            decided_at: never,
+            reported_at: never,
+        }
     }
 
     /// Whether a decision is due. If so, it counts as made.
@@ -83,8 +99,11 @@ impl Pace {
         self.choose(now, self.samples)
     }
 
-    pub fn commit_interval(&self, now: Seconds) -> Seconds {
-        self.choose(now, self.commits)
+    pub fn commit_interval(&self, now: Seconds, is_repaying: bool) -> Seconds {
+        self.choose(
+            now,
+            if is_repaying { [self.commits[0], self.repaying_commit, self.repaying_commit] } else { self.commits },
+        )
     }
 
     fn choose(&self, now: Seconds, [pressed, calm, silent]: [Seconds; 3]) -> Seconds {
@@ -119,7 +138,7 @@ mod tests {
         let mut pace = pace("latency_target = '1s'");
         pace.handle_pressure(10.0);
         pace.handle_growth(11.0);
-        let paces = [11.0, 12.5, 13.5].map(|now| (pace.sample_interval(now), pace.commit_interval(now)));
+        let paces = [11.0, 12.5, 13.5].map(|now| (pace.sample_interval(now), pace.commit_interval(now, false)));
         assert_eq!(paces, [(0.02, 0.05), (0.1, 0.1), (0.2, 0.1)]);
     }
 
@@ -134,11 +153,20 @@ mod tests {
     #[test]
     fn a_controller_with_a_tick_never_slows() {
         let pace = pace("latency_target = '1s', control = 'psd'");
-        assert_eq!((pace.sample_interval(60.0), pace.commit_interval(60.0)), (0.02, 0.05));
+        assert_eq!((pace.sample_interval(60.0), pace.commit_interval(60.0, true)), (0.02, 0.05));
+    }
+
+    #[test]
+    fn commits_are_rarest_while_debts_are_repaid_in_calm() {
+        let mut pace = pace("latency_target = '200ms'");
+        pace.handle_pressure(10.0);
+        let intervals =
+            [(11.0, true), (13.0, false), (13.0, true)].map(|(now, repays)| pace.commit_interval(now, repays));
+        assert_eq!(intervals, [0.01, 0.02, 0.08]);
     }
 
     #[test]
     fn a_batch_interval_that_is_set_always_holds() {
-        assert_eq!(pace("latency_target = '1s', batch_interval = '30ms'").commit_interval(0.0), 0.03);
+        assert_eq!(pace("latency_target = '1s', batch_interval = '30ms'").commit_interval(0.0, true), 0.03);
     }
 }

@@ -7,6 +7,7 @@ use crate::engine::checkpoint::{self, Gap, MapCheckpoint};
 use crate::engine::debt::{self, Debt};
 use crate::engine::driver::{Committed, Recovery};
 use crate::job::plan::{self, Job};
+use crate::job::program::Program;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
@@ -24,14 +25,15 @@ pub fn checkpoints(job: &Job, committed: &BTreeMap<TopicPartition, Committed>) -
 pub struct Start {
     pub offset: Offset,
     pub checkpoint: MapCheckpoint,
-    pub debts: Vec<Debt>,
+    /// Each with whether it was scanned.
+    pub debts: Vec<(Debt, bool)>,
     /// Whether the job has never committed the partition.
     pub is_first: bool,
 }
 
 /// `added_at` is this instance's watermark when it saw the partition being added, if it did.
 pub fn start(
-    job: &Job,
+    job: &Program,
     partition: TopicPartition,
     recovery: &Recovery,
     checkpoints: &Checkpoints,
@@ -45,7 +47,10 @@ pub fn start(
             let topic = job.plan.input.topics[partition.topic].clone();
             return Err(Fault::LogRewound { topic, partition: partition.partition, committed, end: log.end });
         }
-        let debts = checkpoint.owing.map(|owing| debt::recover(job, partition, owing, recovery)).transpose()?;
+        let debts = checkpoint
+            .owing
+            .map(|owing| debt::recover_under(job, job.pipeline.keep.as_ref(), partition, owing, recovery))
+            .transpose()?;
         let checkpoint = MapCheckpoint { idle: false, ..checkpoint.clone() };
         return Ok(Start { offset: committed, checkpoint, debts: debts.unwrap_or_default(), is_first: false });
     }

@@ -25,6 +25,8 @@ pub enum Class {
     Protected,
     /// All other live input, which admission control may shed.
     Controlled,
+    /// What that has shed, while it is scanned for `overload.keep`.
+    Scan,
     Debt,
 }
 
@@ -95,7 +97,7 @@ pub struct Scheduler {
     workers: usize,
     mapping_bytes_max: usize,
     /// By class.
-    running: [Running; 3],
+    running: [Running; 4],
     /// When controlled input last had its turn.
     controlled_at: Seconds,
 }
@@ -137,7 +139,7 @@ impl Scheduler {
 
     /// A block was taken from the partition that [`Self::next_live`] chose.
     pub fn handle_turn(&mut self, now: Seconds, class: Class) {
-        if class == Class::Controlled {
+        if class != Class::Protected {
             self.controlled_at = now;
         }
     }
@@ -157,7 +159,9 @@ impl Scheduler {
 
     fn has_room_beside(&self, running: &[Running], load: &Load<'_>) -> bool {
         let tasks: usize = running.iter().map(|running| running.tasks).sum();
-        let time = load.costs.time_for(running.iter().map(|running| running.offsets).sum());
+        let scans = self.running(Class::Scan);
+        let reads = running.iter().map(|running| running.offsets).sum::<u64>() - scans;
+        let time = load.costs.time_for(reads) + load.costs.scan_time(scans);
         let is_short = tasks < TASKS_AHEAD * self.workers && time < TIME_AHEAD * load.task_time;
         (tasks <= self.workers || is_short) && load.mapping_bytes < self.mapping_bytes_max && !load.is_output_full
     }

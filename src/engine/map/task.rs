@@ -40,7 +40,7 @@ pub struct Mapped<R> {
     pub tally: Tally,
     /// After them come the rows of the queries that write one for each record.
     pub dead_letters: Vec<Message>,
-    /// The combined rows, for each reducer.
+    /// The combined rows, for each reducer. If some records were set apart from the sample, as many again follow.
     pub bundles: Vec<Rows>,
     /// What a job that repartitions has in their place.
     pub copies: Copies,
@@ -59,6 +59,8 @@ pub struct Dispatch<R> {
     pub timeline: Timeline,
     /// The worker stops early once its output takes this much memory. A compressed block's size does not bound that.
     pub output_max: usize,
+    /// A scan stops early once it has parsed this many records. It was sized for few to match.
+    pub parsed_max: u64,
 }
 
 /// All that a worker gives back. A release has fixed the fields of [`Mapped`] too.
@@ -83,15 +85,30 @@ pub struct Notes {
     pub skipped: Vec<Skips>,
     /// The first record that was not mapped, if the worker stopped early.
     pub stopped_at: Option<Offset>,
+    pub passed: Passed,
+    /// Whether the registry had no schema for some record.
+    pub lacked_schema: bool,
+}
+
+/// The records of a block that have their fate in the other pass over its range.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Passed {
+    pub parsed: u64,
+    pub unparsed: u64,
 }
 
 impl<R> From<MapTask<R>> for Dispatch<R> {
     fn from(task: MapTask<R>) -> Self {
-        Self { task, timeline: Timeline::default(), output_max: usize::MAX }
+        Self { task, timeline: Timeline::default(), output_max: usize::MAX, parsed_max: u64::MAX }
     }
 }
 
 impl<R> Finished<R> {
+    /// How many records the worker has parsed.
+    pub fn parsed(&self) -> u64 {
+        self.mapped.tally.total() + self.notes.passed.parsed
+    }
+
     /// For a block of `[aggregate]` whose notes were not kept.
     pub fn without_notes(mapped: Mapped<R>, windows: Windows) -> Self {
         let last_pane = mapped.bundles.iter().flat_map(Rows::iter).map(|(pane, ..)| pane).max();

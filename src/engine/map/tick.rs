@@ -6,8 +6,11 @@ use super::scheduler::{Class, Load, Ready, Repayment};
 use super::{Action, MapStage, MapTask};
 use crate::control::admission::Position;
 use crate::engine::event::{Event, PartitionOffsets};
-use crate::model::block::{Lane, Piece, Ticket, TopicPartition};
+use crate::model::block::{Lane, Offset, Piece, Selection, Ticket, TopicPartition};
 use crate::model::time::{Millis, NEVER, Now, Seconds};
+
+/// A block of a debt is as long as this many live ones. Nothing in it is urgent, and each block has a cost of its own.
+const DEBT_TASKS: Offset = 3;
 
 impl<R: Piece> MapStage<R> {
     /// Acts on all that has been handled since the last tick.
@@ -50,7 +53,8 @@ impl<R: Piece> MapStage<R> {
 
     /// All that looks at every partition, and so is not done on every tick.
     fn decide(&mut self, now: Now) {
-        let positions: Vec<Position> = self.inputs.iter().map(|input| input.feed.position()).collect();
+        let positions: Vec<Position> =
+            self.inputs.iter().map(|input| input.feed.position(&self.admission.costs)).collect();
         if self.lookup.is_waiting() {
             self.lookup.handle_tick(now.steady);
         } else {
@@ -67,17 +71,13 @@ impl<R: Piece> MapStage<R> {
     }
 
     fn admit(&mut self, now: Now, positions: &[Position]) {
-        let running = self.scheduler.running(Class::Controlled);
+        let scans = self.admission.costs.as_reads(self.scheduler.running(Class::Scan));
+        let running = self.scheduler.running(Class::Controlled) + scans;
         let (orders, notice) = self.admission.admit(now.steady, positions, running);
         self.actions.extend(notice.map(Event::of_admission).map(Action::Report));
-        for (partition, order) in orders {
-            self.inputs.get_mut(partition).expect("an order is for a position").follow(order);
-        }
-        for (input, at) in self.inputs.iter_mut().zip(positions) {
-            if let Some(offset) = self.admission.overdue_to(now.steady, at, running) {
-                input.feed.shed_to(offset);
-            }
-        }
+        let mut in_hand = self.in_hand(&orders);
+        orders.into_iter().for_each(|(partition, order)| self.follow(now.steady, partition, order, &mut in_hand));
+        self.shed_overdue(now, positions, running, &mut in_hand);
     }
 
     fn plan_backfill(&mut self, now: Now, positions: &[Position]) {
@@ -96,11 +96,11 @@ impl<R: Piece> MapStage<R> {
 
     fn set_pace(&mut self, now: Now, positions: &[Position]) {
         let running = self.scheduler.running(Class::Protected) + self.scheduler.running(Class::Controlled);
-        let is_owed = self.inputs.iter().any(|input| input.cursor.debts.offsets() > 0);
-        if is_owed || self.admission.is_pressed(positions, running) {
+        if self.admission.is_pressed(positions, running) {
             self.pace.handle_pressure(now.steady);
         }
-        self.batches.interval = self.pace.commit_interval(now.steady);
+        let is_owed = self.inputs.iter().any(|input| input.cursor.debts.offsets() > 0);
+        self.batches.interval = self.pace.commit_interval(now.steady, is_owed && self.scheduler.is_repaying());
     }
 
     fn report(&mut self, now: Now, positions: &[Position]) {
@@ -164,8 +164,11 @@ impl<R: Piece> MapStage<R> {
     fn hand_out(&mut self, now: Now) {
         let most = self.batches.limit().block_offsets(self.backpressure.block_bytes());
         let span = self.admission.costs.task_size(self.admission.task_time()).min(most);
+        let scan_span = self.admission.costs.scan_size(self.admission.task_time());
         while self.scheduler.has_room_for_live(&self.load())
             && let Some(partition) = self.next_live(now.steady)
+            && let span =
+                if self.inputs.get(partition).is_some_and(|it| it.feed.is_scanning()) { scan_span } else { span }
             && let Some(task) = self.inputs.take_task(partition, Lane::Live, span, now.wall)
         {
             self.scheduler.handle_turn(now.steady, self.class_of(&task.ticket));
@@ -174,7 +177,8 @@ impl<R: Piece> MapStage<R> {
         while self.scheduler.is_repaying()
             && self.scheduler.has_room_for_debt(&self.load())
             && let Some(partition) = self.inputs.next_debtor()
-            && let Some(task) = self.inputs.take_task(partition, Lane::Backfill, span, now.wall)
+            && let Some(task) =
+                self.inputs.take_task(partition, Lane::Backfill, (DEBT_TASKS * span).min(most), now.wall)
         {
             self.start(task);
         }
@@ -202,6 +206,7 @@ impl<R: Piece> MapStage<R> {
     pub(super) fn class_of(&self, ticket: &Ticket) -> Class {
         match ticket.lane {
             Lane::Backfill => Class::Debt,
+            Lane::Live if ticket.selection() == Selection::Kept => Class::Scan,
             Lane::Live if self.admission.is_protected(ticket.source) => Class::Protected,
             Lane::Live => Class::Controlled,
         }
@@ -231,6 +236,8 @@ impl<R: Piece> MapStage<R> {
         }
         if is_due {
             self.inputs.iter_mut().for_each(|input| input.cursor.seal(&mut self.batches.open));
+            let scanned = self.job.pipeline.keep.as_ref().and_then(|_| self.batches.open.scan_finding());
+            self.batches.open.findings.extend(scanned);
             self.batches.open.partition_counts = self.assignment.counts().to_vec();
             self.actions.extend(self.batches.imbalance().map(|imbalance| Action::Report(Event::Grouped { imbalance })));
             self.actions.extend(self.batches.seal(now.steady, self.closes()).into_iter().map(Action::Reduce));

@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 
 use super::task::{Finished, MapTask, Mapped};
-use crate::model::block::{Offset, Piece};
-use crate::model::ledger::Entry;
+use crate::model::block::{Offset, Piece, Selection};
+use crate::model::ledger::{Entry, Fate, Settled};
 use crate::model::time::Millis;
 use crate::model::window::Windows;
 
@@ -14,7 +14,7 @@ enum Block<R> {
     /// A worker has the block that starts here.
     Running(Offset),
     Mapped(Box<Finished<R>>),
-    Bare(Entry),
+    Bare(Settled),
     /// What a worker left of a block when it stopped early. It waits for the part before it to settle.
     Left(MapTask<R>),
 }
@@ -22,7 +22,7 @@ enum Block<R> {
 /// The block at the head, once no worker has it.
 pub enum Ready<R> {
     Mapped(Box<Finished<R>>),
-    Bare(Entry),
+    Bare(Settled),
     /// It stays at the head, and a worker must get it again.
     Again(MapTask<R>),
 }
@@ -49,8 +49,23 @@ impl<R: Piece> Unsettled<R> {
         self.blocks.push_back(Block::Running(task.ticket.offsets.start));
     }
 
-    pub fn push_bare(&mut self, entry: Entry) {
-        self.blocks.push_back(Block::Bare(entry));
+    pub fn push_bare(&mut self, range: impl Into<Settled>) {
+        self.blocks.push_back(Block::Bare(range.into()));
+    }
+
+    /// Leaves unscanned what workers have left of the scans that were handed out before `time`. Returns whether there was any.
+    pub fn give_up_scans(&mut self, time: Millis) -> bool {
+        let bytes = self.bytes;
+        for block in &mut self.blocks {
+            if let Block::Left(task) = block
+                && task.ticket.selection() == Selection::Kept
+                && task.wall < time
+            {
+                self.bytes -= task.records.bytes();
+                *block = Block::Bare(unscanned(task));
+            }
+        }
+        self.bytes < bytes
     }
 
     /// `left` is the rest of the block, if the worker stopped early.
@@ -70,7 +85,7 @@ impl<R: Piece> Unsettled<R> {
             Block::Bare(entry) => Ready::Bare(entry),
             Block::Left(task) => self.run_again(task, watermark),
             Block::Mapped(done) => {
-                let Mapped { task, tally, times, .. } = &done.mapped;
+                let Mapped { task, times, .. } = &done.mapped;
                 self.bytes -= done.mapped.output_bytes();
                 // The worker could not know how far the blocks before this one would move the watermark. They have closed a
                 // pane that it used, so some records are late after all, and each needs its dead letter.
@@ -79,8 +94,13 @@ impl<R: Piece> Unsettled<R> {
                 if is_stale || done.notes.late_at.is_some_and(|late_at| late_at <= watermark) {
                     return Some(self.run_again(done.mapped.task, watermark));
                 }
-                assert!(task.records.counts().contains(&tally.total()), "a record of {:?} has no fate", task.ticket);
+                let records = done.parsed() + done.notes.passed.unparsed;
+                assert!(task.records.counts().contains(&records), "a record of {:?} has no fate", task.ticket);
                 self.bytes -= task.records.bytes();
+                // Backfill may get the schema, find that the record matches, and take it for counted.
+                if done.notes.lacked_schema && task.ticket.selection() == Selection::Kept {
+                    return Some(Ready::Bare(unscanned(task)));
+                }
                 Ready::Mapped(done)
             }
         })
@@ -90,4 +110,8 @@ impl<R: Piece> Unsettled<R> {
         self.blocks.push_front(Block::Running(task.ticket.offsets.start));
         Ready::Again(MapTask { promise: task.promise.max(watermark), ..task })
     }
+}
+
+fn unscanned<R>(task: &MapTask<R>) -> Settled {
+    Entry::bare(task.ticket.source, task.ticket.offsets.clone(), Fate::Shed).into()
 }

@@ -14,7 +14,7 @@ use super::sessions::Wanted;
 use super::state::{Horizon, MergeState};
 use super::unread::Missing;
 use crate::engine::checkpoint::{Checkpoint, Closing};
-use crate::engine::output::{self, Excerpt, GroupRow, GroupWriter, Message, Verdict};
+use crate::engine::output::{self, Excerpt, GroupRow, GroupWriter, Message, Remarks, Verdict};
 use crate::expr::{Frame, Scratch, Skips};
 use crate::job::pipeline::Query;
 use crate::model::time::{Millis, NEVER};
@@ -177,10 +177,11 @@ impl<'a> Draft<'a> {
         self.checkpoint.revision + if pass == Pass::Release { 2 } else { 1 }
     }
 
-    /// Whether the rows of the window that ends at `end` say that it is open.
-    pub fn is_open(&self, pass: Pass, end: Millis) -> bool {
+    /// For the rows of the window that ends at `end`.
+    pub fn remarks(&self, pass: Pass, end: Millis, missing: Missing) -> Remarks {
         let is_early = matches!(pass, Pass::Open | Pass::Refresh) && end > self.checkpoint.frontier;
-        is_early && self.state.windows.timing.emit_every.is_some()
+        let is_open = is_early && self.state.windows.timing.emit_every.is_some();
+        Remarks { is_open, unscanned: missing.unscanned(), share_read: None }
     }
 
     /// Writes one page of the window after the one that ends at `ends.start`, from the key hash `hash` on. Returns the
@@ -253,7 +254,7 @@ impl<'a> Draft<'a> {
         let known = self.state.readings[pass as usize].take().filter(|it| hash > 0 && it.span == window);
         let reading = known.map_or_else(|| read(self), Ok)?;
         let (shard, revision) = (self.state.partition, self.revision(pass));
-        let verdict = Verdict { span: window, shard, unread: reading.unread, is_final, revision };
+        let verdict = Verdict { span: window, shard, unread: reading.unread(), is_final, revision };
         let page = reading.page(self.state, hash, self.size, &mut self.scratch)?;
         self.write_rows(pass, &verdict, &reading, &page)?;
         self.state.readings[pass as usize] = page.next().map(|_| reading);
@@ -273,7 +274,7 @@ impl<'a> Draft<'a> {
             let may_retract = |groups| !verdict.is_final && (aggregate.can_retract() || may_overflow(groups));
             let is_whole_of_aggregate = query.name.is_none() && pass != Pass::Refresh;
             let mut writer = GroupWriter::new(program, query, program.outlets[index]);
-            writer.begin(verdict, self.is_open(pass, end));
+            writer.begin(verdict, self.remarks(pass, end, reading.missing));
             let mut sink = Sink {
                 excerpt: is_whole_of_aggregate.then(|| Excerpt::new(verdict.clone(), *page.hashes().start() > 0)),
                 toggled: may_retract(reading.scan.groups() + 1).then(Vec::new),
@@ -289,7 +290,12 @@ impl<'a> Draft<'a> {
             let keys = toggled.filter(|keys| !keys.is_empty() && (!page.is_whole() || may_retract(kept)));
             self.echo.keys.extend(keys.map(|keys| (end, keys)));
             if page.next().is_none() && pass != Pass::Refresh {
-                self.messages.push(output::query_window_row(program, query.name.as_deref(), verdict));
+                self.messages.push(output::query_window_row(
+                    program,
+                    query.name.as_deref(),
+                    verdict,
+                    query.says.unscanned.then(|| reading.missing.unscanned()),
+                ));
             }
         }
         Ok(())

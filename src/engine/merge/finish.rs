@@ -8,7 +8,7 @@ use bumpalo::collections::Vec as BumpVec;
 
 use crate::expr::order::{Direction, sort, sort_rows};
 use crate::expr::{Datum, Expr, Frame, Misfit, Origin, Scratch};
-use crate::job::pipeline::{Level, Query, Rank, Stage, Ties};
+use crate::job::pipeline::{Column, Level, Query, Rank, Stage, Ties};
 use crate::state::{State, Table, Weights, key};
 
 /// A group on its way to being a row.
@@ -20,8 +20,8 @@ pub struct Candidate<'a> {
     pub seen: u64,
     /// Its key's fields, its values, and its ranks.
     pub columns: &'a mut [Datum<'a>],
-    /// One for each value, or none in an exact window.
-    pub intervals: &'a [Option<[u64; 2]>],
+    /// One for each of the query's columns, or none if the group has no samples.
+    pub intervals: &'a [Option<[f64; 2]>],
     /// One that a filter has dropped stays, because its row may have to be retracted.
     pub is_kept: bool,
 }
@@ -63,13 +63,14 @@ impl<'a> Finisher<'a> {
         if level.reads_key {
             columns.iter_mut().zip(group_by.decode(fields, self.scratch)).for_each(|(column, field)| *column = field);
         }
-        let intervals = bump.alloc_slice_fill_copy(if weights.is_some() { values.len() } else { 0 }, None);
+        let intervals = weights.filter(|_| self.query.levels().len() == 1).map_or(&[][..], |weights| {
+            let interval = |column: &Column| column.doubt.as_ref()?.interval(&group_by.values, state, weights);
+            bump.alloc_slice_fill_iter(self.query.columns.iter().map(interval))
+        });
         let computed = values.len() - group_by.values.picks();
         state.put_picks(&mut columns[keys + computed..keys + values.len()], bump);
         for (at, value) in values[..computed].iter().enumerate() {
-            let interval;
-            (columns[keys + at], interval) = value.value((state, sizes), weights, self.scratch);
-            intervals.get_mut(at).into_iter().for_each(|place| *place = interval);
+            columns[keys + at] = value.value((state, sizes), weights, self.scratch);
         }
         fields.iter_mut().for_each(|field| *field = field.trim_ascii_end());
         Candidate { key, fields, seen: state.seen, columns, intervals, is_kept: true }

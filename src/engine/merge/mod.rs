@@ -5,7 +5,9 @@
 //! checkpoint does not cover. A [`snapshot`] keeps the replay short. State that is spilled and then lost costs the same replay.
 
 mod draft;
+mod edges;
 mod emitted;
+mod estimator;
 mod fill;
 mod finish;
 mod memory;
@@ -42,6 +44,7 @@ use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, Seconds};
 use crate::state::spill::{Lost, Pool, Usage};
+pub use estimator::{Estimator, Look};
 use memory::StateMemory;
 use partition::{Folded, MergePartition};
 use room::Room;

@@ -20,8 +20,8 @@ use crate::state::{Rows, key};
 #[derive(Debug)]
 pub struct Reading {
     pub span: Range<Millis>,
-    /// The offsets that it is missing. If there are any, its numbers are estimates by the design.
-    pub unread: u64,
+    /// If there is anything, its numbers are estimates by the design.
+    pub missing: Missing,
     design: Option<(Design, Indexes)>,
     pub scan: Scan,
     emitted: Vec<Run>,
@@ -35,12 +35,22 @@ impl Reading {
             let indexes = state.strata.describe(state.windows, &span, &state.progress, &mut design);
             (design, indexes)
         });
-        Self { span, unread, design, scan, emitted }
+        Self { span, missing, design, scan, emitted }
     }
 
     /// One that takes no account of what is missing or was emitted.
     pub fn plain(span: Range<Millis>, scan: Scan) -> Self {
-        Self { span, unread: 0, design: None, scan, emitted: Vec::new() }
+        Self { span, missing: Missing::default(), design: None, scan, emitted: Vec::new() }
+    }
+
+    /// One whose samples are labelled with their index in a design.
+    pub fn by_design(span: Range<Millis>, scan: Scan, design: Design, strata: usize) -> Self {
+        let missing = Missing { offsets: design.unread as i64, ..Missing::default() };
+        Self { missing, design: Some((design, Indexes::same(strata))), ..Self::plain(span, scan) }
+    }
+
+    pub fn unread(&self) -> u64 {
+        self.missing.offsets.unsigned_abs()
     }
 
     /// Drops all routes but those with these hashes, which rise.

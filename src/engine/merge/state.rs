@@ -18,7 +18,7 @@ use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, GroupRow, Message, Verdict};
 use crate::engine::partials::flat::{FlatPane, FlatPartials};
 use crate::engine::partials::packer::Packer;
-use crate::engine::partials::{Partials, Progress};
+use crate::engine::partials::{Partials, Progress, UnreadRange};
 use crate::expr::{Frame, Scratch};
 use crate::job::pipeline::{Aggregate, Query};
 use crate::job::program::Program;
@@ -139,17 +139,20 @@ impl MergeState {
         &mut self,
         checkpoint: &Checkpoint,
         offset: Offset,
-        FlatPartials { panes, rest: partials, .. }: &FlatPartials,
+        message: &FlatPartials,
     ) -> Result<Vec<Event>, FoldError> {
+        let FlatPartials { panes, rest: partials, annex, .. } = message;
         let labels: Vec<i64> = partials.strata.iter().map(|&stratum| self.strata.update(stratum)).collect();
+        annex.runs.iter().for_each(|&run| self.strata.locate(run));
         let mut missed = Vec::new();
         for pane in panes {
             missed.extend(self.missed_window(checkpoint, offset, pane));
             let label = pane.stratum.and_then(|index| labels.get(index as usize).copied());
             self.merge_pane(checkpoint, (offset, offset), pane, label)?;
         }
-        for &unread in &partials.unread {
-            self.unread.add(offset, unread, (unread.offsets - self.strata.covered(unread.span)).max(0));
+        for (place, &unread) in partials.unread.iter().enumerate() {
+            let unsampled = self.strata.unsampled(&unread, message.scanned(place));
+            self.unread.add(offset, UnreadRange { unread, unsampled }, message.scanned(place));
         }
         partials.repaid.iter().for_each(|&span| self.strata.repay(span));
         if !labels.is_empty() {
@@ -279,7 +282,7 @@ impl MergeState {
         let scan = self.panes.peek(span.clone(), PREVIEW_ROWS_MAX, &self.program.pipeline).ok()??;
         let (reading, mut scratch) = (Reading::new(self, span.clone(), missing, scan, Vec::new()), Scratch::default());
         let page = reading.page(self, 0, PageSize::WHOLE, &mut scratch).ok()?;
-        let verdict = Verdict { span, shard: self.partition, unread: reading.unread, is_final: false, revision: 0 };
+        let verdict = Verdict { span, shard: self.partition, unread: reading.unread(), is_final: false, revision: 0 };
         let mut excerpt = Excerpt::new(verdict, false);
         reading.window(&page).write((query, aggregate), ([].into(), false), &mut scratch, &mut excerpt);
         Some(excerpt).filter(|excerpt| excerpt.of > 0)

@@ -1,4 +1,4 @@
-//! The strata of a merge partition. A stratum is one slice of one input partition, of which a part was read.
+//! The strata of a merge partition. A stratum is a part of one input partition's slice, of which one run was read.
 //!
 //! Its rows are in the panes, unweighted. For estimates each pane keeps a copy of them too, under the stratum's *label*.
 //!
@@ -8,11 +8,12 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use crate::engine::partials::{self, Progress, Span};
+use super::edges::{self, Located};
+use crate::engine::partials::{self, Progress, Run, Span, Unread};
 use crate::model::block::{Offset, TopicPartition, overlap};
 use crate::model::time::{Millis, NEVER};
 use crate::model::window_spec::WindowSpec;
-use crate::state::estimate::{Design, Slice};
+use crate::state::estimate::Design;
 
 /// A label has its input partition's place in the bits above these, and a number that rises in them.
 const NUMBER_BITS: u32 = 40;
@@ -25,6 +26,8 @@ struct Stratum {
     /// After a join it also stands for the labels up to the next stratum's.
     label: i64,
     reported: partials::Stratum,
+    /// `None` if it has been joined, or an earlier release made it.
+    run: Option<Run>,
     /// Its offsets that have been backfilled.
     repaid: i64,
     /// The newest event time in this stratum and all before it. It never falls, so it allows a binary search.
@@ -32,13 +35,18 @@ struct Stratum {
 }
 
 impl Stratum {
-    fn slice(&self, progress: Option<&Progress>, inside: bool) -> Slice {
-        let partials::Stratum { span, read, planned_to, planned_read, .. } = self.reported;
+    fn located(&self, progress: Option<&Progress>) -> Located {
+        let partials::Stratum { span, read, planned_to, planned_read, oldest, newest } = self.reported;
         // A stratum that is still being read is taken as planned. If its partition has moved past it instead, the
         // instance that planned it is gone, and only the settled part counts.
         let under_way = span.to < planned_to && progress.is_some_and(|progress| progress.to <= span.to);
         let (to, read) = if under_way { (planned_to, planned_read.max(read)) } else { (span.to, read) };
-        Slice { read: read as f64, missing: (to - span.from - read - self.repaid).max(0) as f64, inside }
+        let from = self.run.map_or((span.from + to - read) / 2, |run| run.from.min(to - read));
+        // Debts are repaid in offset order.
+        let before = (span.from + self.repaid).min(from)..from;
+        let after = (span.from + read + self.repaid).clamp(from + read, to)..to;
+        let continues = self.run.is_some_and(|run| run.continues);
+        Located { run: from..from + read, missing: [before, after], times: [oldest, newest], continues }
     }
 
     fn join(&mut self, next: Stratum) {
@@ -47,6 +55,7 @@ impl Stratum {
         let (read, newest) = (self.reported.read + next.reported.read, self.reported.newest.max(next.reported.newest));
         let reported = partials::Stratum { span, read, planned_to: span.to, planned_read: read, oldest, newest };
         (self.reported, self.repaid, self.newest_so_far) = (reported, self.repaid + next.repaid, next.newest_so_far);
+        self.run = None;
     }
 }
 
@@ -55,6 +64,11 @@ impl Stratum {
 pub struct Indexes(BTreeMap<i64, Option<usize>>);
 
 impl Indexes {
+    /// For so many strata whose labels are their indexes.
+    pub fn same(strata: usize) -> Self {
+        Self((0..strata).map(|index| (index as i64, Some(index))).collect())
+    }
+
     pub fn get(&self, label: i64) -> Option<usize> {
         *self.0.range(..=label).next_back()?.1
     }
@@ -89,6 +103,7 @@ impl Strata {
             strata.push_back(Stratum {
                 label: (place as i64) << NUMBER_BITS | self.numbered,
                 reported,
+                run: None,
                 repaid: 0,
                 newest_so_far,
             });
@@ -108,6 +123,19 @@ impl Strata {
         let stratum = self.upsert(reported);
         stratum.repaid = repaid;
         stratum.label
+    }
+
+    /// Takes note of where a known stratum's sample lies.
+    pub fn locate(&mut self, run: Run) {
+        let place = self.place(run.stratum);
+        let strata = &mut self.inputs[place];
+        if let Ok(at) = strata.binary_search_by_key(&run.stratum.from, |known| known.reported.span.from) {
+            strata[at].run = Some(run);
+        }
+    }
+
+    pub fn run(&self, label: i64) -> Option<Run> {
+        self.find(label)?.run
     }
 
     pub fn labels(&self) -> impl Iterator<Item = i64> {
@@ -138,9 +166,15 @@ impl Strata {
         strata.take_while(|&(shared, _)| shared > 0).map(|(shared, stratum)| (stratum, shared))
     }
 
-    /// How many offsets of a span lie in a stratum.
-    pub fn covered(&mut self, span: Span) -> i64 {
-        self.overlapping(span).map(|(_, shared)| shared).sum()
+    /// How many offsets of a range no sample stands for, if so many were `scanned`. A sample that has left out what a scan
+    /// would find does not stand for offsets whose scan was given up.
+    pub fn unsampled(&mut self, unread: &Unread, scanned: i64) -> i64 {
+        let (mut covered, mut unaided) = (0, 0);
+        for (stratum, shared) in self.overlapping(unread.span) {
+            covered += shared;
+            unaided += if stratum.run.is_some_and(|run| run.is_scanned) { 0 } else { shared };
+        }
+        (unread.offsets - covered.min(unaided + scanned)).max(0)
     }
 
     pub fn repay(&mut self, span: Span) {
@@ -163,10 +197,8 @@ impl Strata {
             let closing = strata.partition_point(|stratum| stratum.newest_so_far < window.end + windows.lateness);
             let beyond = strata.get(closing + 2).map_or((place as i64 + 1) << NUMBER_BITS, |stratum| stratum.label);
             let strata = strata.range(first.saturating_sub(1)..(closing + 2).min(strata.len()));
-            let inside =
-                |stratum: &Stratum| stratum.reported.newest >= window.start && stratum.reported.oldest < window.end;
-            let slice = |stratum: &Stratum| stratum.slice(progress.get(partition), inside(stratum));
-            let first_index = design.add_partition(&strata.clone().map(slice).collect::<Vec<_>>());
+            let located = Vec::from_iter(strata.clone().map(|stratum| stratum.located(progress.get(partition))));
+            let first_index = design.add_strata(&edges::cut(&located, window));
             indexes.extend(strata.map(|stratum| stratum.label).zip((first_index..).map(Some)).chain([(beyond, None)]));
         }
         Indexes(indexes)

@@ -21,13 +21,33 @@ pub struct Missing {
     pub offsets: i64,
     /// How many of them lie outside every sampled stratum, so that nothing can be estimated for them.
     pub unsampled: i64,
+    /// How many were scanned for `overload.keep`.
+    pub scanned: i64,
+}
+
+impl Missing {
+    pub fn unscanned(self) -> u64 {
+        self.offsets.abs_diff(self.scanned)
+    }
+}
+
+impl std::ops::Neg for Missing {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { offsets: -self.offsets, unsampled: -self.unsampled, scanned: -self.scanned }
+    }
 }
 
 impl std::ops::Add for Missing {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { offsets: self.offsets + other.offsets, unsampled: self.unsampled + other.unsampled }
+        Self {
+            offsets: self.offsets + other.offsets,
+            unsampled: self.unsampled + other.unsampled,
+            scanned: self.scanned + other.scanned,
+        }
     }
 }
 
@@ -67,16 +87,17 @@ struct Totals(BTreeMap<WindowRun, Total>);
 #[derive(Debug)]
 pub struct Sums {
     /// By the end of their first window and of their last, the offsets of all ranges up to there.
-    by_first: Vec<(Millis, i64)>,
-    by_last: Vec<(Millis, i64)>,
+    by_first: Vec<(Millis, Missing)>,
+    by_last: Vec<(Millis, Missing)>,
 }
 
 impl Sums {
     /// In the windows that end at these two times, and those between.
-    pub fn between(&self, first: Millis, last: Millis) -> u64 {
-        let before =
-            |sums: &[(Millis, i64)], end| sums[..sums.partition_point(|it| it.0 < end)].last().map_or(0, |it| it.1);
-        (before(&self.by_first, last + 1) - before(&self.by_last, first)).unsigned_abs()
+    pub fn between(&self, first: Millis, last: Millis) -> Missing {
+        let before = |sums: &[(Millis, Missing)], end| {
+            sums[..sums.partition_point(|it| it.0 < end)].last().map_or(Missing::default(), |it| it.1)
+        };
+        before(&self.by_first, last + 1) + -before(&self.by_last, first)
     }
 }
 
@@ -115,6 +136,14 @@ struct Owed {
     reported_at: Offset,
     unread: Unread,
     unsampled: i64,
+    is_scanned: bool,
+}
+
+impl Owed {
+    fn missing(&self) -> Missing {
+        let offsets = self.unread.offsets;
+        Missing { offsets, unsampled: self.unsampled, scanned: if self.is_scanned { offsets } else { 0 } }
+    }
 }
 
 #[derive(Debug)]
@@ -134,13 +163,13 @@ impl UnreadRanges {
         Self { windows, gone: Totals::default(), owed: Totals::default(), debts: BTreeMap::new(), added: 0 }
     }
 
-    /// Adds a range from the message at `reported_at`. No sample stands for `unsampled` of its offsets.
-    pub fn add(&mut self, reported_at: Offset, unread: Unread, unsampled: i64) {
+    /// Adds a range from the message at `reported_at`. Of its offsets, so many were `scanned`.
+    pub fn add(&mut self, reported_at: Offset, UnreadRange { unread, unsampled }: UnreadRange, scanned: i64) {
         let totals = if unread.owed { &mut self.owed } else { &mut self.gone };
-        totals.add(self.windows, reported_at, &unread, Missing { offsets: unread.offsets, unsampled });
+        totals.add(self.windows, reported_at, &unread, Missing { offsets: unread.offsets, unsampled, scanned });
         if unread.owed {
             let debts = self.debts.entry(unread.span.topic_partition()).or_default();
-            debts.push_back(Owed { reported_at, unread, unsampled });
+            debts.push_back(Owed { reported_at, unread, unsampled, is_scanned: scanned > 0 });
             self.added += 1;
         }
     }
@@ -151,9 +180,8 @@ impl UnreadRanges {
         let Some(debts) = self.debts.get_mut(&progress.topic_partition()) else { return };
         let owed_from = progress.owing.map_or(Offset::MAX, |owing| owing.from);
         while let Some(debt) = debts.pop_front_if(|debt| debt.unread.span.from < owed_from) {
-            let Owed { reported_at, mut unread, unsampled } = debt;
-            let cleared = Missing { offsets: -unread.offsets, unsampled: -unsampled };
-            self.owed.add(self.windows, reported_at, &unread, cleared);
+            let Owed { reported_at, mut unread, unsampled, .. } = debt;
+            self.owed.add(self.windows, reported_at, &unread, -debt.missing());
             // Put back the rest of a debt that is cleared only in part. It cannot belong to windows that backfill has
             // passed.
             if unread.span.to > owed_from {
@@ -162,19 +190,20 @@ impl UnreadRanges {
                 (unread.span.from, unread.offsets) =
                     (owed_from, left - (width - unread.offsets).saturating_mul(left) / width);
                 unread.after = unread.after.max(progress.settled_watermark());
-                let unsampled = unsampled.min(unread.offsets);
-                self.owed.add(self.windows, reported_at, &unread, Missing { offsets: unread.offsets, unsampled });
-                debts.push_front(Owed { reported_at, unread, unsampled });
+                let rest = Owed { unread, unsampled: unsampled.min(unread.offsets), ..debt };
+                self.owed.add(self.windows, reported_at, &unread, rest.missing());
+                debts.push_front(rest);
             }
         }
     }
 
     /// All ranges, for a snapshot. Giving them to [`Self::add`] in this order rebuilds the same state.
-    pub fn iter(&self) -> impl Iterator<Item = UnreadRange> {
-        let gone = self.gone.0.values().map(|&Total { missing: Missing { offsets, unsampled }, first, .. }| {
-            UnreadRange { unread: Unread { offsets, span: Span::default(), ..first }, unsampled }
-        });
-        gone.chain(self.debts.values().flatten().map(|it| UnreadRange { unread: it.unread, unsampled: it.unsampled }))
+    pub fn iter(&self) -> impl Iterator<Item = (UnreadRange, i64)> {
+        let gone = self.gone.0.values().map(|it| (Unread { span: Span::default(), ..it.first }, it.missing));
+        let all = gone.chain(self.debts.values().flatten().map(|it| (it.unread, it.missing())));
+        all.map(|(unread, Missing { offsets, unsampled, scanned })| {
+            (UnreadRange { unread: Unread { offsets, ..unread }, unsampled }, scanned)
+        })
     }
 
     /// What the window that ends at `end` will never get.
@@ -191,9 +220,9 @@ impl UnreadRanges {
     pub fn sums(&self, has_debts: bool) -> Sums {
         let sums = |end_of: fn(WindowRun) -> Millis| {
             let runs = self.gone.not_before(NEVER).chain(self.owed.not_before(NEVER).filter(|_| has_debts));
-            let mut sums = Vec::from_iter(runs.map(|(run, missing)| (end_of(run), missing.offsets)));
-            sums.sort_unstable();
-            (1..sums.len()).for_each(|at| sums[at].1 += sums[at - 1].1);
+            let mut sums = Vec::from_iter(runs.map(|(run, missing)| (end_of(run), missing)));
+            sums.sort_unstable_by_key(|&(end, _)| end);
+            (1..sums.len()).for_each(|at| sums[at].1 = sums[at].1 + sums[at - 1].1);
             sums
         };
         Sums { by_first: sums(|run| run.first), by_last: sums(|run| run.last) }
@@ -234,7 +263,7 @@ impl UnreadRanges {
         for debts in self.debts.values_mut() {
             let mut all = Vec::from(std::mem::take(debts));
             all.dedup_by(|next, kept| {
-                let joins = run(kept).is_some() && run(kept) == run(next);
+                let joins = run(kept).is_some() && run(kept) == run(next) && kept.is_scanned == next.is_scanned;
                 if joins {
                     (kept.unread.span.to, kept.unsampled) = (next.unread.span.to, kept.unsampled + next.unsampled);
                     kept.unread.offsets += next.unread.offsets;
@@ -257,8 +286,10 @@ mod tests {
     /// Offsets 100 to 200 are owed to the windows ending at 20, 30 and 40, and 7 are gone from that ending at 30.
     fn ranges() -> UnreadRanges {
         let (mut ranges, span) = (UnreadRanges::new(WINDOWS.into()), Span { from: 100, to: 200, ..Span::default() });
-        ranges.add(1, Unread { offsets: 100, after: 15, before: 40, span, owed: true }, 0);
-        ranges.add(2, Unread { offsets: 7, after: 20, before: 30, span: Span::default(), owed: false }, 7);
+        let owed = Unread { offsets: 100, after: 15, before: 40, span, owed: true };
+        let gone = Unread { offsets: 7, after: 20, before: 30, span: Span::default(), owed: false };
+        ranges.add(1, UnreadRange { unread: owed, unsampled: 0 }, 100);
+        ranges.add(2, UnreadRange { unread: gone, unsampled: 7 }, 2);
         ranges
     }
 
@@ -269,14 +300,16 @@ mod tests {
     #[test]
     fn a_range_counts_in_every_window_that_it_could_belong_to_and_survives_a_snapshot() {
         let mut restored = UnreadRanges::new(WINDOWS.into());
-        ranges().iter().for_each(|range| restored.add(0, range.unread, range.unsampled));
+        ranges().iter().for_each(|(range, scanned)| restored.add(0, range, scanned));
+        assert_eq!((restored.owed(30) + restored.gone(30)).unscanned(), 5);
         assert_eq!([&ranges(), &restored].map(owed_and_gone), [[(0, 0), (100, 0), (100, 7), (100, 0), (0, 0)]; 2]);
     }
 
     #[test]
     fn a_range_counts_once_in_several_windows_together() {
         let between = |has_debts| {
-            [(10, 10), (10, 20), (20, 50), (40, 50), (50, 60)].map(|(a, b)| ranges().sums(has_debts).between(a, b))
+            [(10, 10), (10, 20), (20, 50), (40, 50), (50, 60)]
+                .map(|(a, b)| ranges().sums(has_debts).between(a, b).offsets)
         };
         assert_eq!([between(true), between(false)], [[0, 100, 107, 100, 0], [0, 0, 7, 0, 0]]);
     }
@@ -286,7 +319,8 @@ mod tests {
         let mut ranges = UnreadRanges::new(WINDOWS.into());
         for at in 0..2_000 {
             let (span, after) = (Span { from: 10 * at, to: 10 * at + 6, ..Span::default() }, at / 100);
-            ranges.add(at, Unread { offsets: 6, after, before: after + 1, span, owed: true }, 0);
+            let unread = Unread { offsets: 6, after, before: after + 1, span, owed: true };
+            ranges.add(at, UnreadRange { unread, unsampled: 0 }, 0);
         }
         ranges.drop_final(&MergeCheckpoint { frontier: 10, held: vec![(0, 10)], ..MergeCheckpoint::default() }, 10);
         assert_eq!((ranges.iter().count(), ranges.owed(10).offsets, ranges.owed(20).offsets), (1_001, 6_000, 6_000));

@@ -2,8 +2,8 @@
 //!
 //! A nested row's keys and values are maps, so one schema serves every job, and a job that changes needs no new one.
 
-use super::ledger::LedgerRow;
-use super::{GroupRow, Verdict};
+use super::ledger::{Keeping, LedgerRow};
+use super::{GroupRow, Remarks, Verdict};
 use crate::expr::function::Target;
 use crate::expr::{DAY, Datum, Decimal, Frame, Misfit, Type};
 use crate::job::pipeline::{Column, Query, Role, Shape};
@@ -72,6 +72,18 @@ impl<'a> Encoder<'a> {
             entries.fold(self.long(count as i64), |encoder, (name, it)| value(encoder.string(name), it));
         }
         self.long(0)
+    }
+
+    /// An array of two.
+    fn pair<T>(&mut self, [first, second]: [T; 2], item: fn(&mut Self, T) -> &mut Self) -> &mut Self {
+        item(item(self.long(2), first), second).long(0)
+    }
+
+    fn long_or_double(&mut self, number: Number) -> &mut Self {
+        match longs([number; 2]) {
+            Some([long, _]) => self.long(0).long(long),
+            None => self.long(1).double(number.as_f64()),
+        }
     }
 
     fn number(&mut self, number: Option<Number>) -> &mut Self {
@@ -155,7 +167,7 @@ pub struct About<'a> {
     pub job: &'a Job,
     pub schema_id: Option<SchemaId>,
     pub verdict: &'a Verdict,
-    pub is_open: bool,
+    pub remarks: Remarks,
 }
 
 /// Replaces `out` with a row.
@@ -166,14 +178,21 @@ pub fn group_row<'a>(
     frame: &Frame<'_, 'a>,
     out: &mut Vec<u8>,
 ) {
-    let (&About { job, schema_id, verdict, is_open }, overflow) = (about, row.is_overflow());
+    let (&About { job, schema_id, verdict, remarks }, overflow) = (about, row.is_overflow());
     let mut encoder = Encoder::begin(schema_id, out);
     encoder.long(verdict.span.start).long(verdict.span.end);
     if query.shape == Shape::Flat {
         let columns = || query.columns.iter().zip(&*row.values).filter(|(column, _)| !column.is_window_field());
         columns().for_each(|(column, &value)| _ = encoder.column(column, value, frame));
-        for (column, _) in columns().filter(|(column, _)| column.interval.is_some()) {
-            encoder.longs([0, 1].map(|end| row.interval(column).map(|interval| interval[end] as i64)));
+        for (place, column) in query.columns.iter().enumerate() {
+            if column.has_interval() {
+                [0, 1].into_iter().for_each(|end| _ = encoder.number(row.interval(place).map(|it| narrow(it[end]))));
+            } else if column.side().is_some() {
+                match row.bound(query, verdict, place) {
+                    Some(side) => encoder.some().string(side.name()),
+                    None => encoder.long(NULL),
+                };
+            }
         }
     } else {
         let named = |role| row.of_role(query, role).map(|(column, &value)| (&column.name, value));
@@ -183,7 +202,13 @@ pub fn group_row<'a>(
             encoder.some().map(named(Role::Key), Encoder::any);
         }
         encoder.map(named(Role::Value), Encoder::any);
-        encoder.map(row.intervals(query), |it, [low, high]| it.long(2).long(low as i64).long(high as i64).long(0));
+        match query.name {
+            Some(_) => encoder.map(row.intervals(query), |it, ends| it.pair(ends, Encoder::long_or_double)),
+            None => encoder
+                .map(row.intervals(query).filter_map(|(name, ends)| Some((name, longs(ends)?))), |it, ends| {
+                    it.pair(ends, Encoder::long)
+                }),
+        };
     }
     encoder.long(row.seen as i64).long(verdict.unread as i64).boolean(verdict.unread == 0).boolean(verdict.is_final);
     encoder.long(verdict.revision as i64);
@@ -194,9 +219,29 @@ pub fn group_row<'a>(
         encoder.longs([verdict.shard, job.shards].map(|it| overflow.then_some(it.into())));
     }
     encoder.sign(job, query.name.as_deref());
-    if query.says_open {
-        encoder.boolean(is_open);
+    if query.says.open {
+        encoder.boolean(remarks.is_open);
     }
+    if query.says.unscanned {
+        encoder.long(remarks.unscanned as i64);
+    }
+    if query.says.doubts {
+        encoder.map(row.bounds(query, verdict), |it, side| it.string(side.name()));
+    }
+    if query.says.doubts && query.name.is_none() {
+        let reals = row.intervals(query).filter(|&(_, ends)| longs(ends).is_none());
+        encoder.map(reals, |it, ends| it.pair(ends.map(Number::as_f64), Encoder::double));
+    }
+}
+
+/// An integer that is too wide for a long becomes a double.
+fn narrow(number: Number) -> Number {
+    if longs([number; 2]).is_some() { number } else { Number::Float(number.as_f64()) }
+}
+
+fn longs(ends: [Number; 2]) -> Option<[i64; 2]> {
+    let [Number::Integer(low), Number::Integer(high)] = ends else { return None };
+    Some([low.try_into().ok()?, high.try_into().ok()?])
 }
 
 /// Replaces `out` with the row of one record.
@@ -211,7 +256,7 @@ pub fn record_row<'a>(
     query.columns.iter().zip(values).for_each(|(column, &value)| _ = encoder.column(column, value, frame));
 }
 
-pub fn ledger_row(job: &Job, row: &LedgerRow<'_>) -> Vec<u8> {
+pub fn ledger_row(job: &Job, row: &LedgerRow<'_>, keeping: Option<Keeping>) -> Vec<u8> {
     let mut out = Vec::new();
     let mut encoder = Encoder::begin(job.schema_ids.ledger, &mut out);
     match *row {
@@ -228,5 +273,12 @@ pub fn ledger_row(job: &Job, row: &LedgerRow<'_>) -> Vec<u8> {
         }
     }
     encoder.sign(job, if let LedgerRow::Window { query, .. } = *row { query } else { None });
+    if let Some(Keeping { scanned, kept, unscanned }) = keeping {
+        match scanned {
+            Some(scanned) => encoder.some().boolean(scanned),
+            None => encoder.long(NULL),
+        };
+        encoder.longs([kept, unscanned].map(|count| count.map(|count| count as i64)));
+    }
     out
 }

@@ -38,9 +38,11 @@ impl Excerpt {
         }
         let number =
             |value: Datum<'_>| if let Datum::Float(it) = value { Some(Number::Float(it)) } else { value.number().ok() };
-        let figures = row
-            .of_role(query, Role::Value)
-            .map(|(it, &value)| Figure { value: number(value), interval: row.interval(it) });
+        let whole = |end| if let Number::Integer(end) = end { u64::try_from(end).ok() } else { None };
+        let figures = (0..query.columns.len()).filter(|&at| query.columns[at].role == Role::Value).map(|at| Figure {
+            value: number(row.values[at]),
+            interval: row.interval(at).and_then(|[low, high]| Some([whole(low)?, whole(high)?])),
+        });
         let new = ExcerptRow { key: row.key.to_vec(), seen: row.seen, figures: figures.collect(), rank: row.rank };
         self.rows.insert(self.rows.partition_point(|other| order_of(other) <= order), new);
         self.rows.truncate(Self::ROWS_MAX);

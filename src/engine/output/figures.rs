@@ -1,6 +1,6 @@
 //! A row of `[aggregate]` from its figures, as the released library takes them.
 
-use super::{GroupRow, GroupWriter, Message, Verdict};
+use super::{GroupRow, GroupWriter, Message, Remarks, Verdict};
 use crate::expr::{Datum, Frame, Origin, Scratch};
 use crate::job::pipeline::{Pipeline, Query};
 use crate::job::plan::Job;
@@ -30,7 +30,7 @@ impl<'a> RowWriter<'a> {
     pub fn new(job: &'a Job, verdict: &'a Verdict) -> Self {
         let query = Pipeline::new(&job.plan).queries.pop().expect("a job that repartitions has no rows");
         let mut writer = GroupWriter::new(job, &query, Outlet::of(job));
-        writer.begin(verdict, false);
+        writer.begin(verdict, Remarks::default());
         Self { writer, query, scratch: Scratch::default() }
     }
 
@@ -40,8 +40,9 @@ impl<'a> RowWriter<'a> {
         let keys = std::iter::repeat_n(Datum::Null, self.query.columns.len() - figures.len());
         let columns: Vec<_> = keys.chain(figures.iter().map(|it| it.value.map_or(Datum::Null, Datum::from))).collect();
         let frame = Frame::of_row(&columns, &origin, &self.scratch);
-        let (values, intervals) =
-            (self.query.values(&fields, &frame), Vec::from_iter(figures.iter().map(|it| it.interval)));
+        let intervals = figures.iter().map(|it| it.interval.map(|ends| ends.map(|end| end as f64)));
+        let intervals = Vec::from_iter(std::iter::repeat_n(None, columns.len() - figures.len()).chain(intervals));
+        let values = self.query.values(&fields, &frame);
         let mut row = GroupRow { key, fields: &fields, seen, values, intervals: &intervals, rank, retracted };
         self.writer.row(&self.query, &mut row, &frame)
     }

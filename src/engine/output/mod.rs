@@ -17,7 +17,7 @@ use serde::Serialize;
 pub use dead_letter::dead_letter;
 pub use excerpt::{Excerpt, ExcerptRow};
 pub use figures::{Row, RowWriter};
-pub use ledger::{query_window_row, range_row, window_row};
+pub use ledger::{query_window_row, range_row, settled_row, window_row};
 pub use record::RecordWriter;
 pub use route::Routes;
 pub use row::{GroupRow, GroupWriter};
@@ -62,6 +62,16 @@ pub struct Verdict {
     pub unread: u64,
     pub is_final: bool,
     pub revision: u64,
+}
+
+/// What is said of a window beside its verdict, whose fields a release has fixed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Remarks {
+    pub is_open: bool,
+    /// The unread offsets that were not scanned for `overload.keep`.
+    pub unscanned: u64,
+    /// The share of its input that `dslash query` has read, if it is to say so.
+    pub share_read: Option<f64>,
 }
 
 /// Every message ends with the job's name and epoch.

@@ -4,15 +4,15 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use super::{Destination, Message, Verdict, avro, route, signed};
-use crate::expr::{Datum, Frame, Misfit};
-use crate::job::pipeline::{Column, Content, Query, Role, Shape};
+use super::{Destination, Message, Remarks, Verdict, avro, route, signed};
+use crate::expr::{Datum, Decimal, Frame, Misfit};
+use crate::job::pipeline::{Column, Content, Query, Role, Says, Shape};
 use crate::job::plan::{Encoding, Job};
 use crate::job::program::Outlet;
 use crate::model::time::Rfc3339;
 use crate::record::canonical::{self, write_json};
-use crate::record::{Value, json};
-use crate::state::key;
+use crate::record::{Number, Value, json};
+use crate::state::{Side, key};
 
 /// The most that a value takes as JSON, beside six bytes for each of its own. With it goes an interval.
 const VALUE_BYTES_MAX: usize = 128;
@@ -25,8 +25,8 @@ pub struct GroupRow<'r, 'a> {
     pub seen: u64,
     /// One for each of the query's columns.
     pub values: &'r mut [Datum<'a>],
-    /// By the index that a column has for it. It is empty in an exact window.
-    pub intervals: &'r [Option<[u64; 2]>],
+    /// The same, or none if the group has no samples.
+    pub intervals: &'r [Option<[f64; 2]>],
     /// Its place in `aggregate.top`, from 1.
     pub rank: Option<usize>,
     pub retracted: bool,
@@ -37,8 +37,17 @@ impl<'a> GroupRow<'_, 'a> {
         self.key == key::OVERFLOW
     }
 
-    pub fn interval(&self, column: &Column) -> Option<[u64; 2]> {
-        *self.intervals.get(column.interval?)?
+    /// That of the column at this place. Its ends are whole numbers if its value is one.
+    pub fn interval(&self, place: usize) -> Option<[Number; 2]> {
+        let ([low, high], value) = ((*self.intervals.get(place)?)?, self.values[place]);
+        let estimate = value.float().ok()?;
+        let [low, high] = [low.min(estimate), high.max(estimate)];
+        Some(match value {
+            Datum::Integer(_) | Datum::Decimal(Decimal { scale: 0, .. }) => {
+                [low.floor(), high.ceil()].map(|end| Number::Integer(end as i128))
+            }
+            _ => [low, high].map(Number::Float),
+        })
     }
 
     pub fn of_role<'q>(&self, query: &'q Query, role: Role) -> impl Iterator<Item = (&'q Column, &Datum<'a>)> + Clone {
@@ -46,8 +55,20 @@ impl<'a> GroupRow<'_, 'a> {
     }
 
     /// The columns that have an interval, with it.
-    pub fn intervals<'q>(&self, query: &'q Query) -> impl Iterator<Item = (&'q String, [u64; 2])> + Clone {
-        query.columns.iter().filter_map(|column| Some((&column.name, self.interval(column)?)))
+    pub fn intervals<'q>(&self, query: &'q Query) -> impl Iterator<Item = (&'q String, [Number; 2])> + Clone {
+        let columns = query.columns.iter().enumerate().take(self.intervals.len());
+        columns.filter_map(|(place, column)| Some((&column.name, self.interval(place)?)))
+    }
+
+    /// Which bound the column at this place is, in a window with this verdict.
+    pub fn bound(&self, query: &Query, verdict: &Verdict, place: usize) -> Option<Side> {
+        query.columns[place].side().filter(|_| verdict.unread > 0 && !self.values[place].is_null())
+    }
+
+    /// The columns that are bounds.
+    pub fn bounds<'q>(&self, query: &'q Query, verdict: &Verdict) -> impl Iterator<Item = (&'q String, Side)> + Clone {
+        let columns = query.columns.iter().enumerate().take(if verdict.unread > 0 { usize::MAX } else { 0 });
+        columns.filter_map(move |(place, column)| Some((&column.name, self.bound(query, verdict, place)?)))
     }
 }
 
@@ -55,8 +76,9 @@ impl<'a> GroupRow<'_, 'a> {
 pub struct GroupWriter<'a> {
     job: &'a Job,
     outlet: Outlet,
+    says: Says,
     verdict: Verdict,
-    is_open: bool,
+    remarks: Remarks,
     /// What comes before the window in `head`.
     start: usize,
     head: Vec<u8>,
@@ -70,14 +92,17 @@ impl<'w> GroupWriter<'w> {
     pub fn new(job: &'w Job, query: &Query, outlet: Outlet) -> Self {
         let head = query.name.as_ref().map_or("{".into(), |name| route::key_start(name) + ",").into_bytes();
         let verdict = Verdict { span: 0..0, shard: 0, unread: 0, is_final: false, revision: 0 };
-        Self { job, outlet, verdict, is_open: false, start: head.len(), head, tail: Vec::new(), buffer: Vec::new() }
+        let (remarks, tail, buffer) = Default::default();
+        Self { job, outlet, says: query.says, verdict, remarks, start: head.len(), head, tail, buffer }
     }
 
     /// The next rows are of this window.
-    pub fn begin(&mut self, verdict: &Verdict, is_open: bool) {
+    pub fn begin(&mut self, verdict: &Verdict, remarks: Remarks) {
         #[derive(Serialize)]
         struct Tail {
             unread: u64,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            unscanned: Option<u64>,
             exact: bool,
             r#final: bool,
             #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -86,22 +111,29 @@ impl<'w> GroupWriter<'w> {
         }
         let (&Verdict { ref span, unread, is_final, revision, .. }, last) = (verdict, &self.verdict);
         if self.tail.is_empty()
-            || (unread, is_final, revision, is_open) != (last.unread, last.is_final, last.revision, self.is_open)
+            || (unread, is_final, revision, remarks) != (last.unread, last.is_final, last.revision, self.remarks)
         {
+            let (open, unscanned) = (remarks.is_open, self.says.unscanned.then_some(remarks.unscanned));
             self.tail =
-                signed(self.job, Tail { unread, exact: unread == 0, r#final: is_final, open: is_open, revision });
+                signed(self.job, Tail { unread, unscanned, exact: unread == 0, r#final: is_final, open, revision });
             self.tail[0] = b',';
         }
         self.head.truncate(self.start);
         _ = write!(self.head, r#""window_start":"{}","window_end":"{}""#, Rfc3339(span.start), Rfc3339(span.end));
-        (self.verdict, self.is_open) = (verdict.clone(), is_open);
+        (self.verdict, self.remarks) = (verdict.clone(), remarks);
     }
 
     /// `frame` is the one that the row's values were computed in.
     pub fn row<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, frame: &Frame<'_, 'a>) -> Message {
         if query.shape == Shape::Bare {
             let mut value = Vec::new();
-            Object::open(&mut value).columns(query.columns.iter().zip(&*row.values)).close();
+            let mut object = Object::open(&mut value);
+            object.columns(query.columns.iter().zip(&*row.values));
+            if let Some(share) = self.remarks.share_read {
+                object.map("_intervals", row.intervals(query)).map_if_any("_bounds", row.bounds(query, &self.verdict));
+                object.member("_read", &share);
+            }
+            object.close();
             return Message { to: Destination::Rows, key: sort_key(query, frame), value };
         } else if query.name.is_some() {
             self.fit(query, row, frame);
@@ -115,7 +147,7 @@ impl<'w> GroupWriter<'w> {
                     job: self.job,
                     schema_id: self.outlet.schema_id,
                     verdict: &self.verdict,
-                    is_open: self.is_open,
+                    remarks: self.remarks,
                 };
                 avro::group_row(&about, query, row, frame, &mut self.buffer)
             }
@@ -165,11 +197,7 @@ impl<'w> GroupWriter<'w> {
             object.member("shards", &self.job.shards).member("overflow", &true);
         }
         Object::open(object.name("values")).columns(row.of_role(query, Role::Value)).close();
-        if !row.intervals.is_empty() && row.intervals(query).next().is_some() {
-            let mut intervals = Object::open(object.name("intervals"));
-            row.intervals(query).for_each(|(name, interval)| _ = intervals.member(name, &interval));
-            intervals.close();
-        }
+        object.map_if_any("intervals", row.intervals(query)).map_if_any("bounds", row.bounds(query, &self.verdict));
         self.finish(row);
     }
 
@@ -180,6 +208,7 @@ impl<'w> GroupWriter<'w> {
         for (name, [low, high]) in row.intervals(query) {
             object.member(&format!("{name}_low"), &low).member(&format!("{name}_high"), &high);
         }
+        row.bounds(query, &self.verdict).for_each(|(name, side)| _ = object.member(&format!("{name}_bound"), &side));
         if row.is_overflow() {
             object.member("shard", &self.verdict.shard).member("shards", &self.job.shards).member("overflow", &true);
         }
@@ -235,6 +264,19 @@ impl<'o> Object<'o> {
     fn member(&mut self, name: &str, value: &impl Serialize) -> &mut Self {
         write_json(value, self.name(name));
         self
+    }
+
+    fn map<'n>(&mut self, name: &str, members: impl Iterator<Item = (&'n String, impl Serialize)>) -> &mut Self {
+        let mut map = Object::open(self.name(name));
+        members.for_each(|(name, value)| _ = map.member(name, &value));
+        map.close();
+        self
+    }
+
+    #[inline]
+    fn map_if_any<'n>(&mut self, name: &str, members: impl Iterator<Item = (&'n String, impl Serialize)>) -> &mut Self {
+        let mut members = members.peekable();
+        if members.peek().is_some() { self.map(name, members) } else { self }
     }
 
     pub fn columns<'c, 'a: 'c>(&mut self, columns: impl Iterator<Item = (&'c Column, &'c Datum<'a>)>) -> &mut Self {

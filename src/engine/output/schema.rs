@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::expr::{Decimal, Type};
-use crate::job::pipeline::{Column, Query, Shape};
+use crate::job::pipeline::{Column, Pipeline, Query, Says, Shape};
 
 pub const ROW_SCHEMA: &str = include_str!("../../../schemas/row.avsc");
 pub const LEDGER_SCHEMA: &str = include_str!("../../../schemas/ledger.avsc");
@@ -26,21 +26,32 @@ fn with_field(mut schema: Value, field: Value) -> Value {
     schema
 }
 
-pub fn of_ledger(is_sql: bool) -> String {
-    if is_sql { with_query(parsed(LEDGER_SCHEMA)).to_string() } else { LEDGER_SCHEMA.into() }
+/// The text of a schema. One that has not grown keeps that of its file.
+fn text(schema: &Value, file: &str) -> String {
+    if *schema == parsed(file) { file.into() } else { schema.to_string() }
 }
 
+pub fn of_ledger(pipeline: &Pipeline) -> String {
+    let schema = if pipeline.is_sql() { with_query(parsed(LEDGER_SCHEMA)) } else { parsed(LEDGER_SCHEMA) };
+    let keeping = [("scanned", "boolean"), ("kept", "long"), ("unscanned", "long")];
+    let keeping = keeping.iter().filter(|_| pipeline.keep.is_some()).map(|(name, only)| nullable(name, &[json!(only)]));
+    text(&keeping.fold(schema, with_field), LEDGER_SCHEMA)
+}
+
+/// The fields that only some jobs have come last, so that a reader which does not know them can stop before.
 pub fn of_rows(query: &Query) -> String {
-    match without_open(query) {
-        schema if query.says_open => {
-            with_field(schema, json!({ "name": "open", "type": "boolean", "default": false })).to_string()
-        }
-        schema if schema == parsed(ROW_SCHEMA) => ROW_SCHEMA.into(),
-        schema => schema.to_string(),
-    }
+    let map = |name, values| json!({ "name": name, "type": { "type": "map", "values": values }, "default": {} });
+    let Says { open, unscanned, doubts } = query.says;
+    let fields = [
+        (open, json!({ "name": "open", "type": "boolean", "default": false })),
+        (unscanned, json!({ "name": "unscanned", "type": "long", "default": 0 })),
+        (doubts, map("bounds", json!("string"))),
+        (doubts && query.name.is_none(), map("real_intervals", json!({ "type": "array", "items": "double" }))),
+    ];
+    text(&fields.into_iter().filter_map(|(has, field)| has.then_some(field)).fold(usual(query), with_field), ROW_SCHEMA)
 }
 
-fn without_open(query: &Query) -> Value {
+fn usual(query: &Query) -> Value {
     let mut nested = parsed(ROW_SCHEMA);
     let fields: Vec<Value> = match (&query.aggregate, query.shape) {
         (None, _) => query.columns.iter().map(field).collect(),
@@ -49,6 +60,7 @@ fn without_open(query: &Query) -> Value {
         _ => {
             let values = nested.pointer_mut("/fields/3/type/values").and_then(Value::as_array_mut);
             values.expect("the values are a map of a union").push(json!("boolean"));
+            nested["fields"][4]["type"]["values"]["items"] = json!(["long", "double"]);
             return with_query(nested);
         }
     };
@@ -59,13 +71,15 @@ fn without_open(query: &Query) -> Value {
 /// The columns take the place of a nested row's `key`, `values` and `intervals`.
 fn flat_fields(query: &Query, nested: &[Value]) -> Vec<Value> {
     let columns = || query.columns.iter().filter(|column| !column.is_window_field());
-    let bound = |column: &Column, end| nullable(&format!("{}_{end}", column.name), &[json!("long"), json!("double")]);
-    let bounds = columns().filter(|it| it.interval.is_some()).flat_map(|it| [bound(it, "low"), bound(it, "high")]);
+    let doubts = columns().flat_map(|column| {
+        let types = if column.has_interval() { vec![json!("long"), json!("double")] } else { vec![json!("string")] };
+        column.flat_doubts().map(move |name| nullable(&name, &types))
+    });
     let is_of_top_or_overflow =
         |field: &Value| ["rank", "overflow", "shard", "shards"].iter().any(|it| field["name"] == *it);
     let rest = nested[5..].iter().filter(|field| query.name.is_none() || !is_of_top_or_overflow(field)).cloned();
     let name = query.name.as_ref().map(|_| nullable("query", &[json!("string")]));
-    nested[..2].iter().cloned().chain(columns().map(field)).chain(bounds).chain(rest).chain(name).collect()
+    nested[..2].iter().cloned().chain(columns().map(field)).chain(doubts).chain(rest).chain(name).collect()
 }
 
 fn field(column: &Column) -> Value {

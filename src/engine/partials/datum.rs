@@ -2,7 +2,7 @@
 //! through the Avro library and serde takes longer for each row than the workers take for the record.
 
 use super::flat::{FlatPane, FlatPartials, FlatRow};
-use super::{Emitted, Pane, Partials, Progress, Row, Sample, Snapshot, Span, Stratum, Unread, UnreadRange};
+use super::{Annex, Emitted, Pane, Partials, Progress, Row, Run, Sample, Snapshot, Span, Stratum, Unread, UnreadRange};
 use crate::engine::debt::Owing;
 use crate::job::plan::Fingerprint;
 use crate::record::wire::{Cursor, Flaw, Scan, put_bytes, put_long};
@@ -39,6 +39,8 @@ records! {
     Snapshot { of, is_last, samples, lacks }
     Sample { stratum, repaid, panes }
     UnreadRange { unread, unsampled }
+    Annex { runs, scanned }
+    Run { stratum, from, continues, is_scanned }
 }
 
 /// Implements [`Datum`] for a whole message, from the fields before its panes and those after.
@@ -55,7 +57,7 @@ macro_rules! message {
                 $(let $before = Datum::take(cursor)?;)+
                 let panes = Datum::take(cursor)?;
                 let rest = Partials { $($before,)+ panes: Vec::new(), $($after: Datum::take(cursor)?),+ };
-                Ok(Self { windowing: None, panes, rest })
+                Ok(Self { windowing: None, panes, rest, annex: Annex::default() })
             }
         }
     };

@@ -3,12 +3,13 @@
 //! With many keys nearly every record becomes a row, and making a [`Row`] of each would cost more than counting it.
 
 use super::datum::Datum;
-use super::{DecodeError, Pane, Partials, Row, VERSION, older};
+use super::{Annex, DecodeError, Pane, Partials, Row, VERSION, older};
 use crate::model::time::Millis;
 use crate::record::wire::{Cursor, Flaw, Scan, put_bytes, put_long};
 
-/// That of a job in SQL. It has the number of a windowing, and then all that version 4 has.
-const QUERIES_VERSION: u8 = 5;
+/// It has the number of a windowing or null, all that version 4 has, and an annex. A message that needs neither is written
+/// as version 4.
+const LATEST_VERSION: u8 = 5;
 
 #[derive(Clone, Debug)]
 pub struct FlatPartials {
@@ -17,6 +18,7 @@ pub struct FlatPartials {
     pub panes: Vec<FlatPane>,
     /// All else. It has no panes of its own.
     pub rest: Partials,
+    pub annex: Annex,
 }
 
 /// As [`Pane`].
@@ -45,18 +47,24 @@ pub struct FlatRow<'a> {
 impl FlatPartials {
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.panes.iter().map(|pane| pane.rows.bytes() + 32).sum::<usize>() + 256);
-        bytes.push(if self.windowing.is_some() { QUERIES_VERSION } else { VERSION });
-        self.windowing.iter().for_each(|windowing| windowing.put(&mut bytes));
-        self.put(&mut bytes);
+        if self.windowing.is_none() && self.annex == Annex::default() {
+            bytes.push(VERSION);
+            self.put(&mut bytes);
+        } else {
+            bytes.push(LATEST_VERSION);
+            self.windowing.put(&mut bytes);
+            self.put(&mut bytes);
+            self.annex.put(&mut bytes);
+        }
         bytes
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         match bytes.split_first() {
-            Some((&version @ (VERSION | QUERIES_VERSION), rest)) => {
+            Some((&version @ (VERSION | LATEST_VERSION), rest)) => {
                 let mut cursor = Cursor { rest };
-                let windowing = (version == QUERIES_VERSION).then(|| i32::take(&mut cursor)).transpose();
-                windowing.and_then(|windowing| Ok(Self { windowing, ..Self::take(&mut cursor)? })).map_err(|flaw| {
+                let taken = if version == VERSION { Self::take(&mut cursor) } else { Self::take_latest(&mut cursor) };
+                taken.map_err(|flaw| {
                     DecodeError::Malformed(flaw.rejection("Avro", bytes.len() - cursor.rest.len()).detail)
                 })
             }
@@ -64,6 +72,16 @@ impl FlatPartials {
             Some((&version, _)) => Err(DecodeError::Version(version)),
             None => Err(DecodeError::Empty),
         }
+    }
+
+    fn take_latest(cursor: &mut Cursor<'_>) -> Scan<Self> {
+        let (windowing, rest) = (Datum::take(cursor)?, Self::take(cursor)?);
+        Ok(Self { windowing, annex: Datum::take(cursor)?, ..rest })
+    }
+
+    /// How many offsets were scanned of the unread range at this place.
+    pub fn scanned(&self, place: usize) -> i64 {
+        self.annex.scanned.get(place).copied().unwrap_or(0)
     }
 }
 
@@ -137,7 +155,7 @@ impl From<Partials> for FlatPartials {
             pane.rows.iter().for_each(|row| rows.push(row.into()));
             FlatPane { start: pane.start, stratum: pane.stratum, rows }
         };
-        Self { windowing: None, panes: rest.panes.drain(..).map(flatten).collect(), rest }
+        Self { windowing: None, panes: rest.panes.drain(..).map(flatten).collect(), rest, annex: Annex::default() }
     }
 }
 

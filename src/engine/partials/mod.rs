@@ -118,7 +118,7 @@ impl Span {
     }
 }
 
-/// One slice of one input partition, of which only a sample is read. It is sent again each time that it grows.
+/// A part of one input partition's slice, of which only one run is read. It is sent again each time that it grows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub struct Stratum {
     /// The part that is settled, and how many of its offsets were read.
@@ -130,6 +130,27 @@ pub struct Stratum {
     /// The event times of what was read.
     pub oldest: Millis,
     pub newest: Millis,
+}
+
+/// What version 5 adds to a message. It is empty unless input is shed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Annex {
+    pub runs: Vec<Run>,
+    /// For the message's unread ranges, or those of its part of a snapshot, in order: how many of its offsets were scanned
+    /// for `overload.keep`. It is 0 for those past the end.
+    pub scanned: Vec<i64>,
+}
+
+/// Where a stratum's sample lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    /// It begins where the stratum does.
+    pub stratum: Span,
+    pub from: Offset,
+    /// Whether the stratum before is of the same slice.
+    pub continues: bool,
+    /// Whether the rest of the stratum was to be scanned, so that the sample leaves out what `overload.keep` matches.
+    pub is_scanned: bool,
 }
 
 /// Offsets that are missing from the windows that end after `after` and start before `before`.
@@ -192,9 +213,10 @@ impl Partials {
 
     /// It refuses those of a job in SQL, which say more than this type can hold.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        match bytes.first() {
-            Some(&version) if version > VERSION => Err(DecodeError::Version(version)),
-            _ => FlatPartials::decode(bytes).map(Self::from),
+        match (FlatPartials::decode(bytes), bytes.first()) {
+            (Ok(partials @ FlatPartials { windowing: None, .. }), _) => Ok(partials.into()),
+            (_, Some(&version)) if version > VERSION => Err(DecodeError::Version(version)),
+            (other, _) => other.map(Self::from),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Splits one merge partition's partials into messages that Kafka takes.
 
 use crate::engine::output::{Destination, Message};
-use crate::engine::partials::Partials;
 use crate::engine::partials::flat::{FlatPane, FlatPartials, FlatRow, FlatRows};
+use crate::engine::partials::{Partials, Run};
 use crate::job::plan::Job;
 use crate::model::time::Millis;
 use crate::state::State;
@@ -88,6 +88,20 @@ impl<'a> Packer<'a> {
         for rows in runs.full.into_iter().chain([runs.open]) {
             self.room(rows.bytes());
             self.open.panes.push(FlatPane { start, stratum, rows });
+        }
+    }
+
+    /// Adds the run of a stratum that the open message has.
+    pub fn run(&mut self, run: Run) {
+        self.open.annex.runs.push(run);
+    }
+
+    /// Says how many offsets were scanned of the unread range that was added last.
+    pub fn scanned(&mut self, offsets: i64) {
+        if offsets > 0 {
+            let FlatPartials { rest, annex, .. } = &mut self.open;
+            annex.scanned.resize(rest.snapshot.as_ref().map_or(rest.unread.len(), |part| part.lacks.len()) - 1, 0);
+            annex.scanned.push(offsets);
         }
     }
 

@@ -102,7 +102,7 @@ impl Target {
             Err(_) if is_try => Ok(Datum::Null),
             answer => answer,
         });
-        Call { name: format!("{}CAST AS {name}", if is_try { "TRY_" } else { "" }), kernel, takes_null: false }
+        Call::new(format!("{}CAST AS {name}", if is_try { "TRY_" } else { "" }), kernel)
     }
 
     pub fn cast<'a>(&self, datum: Datum<'a>, scratch: &'a Scratch) -> Answer<'a> {

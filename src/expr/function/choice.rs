@@ -62,6 +62,7 @@ pub fn in_list(list: &[Datum<'_>]) -> Call {
     let mut list: Vec<Owned> = list.iter().map(|&item| item.into()).collect();
     let only = [Type::Text, Type::Integer].into_iter().find(|&only| list.iter().all(|it| it.get().type_of() == only));
     list.sort_by(|a, b| crate::expr::order::sort(a.get(), b.get()));
+    let constants = list.clone();
     let kernel = kernel(move |it, _| match only {
         Some(only) if it[0].type_of() == only => {
             let found = list.binary_search_by(|item| compare(&item.get(), &it[0]).expect("they are of one type"));
@@ -69,7 +70,7 @@ pub fn in_list(list: &[Datum<'_>]) -> Call {
         }
         _ => is_in(it[0], list.iter().map(Owned::get)),
     });
-    Call { name: "IN".into(), kernel, takes_null: false }
+    Call { constants, ..Call::new("IN".into(), kernel) }
 }
 
 /// The type that holds the values of all of these.

@@ -20,7 +20,7 @@ pub use choice::{common_type, in_list};
 pub use json::is_json_path;
 pub use list::each_item;
 
-use super::{Answer, Datum, Expr, Frame, Misfit, Scratch, Type};
+use super::{Answer, Datum, Expr, Frame, Misfit, Owned, Scratch, Type};
 
 const TABLES: [&[Function]; 11] = [
     arithmetic::FUNCTIONS,
@@ -142,7 +142,7 @@ impl Function {
             Body::Prepared(_, prepare) => prepare(constants)?,
         };
         let name = self.names.split(' ').next().unwrap_or_default().into();
-        Ok(Call { name, kernel, takes_null: self.takes_null })
+        Ok(Call { takes_null: self.takes_null, ..Call::new(name, kernel) })
     }
 }
 
@@ -180,13 +180,15 @@ fn constant_text<'a>(constant: Datum<'a>, what: &str) -> Result<&'a str, String>
 /// A function that is ready to run.
 pub struct Call {
     pub name: String,
+    /// The list of an `IN`.
+    pub constants: Vec<Owned>,
     kernel: Box<dyn Kernel>,
     takes_null: bool,
 }
 
 impl Clone for Call {
     fn clone(&self) -> Self {
-        Self { name: self.name.clone(), kernel: self.kernel.duplicate(), takes_null: self.takes_null }
+        Self { name: self.name.clone(), constants: self.constants.clone(), kernel: self.kernel.duplicate(), ..*self }
     }
 }
 
@@ -197,10 +199,14 @@ impl std::fmt::Debug for Call {
 }
 
 impl Call {
+    fn new(name: String, kernel: Box<dyn Kernel>) -> Self {
+        Self { name, constants: Vec::new(), kernel, takes_null: false }
+    }
+
     /// It takes one column from the row of a lookup table.
     pub fn column(index: usize) -> Self {
         let kernel = kernel(move |row, _| Ok(super::stored::datums(row[0].bytes()).nth(index).unwrap_or(Datum::Null)));
-        Self { name: "a table's column".into(), kernel, takes_null: false }
+        Self::new("a table's column".into(), kernel)
     }
 
     #[inline]

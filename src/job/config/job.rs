@@ -5,6 +5,7 @@ use super::output::Reads;
 use super::query::Compiled;
 use super::section::{Read, Section, Setting};
 use super::{input, output, overload, query, runtime, table, window, work};
+use crate::job::pipeline::Pipeline;
 use crate::job::plan::{Connection, Options, Plan, Spec, Work};
 
 /// The settings that exactly-once rests on, with librdkafka's other names for them.
@@ -62,6 +63,7 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
     let named = Vec::from_iter(queries.iter().map(|query| (query.name, &query.bound, query.windows)));
     let compiled = Compiled::new(&mut input, &named, own_windows);
     let compiled = compiled.map_err(|(at, error)| queries[at].sql.error_within(&queries[at].text, error))?;
+    let keep = overload::keep(&root.section("overload")?, &mut input.named)?;
     let (input, windows) = (input.finish(), compiled.grid());
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
     let mut runtime = runtime::read(&root.section("runtime")?, &work)?;
@@ -75,7 +77,7 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
         ..runtime::options(&root.section("runtime")?)?
     };
     let plan = Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output };
-    let mut pipeline = compiled.into_pipeline(&plan);
+    let mut pipeline = Pipeline { keep, ..compiled.into_pipeline(&plan) };
     output::assign(&root, &plan, &queries, &mut pipeline)?;
     Ok(Spec { plan, options, pipeline })
 }

@@ -4,7 +4,7 @@ use super::job::{kafka_name, needed};
 use super::query::Declared;
 use super::section::{Read, Section, Setting};
 use super::{Purpose, registry};
-use crate::job::pipeline::{Content, Pipeline, Query, Role, Shape};
+use crate::job::pipeline::{Content, Pipeline, Query, Role, Says, Shape};
 use crate::job::plan::{Encoding, Output, Plan, Registry};
 use crate::model::window_spec::WindowSpec;
 
@@ -79,7 +79,7 @@ pub fn read(
 
 /// Gives each query its topic and its shape. `declared` is empty for `[aggregate]`.
 pub fn assign(root: &Section<'_>, plan: &Plan, declared: &[Declared<'_>], pipeline: &mut Pipeline) -> Read<()> {
-    let Pipeline { queries, windowings, .. } = pipeline;
+    let Pipeline { queries, windowings, keep, .. } = pipeline;
     let is_early = |windows: &WindowSpec| windows.timing.emit_every.is_some();
     let (output, reads) = (root.section("output")?, Reads { name: &plan.name, topics: &plan.input.topics });
     if let Some(shape) = output.get("shape").filter(|_| queries.is_empty()) {
@@ -91,10 +91,20 @@ pub fn assign(root: &Section<'_>, plan: &Plan, declared: &[Declared<'_>], pipeli
         let query = &mut rest[0];
         query.topic = own("topic").map_or(Ok(plan.output.topic.clone()), |topic| reads.writable(&topic, ""))?;
         query.shape = shape.as_ref().map_or(Ok(Shape::Nested), |shape| shape.choice(&Shape::NAMES))?;
-        query.says_open = query.aggregate.as_ref().is_some_and(|aggregate| match query.shape {
-            Shape::Nested => windowings.iter().any(is_early),
-            _ => is_early(&windowings[aggregate.windowing]),
-        });
+        if let Some(aggregate) = &query.aggregate {
+            let is_nested = query.shape == Shape::Nested;
+            // The released schema of `[aggregate]` has room for the intervals of counts, and grows only where it must.
+            let needs_room = plan.overload.deadline().is_some() && !aggregate.group_by().values.only_counts();
+            query.says = Says {
+                open: if is_nested {
+                    windowings.iter().any(is_early)
+                } else {
+                    is_early(&windowings[aggregate.windowing])
+                },
+                unscanned: keep.is_some(),
+                doubts: is_nested && (query.name.is_some() || needs_room),
+            };
+        }
         let Some(place) = own("sql").or(shape) else { continue };
         let has_own_schema = |query: &Query| query.shape == Shape::Flat || query.aggregate.is_none();
         if let Some(name) = clash(query) {
@@ -129,11 +139,12 @@ fn clash(query: &Query) -> Option<String> {
     query.aggregate.as_ref().filter(|_| query.shape == Shape::Flat)?;
     let more = if query.name.is_some() { &["query"] } else { &FLAT_FIELDS_OF_AGGREGATE[..] };
     let values = query.columns.iter().filter(|column| column.role == Role::Value);
-    let bounds = values.flat_map(|column| ["low", "high"].map(|end| format!("{}_{end}", column.name)));
+    let bounds = values.flat_map(|column| ["low", "high", "bound"].map(|end| format!("{}_{end}", column.name)));
     let mut taken: std::collections::BTreeSet<String> = FLAT_FIELDS
         .iter()
         .chain(more)
-        .chain(query.says_open.then_some(&"open"))
+        .chain(query.says.open.then_some(&"open"))
+        .chain(query.says.unscanned.then_some(&"unscanned"))
         .map(|&name| name.into())
         .chain(bounds)
         .collect();

@@ -3,13 +3,16 @@
 use std::time::Duration;
 
 use super::error::suggest;
+use super::named::Named;
 use super::section::{Read, Section, Setting};
 use crate::control::admission::{Control, Overload};
+use crate::job::pipeline::Keep;
+use crate::job::sql::keep;
 
 const TARGET_MIN: Duration = Duration::from_millis(50);
 
 pub fn read(section: &Section<'_>, topics: &[String]) -> Read<Overload> {
-    let keys = ["latency_target", "control", "batch_interval", "backfill", "max_debt", "shadow", "protect"];
+    let keys = ["latency_target", "control", "batch_interval", "backfill", "max_debt", "shadow", "protect", "keep"];
     section.allow(&keys)?;
     let control = section.read("control", |setting| setting.choice(&Control::NAMES))?;
     let control = control.unwrap_or(if section.is_present() { Control::Deadline } else { Control::Off });
@@ -52,6 +55,19 @@ pub fn read(section: &Section<'_>, topics: &[String]) -> Read<Overload> {
         max_debt: section.read("max_debt", Setting::millis)?.unwrap_or(3_600_000),
         shadow: shadow.unwrap_or(false),
         protect: section.read("protect", protect)?.unwrap_or_default(),
+    })
+}
+
+/// It names its fields last, so that it moves no other's slot.
+pub fn keep(section: &Section<'_>, named: &mut Named) -> Read<Option<Keep>> {
+    section.read("keep", |setting| {
+        if !section.read("control", |it| it.choice(&Control::NAMES))?.is_none_or(Control::sheds) {
+            return Err(setting.error("this `control` never sheds, so it keeps every record", "remove one of the two"));
+        }
+        let text = setting.text()?;
+        let term = named.context().expression(&text);
+        term.and_then(|term| keep::compile(&term, &named.syntax, &mut named.fields))
+            .map_err(|error| setting.error_within(&text, error))
     })
 }
 

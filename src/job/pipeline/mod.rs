@@ -3,12 +3,16 @@
 //! A [`Plan`] is what the released library knows of a job file. A pipeline is private, and so is the type that can grow.
 //! `[aggregate]` compiles to one query, as SQL does.
 
+mod keep;
 mod query;
 mod table;
 
 use std::collections::BTreeSet;
 
-pub use query::{Aggregate, Column, Content, Cutoff, Join, Level, Order, Query, Rank, Role, Shape, Stage, Step, Ties};
+pub use keep::{Condition, Keep, Sieve};
+pub use query::{
+    Aggregate, Column, Content, Cutoff, Join, Level, Order, Query, Rank, Role, Says, Shape, Stage, Step, Ties,
+};
 pub use table::{Lookup, Place, TableSource};
 
 use super::plan::{Aggregation, Plan, Top, Work};
@@ -36,6 +40,7 @@ pub struct Pipeline {
     pub windowings: Vec<WindowSpec>,
     /// Those that a query joins. The clones of a pipeline share their rows.
     pub tables: Vec<Lookup>,
+    pub keep: Option<Keep>,
     /// How many expressions are [shared](Expr::Shared).
     pub shared: usize,
     /// What gives stored state its meaning, beside the plan.
@@ -106,6 +111,7 @@ impl Pipeline {
             copy_key,
             windowings: vec![plan.windows.into()],
             tables: Vec::new(),
+            keep: None,
             shared: 0,
             digest: Digest::None,
         }
@@ -167,22 +173,12 @@ fn query_of(aggregation: &Aggregation, topic: &str, resolve: &impl Fn(Slot) -> E
     let mut group_by = GroupBy { tag, key, types, placement: None, route: None, values: values.clone() };
     group_by.values.resolve(resolve);
 
-    let column = |name: &String, content, role, interval| Column {
-        name: name.clone(),
-        content,
-        role,
-        type_of: Type::Any,
-        interval,
-    };
+    let column =
+        |name: &String, content, role, doubt| Column { name: name.clone(), content, role, type_of: Type::Any, doubt };
     let key_columns =
         parts.iter().enumerate().map(|(at, part)| column(&part.name, Content::KeyField(at), Role::Key, None));
     let value_columns = values.columns.iter().enumerate().map(|(at, value)| {
-        column(
-            &value.name,
-            Content::Expr(Expr::Column(parts.len() + at)),
-            Role::Value,
-            value.has_interval().then_some(at),
-        )
+        column(&value.name, Content::Expr(Expr::Column(parts.len() + at)), Role::Value, value.doubt(at))
     });
     let rank = parts.len() + values.columns.len();
     let stages = top.map_or(Vec::new(), |Top { n, by }| {
@@ -201,7 +197,7 @@ fn query_of(aggregation: &Aggregation, topic: &str, resolve: &impl Fn(Slot) -> E
         order: Order::default(),
         topic: topic.into(),
         shape: Shape::Nested,
-        says_open: false,
+        says: Says::default(),
         reads: Vec::new(),
     }
 }

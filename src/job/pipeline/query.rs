@@ -8,8 +8,8 @@
 use crate::expr::order::Direction;
 use crate::expr::{Datum, Expr, Fact, Frame, Type};
 use crate::record::Field;
-use crate::state::GroupBy;
 use crate::state::lookup::SharedRows;
+use crate::state::{Doubt, GroupBy, Side};
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -25,10 +25,18 @@ pub struct Query {
     pub order: Order,
     pub topic: String,
     pub shape: Shape,
-    /// Whether its rows may have the field `open`. Nested rows share a schema, so then all of a job's have.
-    pub says_open: bool,
+    pub says: Says,
     /// The fields that an SQL query names.
     pub reads: Vec<Field>,
+}
+
+/// The fields that a query's rows have only in some jobs. Nested rows share a schema, so all of a job's have the same.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Says {
+    pub open: bool,
+    pub unscanned: bool,
+    /// Whether a nested row in Avro has room for bounds, and for intervals that are not whole numbers.
+    pub doubts: bool,
 }
 
 impl Query {
@@ -187,11 +195,29 @@ pub struct Column {
     pub content: Content,
     pub role: Role,
     pub type_of: Type,
-    /// The value whose interval it has, if it is one and no more.
-    pub interval: Option<usize>,
+    pub doubt: Option<Doubt>,
 }
 
 impl Column {
+    pub fn has_interval(&self) -> bool {
+        matches!(self.doubt, Some(Doubt::Interval(..)))
+    }
+
+    /// The names of the fields in which a flat row says how sure it is.
+    pub fn flat_doubts(&self) -> impl Iterator<Item = String> {
+        let suffixes: &[&str] = match self.doubt {
+            Some(Doubt::Interval(..)) => &["low", "high"],
+            Some(Doubt::Bound(_)) => &["bound"],
+            None => &[],
+        };
+        suffixes.iter().map(|suffix| format!("{}_{suffix}", self.name))
+    }
+
+    /// Which bound it is of the true figure, in a window that lacks records.
+    pub fn side(&self) -> Option<Side> {
+        self.doubt.as_ref()?.side()
+    }
+
     /// Whether it is `window_start` or `window_end` under that very name, which a row has in any case.
     pub fn is_window_field(&self) -> bool {
         matches!(self.content, Content::Expr(Expr::Fact(Fact::Window(edge))) if self.name == ["window_start", "window_end"][edge])

@@ -47,6 +47,7 @@ impl Spec {
             ("window.correct_for", windows.timing.correct_for > 0),
             ("window.fill", windows.timing.fill > 0),
             ("window.max_wait", options.max_wait.is_some()),
+            ("overload.keep", pipeline.keep.is_some()),
             ("output.topic_config", !options.topic_config.is_empty()),
             ("runtime.fetcher", options.forces_librdkafka),
             ("runtime.state_memory", options.state_memory.is_some()),

@@ -3,14 +3,15 @@
 
 use foldhash::HashMap;
 
-use super::Read;
 use super::layout::KeyLayout;
 use super::relation::{self, Bound};
 use super::term::{Term, Uses, What};
+use super::{Read, doubt};
 use crate::expr::function::Call;
 use crate::expr::{Datum, Expr, Fact, Operator, Type};
 use crate::job::pipeline::{
-    Aggregate, Column, Content, Cutoff, Join, Level, Lookup, Order, Query, Rank, Role, Shape, Stage, Step, TableSource,
+    Aggregate, Column, Content, Cutoff, Join, Level, Lookup, Order, Query, Rank, Role, Says, Shape, Stage, Step,
+    TableSource,
 };
 use crate::model::grid::Grid;
 use crate::model::window_spec::WindowKind;
@@ -198,7 +199,7 @@ impl<'f> Lowerer<'f> {
             order: Order { by, offset: bound.offset, limit: bound.limit },
             topic: String::new(),
             shape: Shape::Bare,
-            says_open: false,
+            says: Says::default(),
             reads,
         })
     }
@@ -267,14 +268,8 @@ impl<'f> Lowerer<'f> {
             _ if is_named && term.uses_only(Uses::KEY) => Role::Key,
             _ => Role::Value,
         };
-        let interval = match (&term.what, level) {
-            (&What::Value(0, index), Some(level)) => {
-                let is_count = |it: &Term| matches!(it.what, What::Aggregate(state::Function::Count, _));
-                level.aggregates.get(index).is_some_and(is_count).then_some(index)
-            }
-            _ => None,
-        };
-        Column { name: column.name.clone(), content, role, type_of: term.type_of, interval }
+        let doubt = level.and_then(|level| doubt::of_column(term, &level.aggregates));
+        Column { name: column.name.clone(), content, role, type_of: term.type_of, doubt }
     }
 }
 

@@ -4,9 +4,11 @@
 //! Nothing is declared, so a name that is not a known column is taken for a field of the record.
 
 mod call;
+mod doubt;
 mod from;
 mod group;
 mod join;
+pub mod keep;
 mod layout;
 mod lower;
 mod parse;

@@ -264,7 +264,8 @@ impl Instance {
                 }
                 let Some((dispatch, _)) = self.placement.take(now, index) else { break };
                 let finished = worker.mapper.run(dispatch).expect("the model's batches are sound");
-                let took = world.vary(world.physics.record) * finished.mapped.tally.total() as f64;
+                let reads = finished.parsed() as f64 + world.scan_cost * finished.notes.passed.unparsed as f64;
+                let took = world.vary(world.physics.record) * reads;
                 // A task may begin within the last step, or rounding to steps would waste capacity.
                 worker.free_at = worker.free_at.max(now - 1e-3) + took;
                 worker.result = Some((finished, took));

@@ -90,6 +90,8 @@ struct World {
     batch_width: Offset,
     /// The bytes of partials that an instance folds in a second.
     merge_speed: f64,
+    /// What a record costs that a scan rules out, as a share of one that is parsed.
+    scan_cost: f64,
     findings: Findings,
 }
 
@@ -126,6 +128,7 @@ impl Sim {
             overfull,
             batch_width: 1,
             merge_speed: f64::INFINITY,
+            scan_cost: 0.002,
             findings,
         };
         Self { job, world, instances: Vec::new(), started: 0 }
@@ -184,6 +187,11 @@ impl Sim {
     /// Limits how fast each instance folds partials.
     pub fn set_merge_speed(&mut self, bytes_per_second: Option<f64>) {
         self.world.merge_speed = bytes_per_second.unwrap_or(f64::INFINITY);
+    }
+
+    /// Sets what a record costs that a scan for `overload.keep` rules out, as a share of one that is parsed.
+    pub fn set_scan_cost(&mut self, share: f64) {
+        self.world.scan_cost = share;
     }
 
     /// Does this to an instance's disk.

@@ -3,6 +3,8 @@
 mod rates;
 mod windows;
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 pub use rates::Sample;
@@ -10,6 +12,7 @@ pub use rates::Sample;
 use crate::engine::event::Event;
 use crate::job::plan::{Plan, Work};
 use crate::model::time::{Now, Seconds};
+use crate::state::Side;
 use rates::{Flow, Partition, Rates, Worker};
 use windows::{Window, Windows};
 
@@ -37,6 +40,8 @@ struct About {
 struct Columns {
     key: Vec<String>,
     values: Vec<String>,
+    /// The values that are bounds in a row that is not exact.
+    bounds: BTreeMap<String, Side>,
 }
 
 #[derive(Debug, Serialize)]
@@ -79,6 +84,9 @@ impl Board {
             Work::Aggregate(aggregation) if plan.runtime.show_rows => Some(Columns {
                 key: aggregation.group_by.iter().map(|part| part.name.clone()).collect(),
                 values: aggregation.values.columns.iter().map(|column| column.name.clone()).collect(),
+                bounds: (aggregation.values.columns.iter().enumerate())
+                    .filter_map(|(place, column)| Some((column.name.clone(), column.doubt(place)?.side()?)))
+                    .collect(),
             }),
             _ => None,
         };

@@ -26,7 +26,7 @@ pub fn length(text: &[u8]) -> Option<usize> {
 }
 
 /// The value of a leading `\uXXXX`.
-fn code_unit(text: &[u8]) -> Option<u16> {
+pub fn code_unit(text: &[u8]) -> Option<u16> {
     let digits = text.strip_prefix(b"\\u")?.get(..4)?;
     digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }

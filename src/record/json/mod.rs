@@ -11,6 +11,7 @@ mod scanner;
 use fearless_simd::{Level, dispatch};
 
 pub(crate) use compact::{compact, compact_number};
+pub(crate) use escape::code_unit;
 pub use escape::unescape;
 pub use layout::Layout;
 
@@ -30,6 +31,24 @@ pub(crate) fn each_child<'a>(nested: &'a [u8], each: impl FnMut(Option<Value<'a>
     let text = Padded::new(nested);
     let scanned = dispatch!(Level::baseline(), simd => Scanner::new(simd, &text).children(each));
     debug_assert!(scanned.is_ok(), "the scanner has accepted these bytes once");
+}
+
+/// The string, number, truth or null that `text` begins with. It is not checked, but is right if `text` is part of a sound
+/// record. `None` for anything else.
+#[inline]
+pub(crate) fn leading_scalar(text: &[u8]) -> Option<Value<'_>> {
+    let Some(inside) = text.strip_prefix(b"\"") else {
+        let end = text.iter().position(|byte| b",}]".contains(byte))?;
+        return parse(&text[..end]).filter(|value| !matches!(value, Value::Nested(_)));
+    };
+    let mut end = memchr::memchr2(b'"', b'\\', inside)?;
+    if inside[end] == b'"' {
+        return Some(Value::Text(&inside[..end]));
+    }
+    while inside[end] == b'\\' {
+        end += 2 + memchr::memchr2(b'"', b'\\', inside.get(end + 2..)?)?;
+    }
+    Some(Value::Escaped(&inside[..end]))
 }
 
 /// The value that the whole of `text` is, if it is JSON.

@@ -4,7 +4,7 @@
 use super::combinations::Combinations;
 use super::event_time::{BadTime, EventClock};
 use super::groups::{Finder, Groups};
-use super::{Kept, Operator, Output};
+use super::{Operator, Output, Taken};
 use crate::engine::map::task::{Dispatch, Notes};
 use crate::engine::output::{Message, RecordWriter};
 use crate::expr::{Frame, Origin, Scratch};
@@ -43,6 +43,8 @@ pub struct Combiner<'w> {
     pipeline: &'w Pipeline,
     scratch: &'w mut Scratch,
     by_query: &'w mut [Sink],
+    /// What takes the place of that, and of the block's groups, for a record that is no part of the sample.
+    apart: Option<(&'w mut [Sink], &'w mut Groups)>,
     block: Block<'w>,
 }
 
@@ -67,7 +69,7 @@ impl<'w> Combiner<'w> {
         program: &'w Program,
         pipeline: &'w Pipeline,
         scratch: &'w mut Scratch,
-        Sinks { groups, by_query }: &'w mut Sinks,
+        (Sinks { groups, by_query }, apart): (&'w mut Sinks, Option<&'w mut Sinks>),
         dispatch: &Dispatch<R>,
     ) -> Self {
         let (partition, clock) = (dispatch.task.ticket.source, EventClock::new(program, dispatch));
@@ -76,7 +78,15 @@ impl<'w> Combiner<'w> {
             pipeline,
             scratch,
             by_query,
+            apart: apart.map(|Sinks { groups, by_query }| (&mut by_query[..], groups)),
             block: Block { groups, clock, rows: Vec::new(), row_bytes: 0, topic, partition },
+        }
+    }
+
+    fn swap_apart(&mut self) {
+        if let Some((by_query, groups)) = &mut self.apart {
+            std::mem::swap(by_query, &mut self.by_query);
+            std::mem::swap(groups, &mut self.block.groups);
         }
     }
 }
@@ -89,10 +99,10 @@ impl Block<'_> {
         (query, sink): (&'a Query, &mut Sink),
         time: Result<Millis, BadTime>,
         frame: &Frame<'_, 'a>,
-    ) -> Result<Kept, Refusal> {
+    ) -> Result<Taken, Refusal> {
         match Step::pass(&query.steps, frame) {
-            None => Ok(Kept::Filtered),
-            Some([]) => self.take((query, sink), time, frame, None).map(|()| Kept::Counted),
+            None => Ok(Taken::Filtered),
+            Some([]) => self.take((query, sink), time, frame, None).map(|()| Taken::Counted),
             Some(steps) => self.run_each((query, sink), steps, time, frame),
         }
     }
@@ -104,13 +114,13 @@ impl Block<'_> {
         steps: &'a [Step],
         time: Result<Millis, BadTime>,
         frame: &Frame<'_, 'a>,
-    ) -> Result<Kept, Refusal> {
-        let mut kept = Kept::Filtered;
+    ) -> Result<Taken, Refusal> {
+        let mut taken = Taken::Filtered;
         for (item, columns) in Combinations::new(steps, frame).map_err(Refusal::Other)?.iter().enumerate() {
             self.take((query, sink), time, &frame.with(columns, frame.origin), Some(item))?;
-            kept = Kept::Multiplied;
+            taken = Taken::Multiplied;
         }
-        Ok(kept)
+        Ok(taken)
     }
 
     /// `item` tells apart the rows that one record makes.
@@ -164,7 +174,7 @@ impl Operator for Combiner<'_> {
         record: &impl Record,
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
-    ) -> Result<Kept, Rejection> {
+    ) -> Result<Taken, Rejection> {
         self.scratch.reset();
         let (Pipeline { source, queries, shared, .. }, scratch) = (self.pipeline, &*self.scratch);
         let origin = Origin { timestamp, offset: Some(record.offset()), ..Origin::default() };
@@ -175,31 +185,57 @@ impl Operator for Combiner<'_> {
         let origin = Origin { event_time: time.or_else(BadTime::future).ok(), ..origin };
         let frame = frame.with(&[], &origin);
         if !source.accepts(&frame) {
-            return Ok(Kept::Filtered);
+            return Ok(Taken::Filtered);
         }
-        let (mut kept, mut refused) = (Kept::Filtered, None);
+        let (mut taken, mut refused) = (Taken::Filtered, None);
         for (index, query) in queries.iter().zip(&mut *self.by_query).enumerate() {
             scratch.query.set(index);
             match self.block.run(query, time, &frame) {
-                Ok(fate) => kept = kept.max(fate),
+                Ok(fate) => taken = taken.max(fate),
                 Err(refusal) => _ = refused.get_or_insert(refusal),
             }
         }
-        refused.map_or(Ok(kept), |refusal| Err(self.block.reject(self.pipeline, refusal)))
+        refused.map_or(Ok(taken), |refusal| Err(self.block.reject(self.pipeline, refusal)))
+    }
+
+    #[cold]
+    fn push_apart(
+        &mut self,
+        record: &impl Record,
+        timestamp: Option<Millis>,
+        slots: &[Value<'_>],
+    ) -> Result<Taken, Rejection> {
+        self.swap_apart();
+        let taken = self.push(record, timestamp, slots);
+        self.swap_apart();
+        taken
+    }
+
+    /// It moves the watermark, as it would have done had nothing been shed.
+    fn pass(&mut self, record: &impl Record, timestamp: Option<Millis>, slots: &[Value<'_>]) {
+        self.scratch.reset();
+        let origin = Origin { timestamp, offset: Some(record.offset()), ..Origin::default() };
+        let frame = Frame::of_record(slots, &origin, self.pipeline.shared, self.scratch);
+        _ = self.block.clock.time_of(&self.pipeline.source, record.offset(), timestamp, &frame);
     }
 
     fn bytes(&self) -> usize {
-        self.block.groups.bytes() + self.block.row_bytes
+        self.block.groups.bytes() + self.apart.as_ref().map_or(0, |(_, groups)| groups.bytes()) + self.block.row_bytes
     }
 
     fn finish(self) -> Output {
         let Block { groups, clock, rows, .. } = self.block;
-        for sink in self.by_query {
-            if let Sink::Groups(finder) = sink {
-                finder.clear();
+        let (mut bundles, mut last_window_end) = (Vec::new(), None);
+        for (by_query, groups) in [(self.by_query, groups)].into_iter().chain(self.apart) {
+            for sink in by_query {
+                if let Sink::Groups(finder) = sink {
+                    finder.clear();
+                }
             }
+            let (dealt, end) = groups.deal();
+            bundles.extend(dealt);
+            last_window_end = last_window_end.max(end);
         }
-        let (bundles, last_window_end) = groups.deal();
         let notes = Notes { skipped: self.scratch.take_skips(), last_window_end, ..clock.notes() };
         Output { bundles, rows, times: clock.times(), notes, ..Output::default() }
     }

@@ -1,6 +1,6 @@
 //! The operator of a job that repartitions: it filters a block, and copies and hashes what is left.
 
-use super::{Kept, Operator, Output};
+use super::{Operator, Output, Taken};
 use crate::engine::map::task::Notes;
 use crate::engine::repartition::{self, Copies};
 use crate::expr::{Expr, Frame, Origin, Scratch};
@@ -34,17 +34,17 @@ impl Operator for Copier<'_> {
         record: &impl Record,
         timestamp: Option<Millis>,
         slots: &[Value<'_>],
-    ) -> Result<Kept, Rejection> {
+    ) -> Result<Taken, Rejection> {
         self.scratch.reset();
         let origin = Origin { event_time: timestamp, timestamp, offset: Some(record.offset()), ..Origin::default() };
         let frame = Frame::of_record(slots, &origin, self.pipeline.shared, self.scratch);
         // Tombstones and blanks pass the filter: they have no fields to be judged by.
         if !self.pipeline.source.accepts(&frame) && !self.job.plan.input.decoder.body(record).is_empty() {
-            return Ok(Kept::Filtered);
+            return Ok(Taken::Filtered);
         }
         self.job.target.check_timestamp(timestamp, self.wall)?;
         let hash = repartition::key_of(*self.key.lend(&frame, &mut None))?.map(|key| repartition::hash(&key));
-        self.copies.push(record, timestamp, hash, self.job.target.record_bytes).map(|()| Kept::Counted)
+        self.copies.push(record, timestamp, hash, self.job.target.record_bytes).map(|()| Taken::Counted)
     }
 
     fn bytes(&self) -> usize {

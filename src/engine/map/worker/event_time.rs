@@ -5,7 +5,7 @@ use crate::engine::map::task::{Dispatch, MapTask, Notes, Times};
 use crate::expr::Frame;
 use crate::job::pipeline::{Pipeline, Source};
 use crate::job::program::Program;
-use crate::model::block::Offset;
+use crate::model::block::{Offset, Selection};
 use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::{Millis, NEVER, Rfc3339};
 use crate::model::timeline::{Dated, LateCause, Push, Timeline};
@@ -21,6 +21,8 @@ pub struct EventClock {
     watermark: Millis,
     /// A record whose pane starts at or after this is rejected as future.
     before: Millis,
+    /// Not in a scan: what lies between its records is unread, and their windows must not close.
+    advances: bool,
     wall: Millis,
     times: Option<Times>,
     /// The last pane computed. Most records fall in it, which spares them a division.
@@ -50,6 +52,7 @@ impl EventClock {
             late_at: Millis::MAX,
             watermark,
             before,
+            advances: program.pipeline.source.has_watermarks && task.ticket.selection() != Selection::Kept,
             wall,
             times: None,
             pane: 0,
@@ -97,7 +100,7 @@ impl EventClock {
         if time > present + source.max_ahead {
             return Err(BadTime::Future(time));
         }
-        if source.has_watermarks {
+        if self.advances {
             self.advance(time, offset);
         }
         Ok(time)

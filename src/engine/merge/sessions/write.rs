@@ -13,7 +13,7 @@ use crate::engine::checkpoint::Closing;
 use crate::engine::merge::draft::{Draft, Sink};
 use crate::engine::merge::finish::{Candidate, Candidates, Finisher};
 use crate::engine::merge::rows::hand_over;
-use crate::engine::output::{self, GroupWriter, Verdict};
+use crate::engine::output::{self, GroupWriter, Remarks, Verdict};
 use crate::expr::Origin;
 use crate::job::pipeline::{Aggregate, Query};
 use crate::model::time::{Millis, NEVER};
@@ -113,10 +113,16 @@ impl Draft<'_> {
         self.checkpoint.paged_to[set] = next.map(|_| ends.end);
         let start = if ends.start == NEVER { self.state.panes.first_start(ends.end) } else { ends.start };
         if is_final && next.is_none() && start < ends.end {
-            let unread = self.state.unread.sums(false).between(tick.first_end(start), tick.first_end(ends.end - 1));
+            let missing = self.state.unread.sums(false).between(tick.first_end(start), tick.first_end(ends.end - 1));
+            let unread = missing.offsets.unsigned_abs();
             let verdict = Verdict { span: start..ends.end, shard: self.state.partition, unread, is_final, revision: 0 };
             let row = |(_, query, _): (_, &Query, _)| {
-                output::query_window_row(&self.state.program, query.name.as_deref(), &verdict)
+                output::query_window_row(
+                    &self.state.program,
+                    query.name.as_deref(),
+                    &verdict,
+                    query.says.unscanned.then(|| missing.unscanned()),
+                )
             };
             self.messages.extend(self.state.queries().map(row));
         }
@@ -146,10 +152,15 @@ impl Draft<'_> {
             for session in &group.sessions {
                 let Range { start, end } = session.window;
                 if wanted.ends.start < end && end <= wanted.ends.end && (wanted.test)(hash, &session.window) {
-                    let unread = sums.between(tick.first_end(start - gap + 1), tick.first_end(end - 1));
-                    let (shard, revision) = (self.state.partition, self.revision(pass));
+                    let missing = sums.between(tick.first_end(start - gap + 1), tick.first_end(end - 1));
+                    let (shard, unread, revision) =
+                        (self.state.partition, missing.offsets.unsigned_abs(), self.revision(pass));
                     let verdict = Verdict { span: start..end, shard, unread, is_final, revision };
-                    self.write_session((&group.key, session), (verdict, self.is_open(pass, end)), &mut writers);
+                    self.write_session(
+                        (&group.key, session),
+                        (verdict, self.remarks(pass, end, missing)),
+                        &mut writers,
+                    );
                 }
             }
         }
@@ -159,7 +170,7 @@ impl Draft<'_> {
     fn write_session(
         &mut self,
         (key, session): (&[u8], &Session),
-        (verdict, is_open): (Verdict, bool),
+        (verdict, remarks): (Verdict, Remarks),
         writers: &mut [GroupWriter<'_>],
     ) {
         let is_its = |(.., aggregate): &(_, _, &Aggregate)| key.starts_with(&aggregate.group_by().tag);
@@ -177,7 +188,7 @@ impl Draft<'_> {
             self.scratch.reset();
             let origin = Origin { window: [window.start, window.end], ..Origin::default() };
             let finisher = Finisher { query, level, origin: &origin, scratch: &self.scratch };
-            writer.begin(&Verdict { span: window.clone(), ..outgrown }, false);
+            writer.begin(&Verdict { span: window.clone(), ..outgrown }, Remarks::default());
             hand_over(
                 finisher,
                 &Candidate { is_kept: false, ..finisher.empty(key) },
@@ -193,7 +204,7 @@ impl Draft<'_> {
         finisher.finish(level.stages.len(), &mut candidates);
         let is_marked = session.marked.contains(&session.window);
         if candidates[0].is_kept || is_marked {
-            writer.begin(&verdict, is_open);
+            writer.begin(&verdict, remarks);
             hand_over(finisher, &candidates[0], &mut Sink::new(writer, self.messages));
             if !is_marked {
                 toggle(&session.window);

@@ -21,7 +21,8 @@ const SAMPLES_LEAST: usize = 16 << 10;
 enum Item {
     /// By its label.
     Stratum(i64),
-    Unread(UnreadRange),
+    /// With its offsets that were scanned.
+    Unread(UnreadRange, i64),
     /// These two have their pane's start.
     Groups(Millis, Box<Merger>),
     Samples(Millis, Box<Merger>),
@@ -45,7 +46,7 @@ fn part(message: &mut Partials) -> &mut Snapshot {
 impl Frozen {
     pub fn of(state: &mut MergeState) -> Self {
         let mut items: VecDeque<_> = state.strata.labels().map(Item::Stratum).collect();
-        items.extend(state.unread.iter().map(Item::Unread));
+        items.extend(state.unread.iter().map(|(range, scanned)| Item::Unread(range, scanned)));
         for (start, pane) in state.panes.iter_mut() {
             items.push_back(Item::Groups(start, Merger::new(pane.groups.seal(), 0).into()));
             items.push_back(Item::Samples(start, Merger::new(pane.samples.seal(), 0).into()));
@@ -72,7 +73,7 @@ impl Frozen {
             let is_needed = match *item {
                 Item::Groups(start, _) | Item::Samples(start, _) => state.needs_pane(checkpoint, start),
                 Item::Emitted(end, _) => !checkpoint.is_final(end - 1, end),
-                Item::Stratum(_) | Item::Unread(_) => true,
+                Item::Stratum(_) | Item::Unread(..) => true,
             };
             if !is_needed || sender.send(item, &state.program.pipeline)? {
                 self.items.pop_front();
@@ -99,8 +100,14 @@ impl Sender<'_> {
     /// Returns whether all of it is sent.
     fn send(&mut self, item: &mut Item, decoder: &impl Decoder) -> Result<bool, Lost> {
         match item {
-            Item::Stratum(label) => self.sample(*label, 0, Vec::new()),
-            Item::Unread(range) => part(self.packer.room(RANGE_BYTES)).lacks.push(*range),
+            Item::Stratum(label) => {
+                self.sample(*label, 0, Vec::new());
+                self.strata.run(*label).into_iter().for_each(|run| self.packer.run(run));
+            }
+            Item::Unread(range, scanned) => {
+                part(self.packer.room(RANGE_BYTES)).lacks.push(*range);
+                self.packer.scanned(*scanned);
+            }
             Item::Groups(start, rows) => {
                 let mut runs = Runs::default();
                 let is_all = take(rows, self.room, decoder, |_, key, seen, cells| runs.push_encoded(key, seen, cells))?;

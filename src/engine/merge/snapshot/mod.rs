@@ -79,13 +79,13 @@ impl MergeState {
         &mut self,
         checkpoint: &Checkpoint,
         offset: Offset,
-        FlatPartials { panes, rest: message, .. }: &FlatPartials,
+        flat: &FlatPartials,
         part: &partials::Snapshot,
     ) -> Result<(), FoldError> {
         // All that is restored is recorded as coming from the offset just before the snapshot's. While any of it is
         // still needed, the first needed offset is then below the snapshot's, and so checkpoints keep naming the
         // snapshot.
-        let origin = part.of - 1;
+        let (origin, FlatPartials { panes, rest: message, annex, .. }) = (part.of - 1, flat);
         for pane in panes {
             self.merge_pane(checkpoint, (offset, origin), pane, None)?;
         }
@@ -97,7 +97,8 @@ impl MergeState {
                 }
             }
         }
-        part.lacks.iter().for_each(|range| self.unread.add(origin, range.unread, range.unsampled));
+        annex.runs.iter().for_each(|&run| self.strata.locate(run));
+        part.lacks.iter().enumerate().for_each(|(place, &range)| self.unread.add(origin, range, flat.scanned(place)));
         self.emitted.fold(message, &self.pool, &self.program.pipeline)?;
         self.progress.extend(message.progress.iter().map(|progress| (progress.topic_partition(), *progress)));
         Ok(())

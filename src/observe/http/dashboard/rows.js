@@ -43,6 +43,17 @@ function keyColumns({ key: names }) {
   }));
 }
 
+/**
+ * The sign before a value: it is about so much, at least, or at most.
+ * @param {Columns} columns
+ * @param {string} name
+ * @param {boolean} exact
+ */
+function doubt({ bounds }, name, exact) {
+  if (exact) return "";
+  return Object.hasOwn(bounds, name) ? (bounds[name] === "lower" ? "≥ " : "≤ ") : "≈ ";
+}
+
 /** @param {RowWindow} window */
 function describe({ window_start, window_end, groups, rows }) {
   const cut = groups > rows.length ? `, ${rows.length} of ${figure(groups)} groups` : "";
@@ -58,12 +69,12 @@ function showLatest(window, columns) {
     show(byId("latest-note"));
     return show(byId("latest"), html("p", { class: "empty" }, "No window has closed on this instance yet."));
   }
-  const about = window.exact ? "" : "≈ ";
   /** @type {Column[]} */
   const values = columns.values.map((title) => ({
     title,
     kind: "number",
-    cell: (row) => (row.values[title] === null ? NONE : about + figure(row.values[title])),
+    cell: (row) =>
+      row.values[title] === null ? NONE : doubt(columns, title, window.exact) + figure(row.values[title]),
   }));
   show(byId("latest-note"), `${describe(window)}: ${window.exact ? "exact" : "estimated"}.`);
   show(byId("latest"), table([...keyColumns(columns), ...values], window.rows));
@@ -115,11 +126,12 @@ function estimateTable({ rows, exact }, columns) {
   };
   const picture = (/** @type {Row} */ row) =>
     hasInterval(name) ? interval(row, name, reach, exact) : html("em", {}, "none");
+  const sign = hasInterval(name) ? "" : doubt(columns, name, exact);
   /** @type {Column[]} */
   const figures = [
     { title: "first estimate", kind: "number optional faint", cell: (row) => figure(row.first?.values[name]) },
     { title: "95% interval", kind: "graphic", cell: picture },
-    { title: `${name} now`, kind: "number", cell: (row) => figure(row.values[name]) },
+    { title: `${name} now`, kind: "number", cell: (row) => sign + figure(row.values[name]) },
     { title: "error", kind: "number optional", cell: error },
   ];
   return table([...keyColumns(columns), ...figures], rows);

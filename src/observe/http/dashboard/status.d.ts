@@ -50,6 +50,7 @@ interface RowWindow {
 interface Columns {
   key: string[];
   values: string[];
+  bounds: Record<string, "lower" | "upper" | undefined>;
 }
 
 interface WaitingFor {

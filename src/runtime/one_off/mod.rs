@@ -1,7 +1,13 @@
 //! The engine on a job's topics, up to where they end now. It writes nothing to Kafka, and joins no group.
 
+mod chunks;
+mod fetching;
+pub mod sample;
+
 use std::sync::Arc;
 use std::time::Duration;
+
+use crossbeam_channel::Sender;
 
 use super::field_check::FieldCheck;
 use super::in_process::{InProcess, Summary};
@@ -23,6 +29,30 @@ const FETCH_WAIT: Duration = Duration::from_millis(50);
 /// The longest that the run sleeps.
 const TICK: Seconds = 0.1;
 
+fn settings(spec: &Spec) -> Settings {
+    let mut settings = Settings::new(&spec.plan.kafka);
+    settings.forces_librdkafka = spec.options.forces_librdkafka;
+    settings
+}
+
+/// The logs, each from the first Kafka timestamp that is `since` or later.
+fn logs(spec: &Spec, settings: &Settings, since: Option<Millis>) -> Result<Recovery, Error> {
+    let partitions = setup::input_partitions(&spec.plan, &Admin::new(&spec.plan.kafka)?)?;
+    let group = Group::new(settings.clone(), GROUP, GROUP, spec.plan.input.topics.clone())?;
+    let mut logs = group.logs(&partitions)?;
+    if let Some(starts) = since.map(|since| group.first_since(&partitions, since.max(0))).transpose()? {
+        logs.iter_mut().for_each(|(at, log)| log.start = starts.get(at).map_or(log.end, |&start| start.min(log.end)));
+    }
+    Ok(Recovery { partitions, logs, ..Recovery::default() })
+}
+
+fn fetcher(Spec { plan, .. }: &Spec, settings: &Settings, wake: Sender<()>) -> Result<KafkaFetcher, Error> {
+    let pace = Pace { memory: plan.runtime.memory, wait: FETCH_WAIT, gathers: false, has_buffer: false };
+    Ok(KafkaFetcher::new(settings.clone().consumer(GROUP), pace, plan.input.topics.clone(), move || {
+        _ = wake.try_send(())
+    })?)
+}
+
 /// Reads from the first Kafka timestamp that is `since` or later. It hands `write` each transaction, in JSON; `warn`
 /// any values that were skipped; and `progress` the offsets that are done, of all.
 pub fn run(
@@ -32,24 +62,10 @@ pub fn run(
     warn: impl FnMut(&String),
     mut progress: impl FnMut(u64, u64),
 ) -> Result<(), Error> {
-    let (plan, mut settings) = (&spec.plan, Settings::new(&spec.plan.kafka));
-    settings.forces_librdkafka = spec.options.forces_librdkafka;
-    let partitions = setup::input_partitions(plan, &Admin::new(&plan.kafka)?)?;
-    let group = Group::new(settings.clone(), GROUP, GROUP, plan.input.topics.clone())?;
-    let mut logs = group.logs(&partitions)?;
-    if let Some(starts) = since.map(|since| group.first_since(&partitions, since.max(0))).transpose()? {
-        logs.iter_mut().for_each(|(at, log)| log.start = starts.get(at).map_or(log.end, |&start| start.min(log.end)));
-    }
-    let ends: Ends = logs.iter().map(|(&partition, log)| (partition, log.end)).collect();
-    let offsets = logs.values().map(|log| log.end.abs_diff(log.start)).sum();
-
-    let ((wake, woken), pace) = (
-        crossbeam_channel::bounded(1),
-        Pace { memory: plan.runtime.memory, wait: FETCH_WAIT, gathers: false, has_buffer: false },
-    );
-    let fetcher =
-        KafkaFetcher::new(settings.consumer(GROUP), pace, plan.input.topics.clone(), move || _ = wake.try_send(()))?;
-    let input = Recovery { partitions, logs, ..Recovery::default() };
+    let (settings, (wake, woken)) = (settings(&spec), crossbeam_channel::bounded(1));
+    let (input, fetcher) = (logs(&spec, &settings, since)?, fetcher(&spec, &settings, wake)?);
+    let ends: Ends = input.logs.iter().map(|(&partition, log)| (partition, log.end)).collect();
+    let offsets = input.logs.values().map(|log| log.end.abs_diff(log.start)).sum();
     let mut engine = InProcess::on_logs(spec, &input, Some(ends.clone()), vec![fetcher])?;
     engine.merge.end_at(Ending { ends, for_good: true });
 
