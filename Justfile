@@ -75,7 +75,11 @@ bench-scale *measures:
 bench *experiments:
     cargo bench --bench throughput -- {{ experiments }}
 
-# Drain them beside the last release's binary
+# Time `dslash query --error` beside the exact query, on a hundred million records
+bench-sample:
+    cargo bench --bench sample
+
+# Drain twenty million records beside the last release's binary
 bench-release:
     release=$(tests/compat.sh binary) && DSLASH_RELEASE=$release cargo bench --bench throughput
 

@@ -1,18 +1,13 @@
-//! The estimates of a burst, and the exact rows that follow them.
+//! The exact rows that follow a burst.
 
-use std::collections::BTreeMap;
-
-use dslash::study::accuracy::Accuracy;
 use dslash::study::loads::Load;
 use dslash::study::table;
 use dslash::study::timeline::quantile;
-use rdkafka::Message;
-use serde_json::{Value, json};
 
 use super::rig;
 use crate::page::{Page, ms, ratio};
-use testkit::audit::{Rules, audit, int, millis};
-use testkit::{broker, job};
+use testkit::audit::{Rules, audit, int};
+use testkit::job;
 
 /// The load that goes on while debts are repaid.
 const AFTER: f64 = 0.3;
@@ -56,25 +51,4 @@ pub fn repayment(page: &mut Page) {
     let rows = [false, true].map(row);
     let heads = ["kills", "shed", "backfilled", "inexact rows", "left inexact", "live p99", "spare used", "targets"];
     page.write("backfill", &table(heads, rows));
-}
-
-pub fn coverage(page: &mut Page) {
-    const WINDOW: i64 = 4_000;
-    let rig = rig::usual();
-    let phases = [(0.5, 2.0), (3.0, 19.0), (8.0, 11.0), (2.0, 17.0), (10.0, 9.0), (4.0, 24.0), (0.5, 6.0)];
-    let run = rig.start(1.0, &format!("window.size = '{WINDOW}ms'\noverload.backfill = false"), &Load::of(phases));
-    let topic = run.topic.clone();
-    let timeline = run.finish();
-    let mut truth = BTreeMap::<(i64, String), u64>::new();
-    broker::scan(&topic, |record| {
-        let record: Value = serde_json::from_slice(record.payload().unwrap()).unwrap();
-        let key = json!({"severity": record["severity"], "code": record["code"]});
-        *truth.entry((int(&record, "ts") / WINDOW, key.to_string())).or_default() += 1;
-    });
-    let mut accuracy = Accuracy::default();
-    for (_, row) in timeline.seen.iter().filter(|(_, row)| row["exact"] == false) {
-        accuracy.add(row, truth[&(millis(row, "window_start") / WINDOW, row["key"].to_string())]);
-    }
-    page.check(accuracy.out_of_bounds == 0 && accuracy.intervals > 0);
-    page.write("coverage", &table(Accuracy::HEADS, [accuracy.cells("28 steady keys")]));
 }

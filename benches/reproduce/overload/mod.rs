@@ -2,6 +2,7 @@
 //! changes the usual `extra_cost`.
 
 mod backfill;
+mod estimates;
 mod paper;
 mod rig;
 mod simulated;
@@ -13,6 +14,10 @@ pub const EXPERIMENTS: &[crate::page::Experiment] = &[
     ("goodput", target::goodput),
     ("calm", target::calm),
     ("backfill", backfill::repayment),
-    ("coverage", backfill::coverage),
+    ("intervals", estimates::simulated),
+    ("coverage", estimates::real),
+    ("keep", estimates::keep),
+    ("scan", estimates::scan),
+    ("phases", paper::phases),
     ("paper", paper::run),
 ];

@@ -129,3 +129,16 @@ fn simulated() -> Vec<Claim> {
     };
     [(2.0, 6.0, 0.48), (20.0, 45.0, 0.3)].map(query).into()
 }
+
+/// What delaying saves, by how long an overload lasts and how high it is.
+pub fn phases(page: &mut Page) {
+    let row = |(high, seconds): (f64, f64)| {
+        let phases = Load::new(Shape::Alternating, 600.0 * 20.0 / seconds, 0).phases.into_iter();
+        let scaled = phases.map(|(rate, time)| (if rate > 1.0 { high } else { rate }, time * seconds / 20.0));
+        let figures = Comparison::run(&SETUP, &["ps", "psd"], &Load::of(Vec::from_iter(scaled))).unwrap().figures;
+        let [ps, psd] = [figures[0].dropped(), figures[1].dropped()];
+        [format!("{high}×"), format!("{seconds} s"), percent(ps), percent(psd), percent(1.0 - psd / ps)]
+    };
+    let rows = [(1.5, 4.0), (1.5, 8.0), (1.5, 20.0), (1.5, 60.0), (1.2, 8.0), (1.2, 20.0), (1.0, 20.0)].map(row);
+    page.write("phases", &table(["high phase", "mean length", "`ps` drops", "`psd` drops", "fewer"], rows));
+}

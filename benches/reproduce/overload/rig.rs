@@ -20,7 +20,8 @@ use testkit::measure::workload::costly_test;
 #[derive(Clone)]
 pub struct Rig {
     pub name: String,
-    cost: String,
+    /// Its part of a job file.
+    pub cost: String,
     /// Records a second.
     pub capacity: f64,
 }
@@ -44,6 +45,25 @@ impl Rig {
         Self::with_filter(&costly_test())
     }
 
+    /// A query that scrambles a field with twelve regexes, and counts what comes out.
+    pub fn querying() -> Self {
+        let mask = |field, index| {
+            format!("regexp_replace({field}, '([a-z0-9])([a-z0-9]{{{}}})', '\\2\\1', 'g')", 1 + index % 3)
+        };
+        // No two are alike, or each would be computed once and remembered.
+        let masked = (0..12).fold("host || '/' || CAST(kafka_offset() AS VARCHAR)".to_owned(), mask);
+        let sql = format!(
+            "SELECT window_start, severity, code, count(*) AS count, approx_count_distinct({masked}) AS hosts
+             FROM TUMBLE(input, ts, INTERVAL '1' SECOND) GROUP BY ALL"
+        );
+        Self::measure("a query", format!("query.q.sql = '''{sql}'''"))
+    }
+
+    /// The same cost, in a job that copies its records.
+    pub fn repartitioning(&self) -> Self {
+        Self::measure(&format!("{}, `[repartition]`", self.name), format!("{}\nrepartition.reorder = true", self.cost))
+    }
+
     pub fn with_filter(filter: &str) -> Self {
         Self::measure("a filter", format!("input.filter = '{filter}'"))
     }
@@ -64,7 +84,9 @@ impl Rig {
     fn measure(name: &str, cost: String) -> Self {
         let mut rig = Self { name: name.into(), cost, capacity: 0.0 };
         // The first drains also let the broker compile itself, which takes CPU and would flatter every ratio.
-        let rough = rig.drain(4.0 * rig.drain(5_000.0));
+        // One that is over in a commit or two has no rate.
+        let lasting = |records: f64| Some(rig.drain(records)).filter(|&rate| rate > 0.0 && rate < records);
+        let rough = (0..6).find_map(|round| lasting(5_000.0 * 4_f64.powi(round))).expect("the job is costly");
         let mut rates = [(); 3].map(|()| rig.drain(6.0 * rough));
         rates.sort_by(f64::total_cmp);
         rig.capacity = rates[1];
@@ -93,12 +115,13 @@ impl Rig {
     fn job(&self, target: Seconds, settings: &str) -> (String, Job) {
         let topic = broker::unique("overload");
         broker::create_topic(&topic, 4, &[]);
-        let defaults = [("window.size", "'1s'"), ("aggregate.group_by", "['severity', 'code']")];
-        let defaults = defaults.iter().filter(|(key, _)| !settings.contains(key));
+        let defaults =
+            [("window.size", "'1s'"), ("aggregate.group_by", "['severity', 'code']"), ("input.time.field", "'ts'")];
+        let has_own_work = ["query.", "repartition."].iter().any(|table| self.cost.contains(table));
+        let defaults = defaults.iter().filter(|(key, _)| !settings.contains(key) && !has_own_work);
         let defaults: String = defaults.map(|(key, value)| format!("{key} = {value}\n")).collect();
         let (cost, millis) = (&self.cost, target * 1e3);
-        let text =
-            format!("{defaults}input.time.field = 'ts'\noverload.latency_target = '{millis}ms'\n{cost}\n{settings}");
+        let text = format!("{defaults}overload.latency_target = '{millis}ms'\n{cost}\n{settings}");
         let job = Job::new(&topic, &text);
         (topic, job)
     }

@@ -60,7 +60,7 @@ pub fn bursts(page: &mut Page) {
             rig.name.clone(),
             format!("{capacity:.0}"),
             ms(figures.p99),
-            ms(figures.delay_p99),
+            if figures.delay_p99 > 0 { ms(figures.delay_p99) } else { "-".into() },
             ratio(on_time) + if rounds > 1 { &spread } else { "" },
             percent(figures.dropped()),
             format!("{early:.0}, {late:.0}"),
@@ -76,6 +76,8 @@ pub fn bursts(page: &mut Page) {
         row(&Rig::burning("2ms"), 100.0, "deadline", 3, 0.75),
         // `extra_cost` burns a fixed CPU time, but what real work costs on a shared host changes by the second.
         row(&Rig::filtering(), 2.0, "deadline", 5, 0.7),
+        row(&Rig::querying(), 4.0, "deadline", 1, 0.0),
+        row(&usual.repartitioning(), 10.0, "deadline", 1, 0.7),
         row(&usual, 2.0, "off", 1, 0.0),
     ];
     let heads = ["load", "cost", "capacity", "p99", "result delay", "on time", "shed", "MiB early, late", "targets"];
