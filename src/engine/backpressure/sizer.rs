@@ -8,6 +8,10 @@ use crate::model::time::Seconds;
 /// Of the window, at each look: while no queue has stood of late, and while one has.
 const GROWTH: [f64; 2] = [1.25, 1.01];
 
+/// Of the window, at a look that finds a queue while one has stood of late. Otherwise the lulls between waves would let it
+/// grow until the next one stands, which is too late for some rows.
+const EASING: f64 = 0.98;
+
 /// A queue stands if it lasts for a hop of the windows, or for this long. It is forgotten once the window has been mostly empty for ten times as long.
 const PATIENCE_MAX: Seconds = 10.0;
 const MEMORY: f64 = 10.0;
@@ -60,6 +64,8 @@ impl Sizer {
         self.delay = if has_stood { (2.0 * age).max(0.95 * self.delay) } else { 0.0 };
         if stands {
             (window.min(unmerged) as f64 * self.wait_allowed / wait) as usize
+        } else if has_stood && wait > self.wait_allowed {
+            (window as f64 * EASING) as usize
         } else if wait < self.wait_allowed / 2.0 {
             (window as f64 * GROWTH[usize::from(has_stood)]) as usize
         } else {
@@ -88,6 +94,8 @@ mod tests {
             after(|tenth| [0.0, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.6, 0.4, 0.3][tenth as usize % 10]),
             (8_000, 0.0)
         );
-        assert_eq!(after(|_| 0.4), (500, 1.0));
+        assert_eq!(after(|tenth| if tenth < 11 { 0.4 } else { 0.15 }).0, 4_000);
+        assert_eq!(after(|tenth| if tenth < 11 || tenth == 20 { 0.4 } else { 0.15 }).0, 3_920);
+        assert!(matches!(after(|_| 0.4), (..500, 1.0)));
     }
 }
