@@ -139,7 +139,7 @@ fn parcel_version_2() {
 
 #[test]
 fn parcel_version_5_has_a_windowing_or_null_and_an_annex() {
-    let (body, annex) = (&parcel().encode()[1..], b"\x02\0\x02\x04\x04\x06\x01\0\0\x02\x08\0");
+    let (body, annex) = (&parcel().encode()[1..], b"\x02\0\x02\x04\x04\x06\x01\0\0\x02\x08\0\x02\x0a");
     assert_eq!(Parcel::decode(&[b"\x05\0", body, annex].concat()).unwrap(), parcel());
     assert!(matches!(Parcel::decode(&[b"\x05\x02\0", body, annex].concat()), Err(DecodeError::Version(5))));
 }

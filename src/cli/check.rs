@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::job_file;
 use crate::job::config::Purpose;
+use crate::job::edition::Changes;
 use crate::job::pipeline::{Query, Role, Shape};
 use crate::job::plan::{Plan, Spec};
 use crate::kafka::{self, Acl, Admin, Operation, Resource, registry};
@@ -25,7 +26,7 @@ const SAMPLE_RECORDS: i64 = 2_000;
 pub struct Args {
     /// The job file
     job: PathBuf,
-    /// Also reach the brokers and the registry, and look for all that `run` would refuse; nothing is created
+    /// Also reach the brokers and the registry, and say what `run` would add, drop or refuse; nothing is created
     #[arg(long)]
     connect: bool,
     /// Print only the Avro schema that each output topic would get, as one JSON object a line
@@ -93,8 +94,9 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
         tracing::warn!("{} of them cannot be read, such as: {}", survey.unreadable, printable(detail));
     }
     survey.complaints().iter().for_each(|complaint| tracing::warn!("{complaint}"));
-    let has_run = preflight::stored_state(spec, &admin, &inputs)?;
-    writeln!(out, "{}", if has_run { "goes on from what it has stored" } else { "starts afresh" })?;
+    let changes = preflight::stored_state(spec, &admin, &inputs)?;
+    writeln!(out, "{}", if changes.is_some() { "goes on from what it has stored" } else { "starts afresh" })?;
+    changes.iter().flat_map(Changes::words).try_for_each(|line| writeln!(out, "{}", printable(&line)))?;
     Ok(())
 }
 

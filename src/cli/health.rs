@@ -1,6 +1,6 @@
 //! `dslash health`
 
-use std::net::SocketAddr;
+use std::net::Ipv6Addr;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -18,20 +18,30 @@ const ANSWER_BYTES_MAX: u64 = 64 << 10;
   dslash health            Exit 0 if an instance on this host is alive
   dslash health --ready    Exit 0 if it is also reading and committing")]
 pub struct Args {
-    /// The instance's `runtime.http`
-    #[arg(long, value_name = "ADDRESS", env = "DSLASH_HTTP", default_value_t = Http::DEFAULT, value_parser = config::parse_address)]
-    http: SocketAddr,
+    /// The instance's `runtime.http`, or its host's name and that port
+    #[arg(long, value_name = "HOST:PORT", env = "DSLASH_HTTP", default_value_t = Http::DEFAULT.to_string(), value_parser = authority)]
+    http: String,
     /// Ask /readyz, and not /healthz
     #[arg(long)]
     ready: bool,
 }
 
-pub fn main(args: &Args) -> anyhow::Result<()> {
-    let mut address = args.http;
+/// Where to find an instance that listens at an address, or on a host with a name.
+fn authority(text: &str) -> Result<String, &'static str> {
+    let Ok(mut address) = config::parse_address(text) else {
+        let is_named = text
+            .rsplit_once(':')
+            .is_some_and(|(host, port)| config::is_kafka_name(host) && port.parse::<u16>().is_ok());
+        return is_named.then(|| text.into()).ok_or("write it as in 127.0.0.1:9464, or dslash-0:9464");
+    };
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Http::DEFAULT.ip() } else { std::net::Ipv6Addr::LOCALHOST.into() });
+        address.set_ip(if address.is_ipv4() { Http::DEFAULT.ip() } else { Ipv6Addr::LOCALHOST.into() });
     }
-    let url = format!("http://{address}/{}", if args.ready { "readyz" } else { "healthz" });
+    Ok(address.to_string())
+}
+
+pub fn main(args: &Args) -> anyhow::Result<()> {
+    let url = format!("http://{}/{}", args.http, if args.ready { "readyz" } else { "healthz" });
     // A container is often given a proxy for the world outside, which cannot reach its loopback.
     let settings = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let answer = settings.timeout_global(Some(TIMEOUT)).build().new_agent().get(&url).call();

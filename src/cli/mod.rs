@@ -8,15 +8,19 @@ mod health;
 mod job_file;
 mod load;
 mod logging;
+mod printer;
 mod query;
 mod records;
 mod reset;
 mod run;
 mod service;
 mod simulate;
+mod status;
+mod tail;
 mod try_;
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -29,6 +33,7 @@ const EXAMPLES: &str = "Examples:
   dslash try job.toml records.jsonl    Try a job on a file
   dslash check job.toml --connect      Test it against the cluster
   dslash run job.toml                  Run it
+  dslash tail job.toml                 Follow its rows
 
 Logs go to stderr. Set DSLASH_LOG=debug for more of them.";
 
@@ -62,6 +67,10 @@ enum Command {
     Query(query::Args),
     /// Validate a job file, and show what its queries read and write
     Check(check::Args),
+    /// Follow a job's rows, its dead letters or its ledger; read-only
+    Tail(tail::Args),
+    /// Show each partition's owner, lag, debt and watermark, from Kafka alone; read-only
+    Status(status::Args),
     /// Delete a job's groups and internal topics, so that it starts afresh
     Reset(reset::Args),
     /// Write generated log records to a topic
@@ -77,6 +86,14 @@ enum Command {
   source <(dslash completions bash)
   dslash completions fish > ~/.config/fish/completions/dslash.fish")]
     Completions { shell: Shell },
+    /// Write a man page for dslash, and one for each command
+    #[command(after_help = "Examples:
+  dslash man ~/.local/share/man/man1
+  sudo dslash man /usr/local/share/man/man1")]
+    Man {
+        /// Where to write them. It is made if it is missing
+        folder: PathBuf,
+    },
 }
 
 /// A mistake in what the user typed, already in its final words.
@@ -101,6 +118,11 @@ fn print_completions(shell: Shell) -> anyhow::Result<()> {
     print(&String::from_utf8(script)?)
 }
 
+fn write_man_pages(folder: &Path) -> anyhow::Result<()> {
+    let written = std::fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Cli::command(), folder));
+    written.with_context(|| format!("cannot write to {}", folder.display()))
+}
+
 pub fn main() -> ExitCode {
     let Cli { command, log_format } = Cli::parse();
     log_format.install();
@@ -110,12 +132,15 @@ pub fn main() -> ExitCode {
         Command::Try(args) => try_::main(&args),
         Command::Query(args) => query::main(&args),
         Command::Check(args) => check::main(&args),
+        Command::Tail(args) => tail::main(&args),
+        Command::Status(args) => status::main(&args),
         Command::Reset(args) => reset::main(&args),
         Command::Load(args) => load::main(&args),
         Command::Analyze(args) => analyze::main(&args),
         Command::Simulate(args) => simulate::main(&args),
         Command::Health(args) => health::main(&args),
         Command::Completions { shell } => print_completions(shell),
+        Command::Man { folder } => write_man_pages(&folder),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

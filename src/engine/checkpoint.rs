@@ -1,13 +1,16 @@
 //! What the stages store beside their committed offsets, as JSON, so that Kafka's own tools can show it.
 
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::debt::Owing;
+use crate::engine::driver::Committed;
+use crate::engine::starts::Starts;
 use crate::job::plan::{Fingerprint, Job};
-use crate::model::block::{Offset, TopicId};
+use crate::model::block::{Offset, TopicId, TopicPartition};
 use crate::model::fault::Fault;
 use crate::model::time::{Millis, NEVER};
 use crate::model::timeline::Timeline;
@@ -16,7 +19,7 @@ use crate::model::timeline::Timeline;
 const MAP_VERSION: u32 = 5;
 const MERGE_VERSION: u32 = 4;
 
-/// It adds `others` and `extras` to that. A job that has no use for them goes on writing the version before.
+/// It adds `starts`, `others` and `extras` to that. A job that has no more than its plan says writes the version before.
 const EXTENDED_MERGE_VERSION: u32 = 5;
 
 /// The state of an input partition, which its next owner inherits.
@@ -158,6 +161,8 @@ pub(crate) struct Checkpoint {
     pub estimated_from: Option<Millis>,
     /// The last end of the sessions whose pages `closing` and `releasing` count.
     pub paged_to: [Option<Millis>; 2],
+    /// The same in all windowings. `None` in a job with no edition.
+    pub starts: Option<Starts>,
 }
 
 impl Deref for Checkpoint {
@@ -180,6 +185,8 @@ impl DerefMut for Checkpoint {
 struct Windowings {
     #[serde(flatten)]
     first: MergeCheckpoint,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    starts: Option<Starts>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     others: Vec<Own>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -198,14 +205,15 @@ pub(crate) fn encode_windowings(job: &Job, checkpoints: &[Checkpoint]) -> String
     let extras =
         checkpoints.iter().enumerate().map(|(index, it)| (index, (it.refreshed, it.estimated_from, it.paged_to)));
     let extras = Vec::from_iter(extras.filter(|extra: &Extra| extra.1 != Default::default()));
-    let version = if extras.is_empty() { merge_version(job) } else { EXTENDED_MERGE_VERSION };
+    let Checkpoint { main: first, starts, .. } = checkpoints[0].clone();
+    let version = if starts.is_none() { MERGE_VERSION } else { EXTENDED_MERGE_VERSION };
     let others = checkpoints[1..].iter().map(own).collect();
-    encode_as(version, job, &Windowings { first: checkpoints[0].main.clone(), others, extras })
+    encode_as(version, job, &Windowings { first, starts, others, extras })
 }
 
-pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<Vec<Checkpoint>, Fault> {
-    let Windowings { first, others, extras } =
-        decode_up_to(EXTENDED_MERGE_VERSION, job, &job.plan.merge_group(), metadata)?;
+/// As [`decode_any`], with a checkpoint for each of that edition's windowings.
+pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<(Fingerprint, Vec<Checkpoint>), Fault> {
+    let (writer, Windowings { first, starts, others, extras }) = decode_any(job, &job.plan.merge_group(), metadata)?;
     let whole = |(frontier, held, revision, awaits_echo, closing, releasing): Own| MergeCheckpoint {
         frontier,
         held,
@@ -218,9 +226,10 @@ pub(crate) fn decode_windowings(job: &Job, metadata: &str) -> Result<Vec<Checkpo
     let with_extra = |(index, main)| {
         let (_, (refreshed, estimated_from, paged_to)) =
             extras.iter().find(|extra| extra.0 == index).copied().unwrap_or_default();
-        Checkpoint { main, refreshed, estimated_from, paged_to }
+        Checkpoint { main, refreshed, estimated_from, paged_to, starts: starts.clone() }
     };
-    Ok([first.clone()].into_iter().chain(others.into_iter().map(whole)).enumerate().map(with_extra).collect())
+    let all = [first.clone()].into_iter().chain(others.into_iter().map(whole));
+    Ok((writer, all.enumerate().map(with_extra).collect()))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -235,11 +244,7 @@ struct Stored<T> {
 
 /// The metadata of a merge checkpoint.
 pub fn encode(job: &Job, state: &impl Serialize) -> String {
-    encode_as(merge_version(job), job, state)
-}
-
-fn merge_version(job: &Job) -> u32 {
-    if job.fingerprint.is_sql() { EXTENDED_MERGE_VERSION } else { MERGE_VERSION }
+    encode_as(MERGE_VERSION, job, state)
 }
 
 fn encode_as(version: u32, job: &Job, state: &impl Serialize) -> String {
@@ -250,26 +255,44 @@ fn encode_as(version: u32, job: &Job, state: &impl Serialize) -> String {
 
 /// Reads the metadata of an offset that `group` committed, if it belongs to this very job.
 pub fn decode<T: DeserializeOwned>(job: &Job, group: &str, metadata: &str) -> Result<T, Fault> {
-    decode_up_to(if group == job.plan.name { MAP_VERSION } else { merge_version(job) }, job, group, metadata)
+    let (writer, state) = decode_any(job, group, metadata)?;
+    job.check_fingerprint(&writer).map(|()| state)
 }
 
-fn decode_up_to<T: DeserializeOwned>(newest: u32, job: &Job, group: &str, metadata: &str) -> Result<T, Fault> {
+/// The fingerprint of each of these that can be read.
+pub(crate) fn writers(committed: &BTreeMap<TopicPartition, Committed>) -> impl Iterator<Item = Fingerprint> {
+    let read = |it: &Committed| serde_json::from_str::<Stored<IgnoredAny>>(&it.metadata).ok();
+    committed.values().filter_map(read).map(|stored| stored.fingerprint)
+}
+
+/// As [`decode`], from any edition of the job, with that one's fingerprint.
+pub(crate) fn decode_any<T: DeserializeOwned>(
+    job: &Job,
+    group: &str,
+    metadata: &str,
+) -> Result<(Fingerprint, T), Fault> {
     #[derive(Deserialize)]
     struct Header {
         version: u32,
+        starts: Option<IgnoredAny>,
     }
     let foreign = |_| Fault::ForeignOffsets { group: group.into() };
-    let Header { version } = serde_json::from_str(metadata).map_err(foreign)?;
+    let Header { version, starts } = serde_json::from_str(metadata).map_err(foreign)?;
+    let newest = match starts {
+        _ if group == job.plan.name => MAP_VERSION,
+        Some(_) => EXTENDED_MERGE_VERSION,
+        None => MERGE_VERSION,
+    };
     if !(1..=newest).contains(&version) {
         return Err(Fault::UnknownVersion { what: format!("the committed offsets of group `{group}`"), version });
     }
     let stored: Stored<T> = serde_json::from_str(metadata).map_err(foreign)?;
-    job.check_fingerprint(&stored.fingerprint)?;
+    job.check_kind(&stored.fingerprint)?;
     // A job that repartitions has no open windows to lose. Whether its debts are all there is checked by their sum.
     if job.plan.repartition().is_none() && (stored.epoch != job.epoch || stored.shards != job.shards) {
         return Err(Fault::PartialsReplaced { topic: job.plan.partials_topic(), name: job.plan.name.clone() });
     }
-    Ok(stored.state)
+    Ok((stored.fingerprint, stored.state))
 }
 
 #[cfg(test)]
@@ -277,7 +300,6 @@ mod tests {
     use super::*;
     use crate::engine::continuity;
     use crate::job::config::{self, Isolated, Purpose};
-    use crate::model::block::TopicPartition;
     use crate::model::timeline::{Dated, Push};
 
     fn job() -> Job {

@@ -104,14 +104,14 @@ pub fn verify(
 ) -> Result<(), Break> {
     let (name, topics) = (&job.plan.name, &job.plan.input.topics);
     for (partition, committed) in &recovery.committed {
-        let checkpoint: MapCheckpoint = checkpoint::decode(job, name, &committed.metadata)?;
+        let (_, checkpoint): (_, MapCheckpoint) = checkpoint::decode_any(job, name, &committed.metadata)?;
         ids.verify(&topics[partition.topic], checkpoint.topic_id)?;
     }
     let mut gone =
         uncommitted(recovery).find(|&it| recovery.debts.contains_key(&marker_key(job, it))).map(|it| it.topic);
     for committed in merged.values() {
         // Any merge checkpoint follows a map checkpoint. One that has closed a window follows one for every topic.
-        let checkpoint = checkpoint::decode_windowings(job, &committed.metadata)?.swap_remove(0);
+        let checkpoint = checkpoint::decode_windowings(job, &committed.metadata)?.1.swap_remove(0);
         if checkpoint.frontier != NEVER || recovery.committed.is_empty() {
             gone = gone.or(unread_topic(recovery));
         }

@@ -3,7 +3,11 @@
 //! An [`Event`](super::event::Event) counts what the job has done, and a release has fixed its variants. As with those,
 //! only `observe` turns a finding into metrics and log lines.
 
+use std::collections::BTreeSet;
+
+use super::output::Gauges;
 use crate::expr::Skips;
+use crate::job::edition::Changes;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, Seconds};
 use crate::model::timeline::LateCause;
@@ -31,6 +35,14 @@ pub enum Finding {
         partition: TopicPartition,
         offset: Offset,
     },
+    /// The job goes on from another edition.
+    Changed(Changes),
+    /// The new queries and values that have no figure in the next window to close.
+    Pending(BTreeSet<String>),
+    /// These rows have been committed.
+    Results(Gauges),
+    /// `/metrics/results` has no room for this many values.
+    LeftOut(u64),
     /// A large transaction was slow, or timed out. The next ones are kept to `limit` bytes.
     SlowCommit {
         bytes: usize,

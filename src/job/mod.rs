@@ -2,6 +2,7 @@
 //! to a [`pipeline`]. With what the cluster says of them, they are a [`program`].
 
 pub mod config;
+pub(crate) mod edition;
 pub mod pipeline;
 pub mod plan;
 pub mod program;

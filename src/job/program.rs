@@ -1,10 +1,13 @@
 //! A job as the engine runs it. A release has fixed the shape of [`Job`], so all else is beside it.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use super::pipeline::Pipeline;
 use super::plan::{Job, MESSAGE_BYTES, Options, Plan, Spec};
+use crate::model::block::{Offset, TopicPartition};
+use crate::model::time::Millis;
 use crate::record::catalog::SchemaId;
 
 #[derive(Debug)]
@@ -14,6 +17,10 @@ pub struct Program {
     pub options: Options,
     /// One for each query.
     pub outlets: Vec<Outlet>,
+    /// If `input.start` is a time: that, and where each input partition had got to by then.
+    pub start: Option<(Millis, BTreeMap<TopicPartition, Offset>)>,
+    /// Whether it has a debts topic to keep its editions in.
+    pub stores_editions: bool,
 }
 
 /// What the cluster says of the topic that a query writes.
@@ -50,7 +57,14 @@ impl Program {
     pub fn new(spec: Spec, join: impl FnOnce(Plan) -> Job) -> Self {
         let (fingerprint, Spec { plan, options, pipeline }) = (spec.fingerprint(), spec);
         let job = Arc::new(Job { fingerprint, ..join(plan) });
-        Self { outlets: vec![Outlet::of(&job); pipeline.queries.len()], job, pipeline, options }
+        Self {
+            outlets: vec![Outlet::of(&job); pipeline.queries.len()],
+            job,
+            pipeline,
+            options,
+            start: None,
+            stores_editions: false,
+        }
     }
 
     pub fn offline(spec: Spec, merge_partitions: i32) -> Self {
@@ -61,6 +75,6 @@ impl Program {
     pub fn of_job(job: Arc<Job>) -> Arc<Self> {
         let pipeline = Pipeline::new(&job.plan);
         let outlets = vec![Outlet::of(&job); pipeline.queries.len()];
-        Arc::new(Self { job, pipeline, options: Options::default(), outlets })
+        Arc::new(Self { job, pipeline, options: Options::default(), outlets, start: None, stores_editions: false })
     }
 }

@@ -80,8 +80,12 @@ impl Admin {
     }
 
     pub fn members(&self, group: &str) -> Result<usize> {
+        Ok(self.group(group)?.len())
+    }
+
+    pub(crate) fn group(&self, group: &str) -> Result<Vec<native::GroupMember>> {
         match native::group_members(self.probe.client(), group, 3 * CALL_TIMEOUT) {
-            Err(RDKafkaErrorCode::GroupIdNotFound) => Ok(0),
+            Err(RDKafkaErrorCode::GroupIdNotFound) => Ok(Vec::new()),
             members => members.map_err(|error| failed(Operation::Describe, Resource::Group(group), "describe", error)),
         }
     }

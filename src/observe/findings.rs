@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::engine::finding::{Finding, HoldCause, Holder};
+use crate::engine::output::Gauges;
 use crate::expr::Skips;
 use crate::job::pipeline::Shape;
 use crate::job::plan::Plan;
@@ -23,6 +24,7 @@ pub enum Kind {
     /// With the index of their query.
     ValuesSkipped(usize),
     Unscanned,
+    LeftOut,
     SlowCommit,
     Throttled,
     /// It is summed in milliseconds.
@@ -69,12 +71,18 @@ impl Findings {
             Finding::ValuesSkipped { ref skips, .. } => (Kind::ValuesSkipped(skips.query), skips.values),
             Finding::Scanned { unscanned: 0, .. } => return,
             Finding::Scanned { unscanned, .. } => (Kind::Unscanned, unscanned),
+            Finding::LeftOut(values) => (Kind::LeftOut, values),
             Finding::SlowCommit { .. } => (Kind::SlowCommit, 1),
             Finding::Throttled { requests, .. } => (Kind::Throttled, requests),
             Finding::HeldBack(millis) => (Kind::HeldBack, millis),
             Finding::StateLost { .. } => (Kind::StateLost, 1),
             Finding::DiskRefused(_) => (Kind::DiskRefused, 1),
-            Finding::StartedLate { .. } | Finding::Held(_) | Finding::Merging { .. } => return,
+            Finding::StartedLate { .. }
+            | Finding::Changed(_)
+            | Finding::Pending(_)
+            | Finding::Results(_)
+            | Finding::Held(_)
+            | Finding::Merging { .. } => return,
         };
         self.sums.entry(kind).or_insert_with(|| (0, finding.clone())).0 += count;
     }
@@ -110,6 +118,14 @@ impl Findings {
                 "reading of {} begins at offset {offset}; any window that the offsets before it could belong to is not exact",
                 self.place(partition)
             ),
+            Finding::Changed(ref changes) => {
+                printable(&format!("this edition of the job {}", Vec::from_iter(changes.words()).join("; ")))
+            }
+            Finding::Pending(ref names) if names.is_empty() => "all that is new has whole windows now".into(),
+            Finding::Pending(ref names) => printable(&format!(
+                "there are no figures for {} until a window begins that only this edition has read",
+                Vec::from_iter(names.iter().map(String::as_str)).join(", ")
+            )),
             Finding::SlowCommit { bytes, took, limit } => format!(
                 "a transaction of {} took {took:.1} s, so the next ones are kept to {}. Is there a producer quota?",
                 ByteSize(bytes as u64),
@@ -130,7 +146,12 @@ impl Findings {
                 printable(&format!("{cause}; held windows stay in memory, up to `runtime.state_memory`"))
             }
             Finding::Held(Some(holder)) => self.holder(holder),
-            Finding::Held(None) | Finding::Merging { .. } => String::new(),
+            Finding::LeftOut(_) => format!(
+                "{} left out of `/metrics/results`, which has room for {} series with short labels. Keep fewer groups, as with `QUALIFY`",
+                counted(count, "value"),
+                Gauges::SERIES_MAX
+            ),
+            Finding::Results(_) | Finding::Held(None) | Finding::Merging { .. } => String::new(),
         }
     }
 

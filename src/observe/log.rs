@@ -1,6 +1,6 @@
 //! The log lines. What goes on happening is summed, and logged at intervals.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use super::findings::{Findings, Kind};
@@ -67,6 +67,8 @@ pub struct Log {
     findings_logged_at: BTreeMap<Kind, Instant>,
     /// The partition that was last said to hold the windows, while they are held.
     held: Option<(TopicPartition, Instant)>,
+    /// What was last said to be too new for a figure.
+    pending: BTreeSet<String>,
 }
 
 impl Log {
@@ -88,6 +90,7 @@ impl Log {
             findings: Findings::new(plan),
             findings_logged_at: BTreeMap::new(),
             held: None,
+            pending: BTreeSet::new(),
         }
     }
 
@@ -119,7 +122,12 @@ impl Log {
 
     pub fn note(&mut self, finding: &Finding) {
         match *finding {
-            Finding::StartedLate { .. } => tracing::info!("{}", self.findings.words(1, finding)),
+            Finding::Pending(ref names) if *names == self.pending => {}
+            Finding::Pending(ref names) => {
+                self.pending.clone_from(names);
+                tracing::info!("{}", self.findings.words(1, finding));
+            }
+            Finding::StartedLate { .. } | Finding::Changed(_) => tracing::info!("{}", self.findings.words(1, finding)),
             Finding::Held(holder) => self.held(holder.filter(|holder| holder.waited >= HELD_LONG)),
             _ => self.findings.add(finding),
         }

@@ -64,6 +64,7 @@ pub struct Meters {
     seek: Gauge,
     overhead: Gauge,
     merge_lag: Gauge,
+    pending: Gauge,
     /// In memory, then on the disk.
     state_bytes: [Gauge; 2],
     pub watermark_lag: Gauge,
@@ -150,6 +151,7 @@ impl Meters {
                 "dslash_merge_lag_offsets",
                 "Offsets of the partials that the merge stage has yet to read.",
             ),
+            pending: gauge("dslash_figures_pending", "New queries and values that are waiting for a whole window."),
             state_bytes: ["memory", "disk"].map(|place| gauge!("dslash_state_bytes", "place" => place)),
             watermark_lag: gauge("dslash_watermark_lag_seconds", "Now, less the time up to which windows have closed."),
             ready: gauge("dslash_ready", "1 while /readyz answers 200."),
@@ -220,7 +222,13 @@ impl Meters {
                 self.state_bytes[0].set(state.memory as f64);
                 self.state_bytes[1].set(state.disk as f64);
             }
-            Finding::Late { .. } | Finding::Held(_) | Finding::DiskRefused(_) => {}
+            Finding::Pending(ref names) => self.pending.set(names.len() as f64),
+            Finding::Late { .. }
+            | Finding::Changed(_)
+            | Finding::Results(_)
+            | Finding::LeftOut(_)
+            | Finding::Held(_)
+            | Finding::DiskRefused(_) => {}
         }
     }
 

@@ -8,6 +8,7 @@ pub mod latencies;
 mod log;
 mod meters;
 mod progress;
+mod results;
 mod shared;
 mod status;
 mod table;

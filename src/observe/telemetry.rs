@@ -4,10 +4,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::board::{Board, Sample, Snapshot};
 use super::progress::{Progress, ProgressReport};
+use super::results::Results;
 use super::{clock, log, meters};
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
-use crate::job::plan::Plan;
+use crate::job::plan::{Plan, Spec};
 use crate::job::program::Program;
 
 #[derive(Debug)]
@@ -17,12 +18,20 @@ pub struct Telemetry {
     log: Mutex<Option<log::Log>>,
     board: Mutex<Board>,
     progress: Mutex<Progress>,
+    /// Only a job with `output.prometheus` has them.
+    results: Mutex<Option<Results>>,
 }
 
 impl Telemetry {
     pub fn new(plan: &Plan) -> Self {
         let (log, board) = (Mutex::new(Some(log::Log::new(plan))), Mutex::new(Board::new(plan, clock::now())));
-        Self { meters: meters::Meters::new(plan), log, board, progress: Mutex::new(Progress::new(plan)) }
+        Self {
+            meters: meters::Meters::new(plan),
+            log,
+            board,
+            progress: Mutex::new(Progress::new(plan)),
+            results: Mutex::default(),
+        }
     }
 
     fn log(&self) -> MutexGuard<'_, Option<log::Log>> {
@@ -37,7 +46,23 @@ impl Telemetry {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(super) fn results(&self) -> MutexGuard<'_, Option<Results>> {
+        self.results.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes `/metrics/results` answer, if the job asks for it.
+    pub(crate) fn offer_results(&self, spec: &Spec) {
+        *self.results() = spec.options.prometheus.then(|| Results::new(&spec.pipeline));
+    }
+
     pub(crate) fn note(&self, finding: Finding) {
+        let finding = match finding {
+            Finding::Results(gauges) => match self.results().as_mut().map_or(0, |results| results.add(gauges)) {
+                0 => return,
+                left_out => Finding::LeftOut(left_out as u64),
+            },
+            other => other,
+        };
         self.meters.note(&finding);
         self.log().iter_mut().for_each(|log| log.note(&finding));
         self.progress().note(&finding, &self.meters);
@@ -54,6 +79,9 @@ impl Telemetry {
     }
 
     pub fn report(&self, event: Event) {
+        if let Event::ShardReleased { shard } = event {
+            self.results().iter_mut().for_each(|results| results.release(shard));
+        }
         self.meters.report(&event);
         self.log().iter_mut().for_each(|log| log.report(&event));
         self.board().report(clock::now(), event);

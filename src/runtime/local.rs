@@ -85,20 +85,20 @@ mod tests {
         let records = vec![br#"{"ts":"1970-01-01T00:00:00Z","k":7,"s":"x","p":1.5}"#.to_vec()];
         run_stream(config::load(JOB, Purpose::Local, &Isolated).unwrap(), records.into_iter(), write, |_| {}).unwrap();
 
-        let (fingerprint, read_to) = ("1ca4e2f7.3972a3598f8eff34.sql", partials.len());
-        let message = |windowing: u8, rows: &[&[u8]]| {
+        let (fingerprint, read_to) = ("1ca4e2f7.df8f962fe3ff2871.sql", partials.len());
+        let message = |windowing: u8, rows: &[&[u8]], progress: &[u8]| {
             let head = [&[5, 2, windowing, b':'], fingerprint.as_bytes(), b"\x02\x02\0\0\x02\0\0"].concat();
-            [&head, &rows.concat(), &b"\0\0\0\0\x02\0\0\0\x02\0\0\0\0\0\0\0\0"[..]].concat()
+            [&head, &rows.concat(), &b"\0\0\0\0"[..], progress, b"\0\0\0\0\0\0\x02\0"].concat()
         };
         let (sum, best) = (b"\x02\x08\x04\x02\xac\x02\0\0", b"\0\x02\0\x10\x061.5\x12\x02x");
-        let (moments, member) = (b"\x02\0\0\0\0\0\0\xf8?\0\0\0\0\0\0\0\0", b"\x18#4O5in7\t0\"x\"\x02\0");
-        let tumbling = message(0, &[b"\x04\x0e#4O5in7\x02H", sum, best, moments, member]);
-        let hopping = message(2, &[b"\x02\x16#b9k2:7\r\"X\"\x02\0"]);
+        let (moments, member) = (b"\x02\0\0\0\0\0\0\xf8?\0\0\0\0\0\0\0\0", b"\x18#cT0427\t0\"x\"\x02\0");
+        let tumbling = message(0, &[b"\x04\x0e#cT0427\x02H", sum, best, moments, member], b"");
+        let hopping = message(2, &[b"\x02\x16#m]:Li7\r\"X\"\x02\0"], b"\x02\0\0\0\x02\0\0");
         assert!(partials.contains(&tumbling) && partials.contains(&hopping), "{partials:?}");
 
         let head = format!(r#""version":5,"fingerprint":"{fingerprint}","epoch":"000000","shards":1"#);
         let first = format!(r#""frontier":1000,"held":[],"revision":0,"read_to":{read_to},"partitions":[1]"#);
-        let rest = r#""awaits_echo":false,"snapshot":null,"closing":null,"releasing":null,"drained":1"#;
+        let rest = r#""awaits_echo":false,"snapshot":null,"closing":null,"releasing":null,"drained":1,"starts":[0,[]]"#;
         assert_eq!(metadata, format!(r#"{{{head},{first},{rest},"others":[[2000,[],0,false,null,null]]}}"#));
     }
 }

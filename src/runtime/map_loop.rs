@@ -12,7 +12,7 @@ use super::link::Link;
 use super::merge_poller::{self, MergeProgress};
 use super::poller::{self, Answer, Schedule};
 use super::pool::{Done, Pool};
-use super::recovery::Recoverer;
+use super::recovery::{Recoverer, debts_table};
 use super::setup::Deployment;
 use super::threads::Supervisor;
 use super::writers::Stage;
@@ -23,7 +23,7 @@ use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::finding::Finding;
 use crate::engine::map::{Action, Batch, MapStage};
 use crate::kafka::registry;
-use crate::kafka::{Change, Group, KafkaFetcher, Membership, Pace, Table};
+use crate::kafka::{Change, Group, KafkaFetcher, Membership, Pace};
 use crate::model::block::Lane;
 use crate::model::time::{Now, Seconds};
 use crate::observe::{Part, Shared, clock};
@@ -100,7 +100,7 @@ pub fn run(deployment: &Deployment, supervisor: &Supervisor) -> Result<(), Error
         KafkaFetcher::new(settings.clone(), pace, plan.input.topics.clone(), move || wake(Input::Wake))
     };
     let fetchers = [fetcher(pace)?, fetcher(Pace { has_buffer: true, ..pace })?];
-    let debts = Table::new(settings.clone().fetching(pace.memory, pace.wait), plan.debts_topic())?;
+    let debts = debts_table(plan, deployment.settings.clone())?;
     let pool = Pool::start(job, move |task| done(Input::Done(task)))?;
 
     let schedule = Arc::new(Schedule::new(plan.overload.sample_interval().as_secs_f64()));

@@ -11,18 +11,19 @@ use super::Error;
 use super::committer::Committer;
 use super::link::Link;
 use super::map_loop::{FINDINGS_EVERY, LEAVE_TIMEOUT, sleep_time};
+use super::recovery::debts_table;
 use super::setup::Deployment;
 use super::threads::Supervisor;
 use super::writers::Stage;
 use crate::engine::continuity::TopicIds;
-use crate::engine::driver::{Outcome, Steer};
+use crate::engine::driver::{Outcome, Recovery, Steer};
 use crate::engine::fetcher::{Delivery, Fetcher};
 use crate::engine::finding::Finding;
 use crate::engine::merge::{Action, Ending, MergeStage};
-use crate::kafka::{Admin, Change, Group, KafkaFetcher, Pace};
+use crate::kafka::{self, Admin, Change, Group, KafkaFetcher, Pace};
 use crate::model::block::{Offset, Record, TopicPartition};
 use crate::model::fault::Fault;
-use crate::model::time::Seconds;
+use crate::model::time::{Rfc3339, Seconds};
 use crate::observe::{Part, Shared, clock};
 use crate::record::batch::Unpacker;
 use crate::record::{Sink, unpack};
@@ -36,6 +37,7 @@ const FETCH_WAIT: Duration = Duration::from_millis(250);
 struct Driver<'a, F> {
     stage: MergeStage,
     group: &'a Group,
+    deployment: &'a Deployment,
     fetcher: F,
     topic: &'a str,
     unpacker: Unpacker,
@@ -74,13 +76,16 @@ pub fn run(deployment: &Deployment, admin: Admin, pool: Pool, supervisor: &Super
     })?;
 
     let mut stage = MergeStage::with(Arc::clone(&deployment.job), true, pool);
-    if let Some(ends) = deployment.drain.clone() {
-        stage.end_at(Ending { ends, for_good: false });
+    match (deployment.drain.clone(), deployment.job.pipeline.source.stop) {
+        (Some(ends), _) => stage.end_at(Ending { ends, for_good: false }),
+        (None, Some(_)) => stage.end_at(Ending::at_stop()),
+        (None, None) => {}
     }
     group.join()?;
     let mut driver = Driver {
         stage,
         group,
+        deployment,
         fetcher,
         topic: &plan.partials_topic(),
         unpacker: Unpacker::default(),
@@ -107,6 +112,11 @@ pub fn run(deployment: &Deployment, admin: Admin, pool: Pool, supervisor: &Super
         }
         Ok(())
     });
+    if let Some(stop) =
+        deployment.job.pipeline.source.stop.filter(|_| driver.stage.is_finished() && deployment.drain.is_none())
+    {
+        tracing::info!("all windows before `input.stop`, {}, are written", Rfc3339(stop));
+    }
     group.leave(LEAVE_TIMEOUT);
     Ok(())
 }
@@ -130,6 +140,7 @@ impl<F: Fetcher> Driver<'_, F> {
             self.reported_at = now;
             let (closed_to, state) = (self.stage.closed_to(), self.stage.state_bytes());
             self.shared.telemetry.note(Finding::Merging { closed_to, lag: self.lag(), state });
+            self.shared.telemetry.note(Finding::Pending(self.stage.pending()));
         }
         // The first is at once, or a job that only ever drains for a few seconds would never trim.
         if now - self.trimmed_at >= TRIM_EVERY && self.stage.committed_offsets().any(|(_, offset)| offset > 0) {
@@ -158,7 +169,7 @@ impl<F: Fetcher> Driver<'_, F> {
             }
         }
         if self.stage.needs_recovery()
-            && let Some(recovery) = self.shared.tolerate(Part::Merge, self.group.recover())?
+            && let Some(recovery) = self.shared.tolerate(Part::Merge, self.recover())?
         {
             self.stage.handle_recovered(&recovery)?;
         }
@@ -171,6 +182,14 @@ impl<F: Fetcher> Driver<'_, F> {
         let replay = (!self.stage.is_working()).then_some("the replay of its partitions");
         self.shared.status.set_waiting(Part::Merge, self.link.waits_for(self.fetcher.obstacle()).or(replay));
         Ok(())
+    }
+
+    fn recover(&self) -> kafka::Result<Recovery> {
+        let (mut recovery, Deployment { job, settings, .. }) = (self.group.recover()?, self.deployment);
+        if job.stores_editions && self.stage.needs_debts_topic(&recovery) {
+            recovery.debts = debts_table(&job.plan, settings.clone())?.read()?;
+        }
+        Ok(recovery)
     }
 
     fn act(&mut self) -> Result<bool, Error> {

@@ -1,16 +1,16 @@
 //! All that a run would refuse at its start, found without creating a topic, joining a group or writing anything.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::recovery::Recoverer;
+use super::recovery::{Recoverer, debts_table};
 use super::{Error, setup, target_topic, topics};
 use crate::engine::continuity::TopicIds;
 use crate::engine::map::MapStage;
 use crate::engine::merge::MergeStage;
+use crate::job::edition::Changes;
 use crate::job::plan::{Job, MESSAGE_BYTES, Spec};
 use crate::job::program::Program;
-use crate::kafka::{Admin, Settings, Table, registry};
+use crate::kafka::{Admin, Settings, registry};
 use crate::model::block::{Line, TopicPartition};
 use crate::observe::clock;
 use crate::state::spill::Pool;
@@ -37,28 +37,37 @@ pub fn schemas(spec: &Spec, client: &registry::Client) -> Result<(), Error> {
     Ok(setup::schemas(spec).iter().try_for_each(|(topic, schema)| client.rehearse(topic, schema))?)
 }
 
-/// Has both stages take up every partition from what is stored, as a run would. Returns whether the job has run before.
-pub fn stored_state(spec: Spec, admin: &Admin, input_partitions: &[i32]) -> Result<bool, Error> {
+/// Has both stages take up every partition from what is stored, as a run would. Returns what a run would add and
+/// drop, or `None` if the job has never run.
+pub fn stored_state(spec: Spec, admin: &Admin, input_partitions: &[i32]) -> Result<Option<Changes>, Error> {
     let plan = &spec.plan;
     let (topic_ids, merge_partitions) = (topics::ids(plan, admin)?, topics::inspect(plan, admin)?);
     let settings = Settings::new(&plan.kafka);
     let (group, merge_group) = setup::groups(plan, &settings, "check")?;
     let merge_group = merge_group.as_deref().filter(|_| merge_partitions > 0);
-    let settings = settings.consumer(&plan.name).fetching(plan.runtime.memory, Duration::from_millis(50));
-    let debts = admin.partitions(&plan.debts_topic())?.map(|_| Table::new(settings, plan.debts_topic())).transpose()?;
+    let debts = admin.partitions(&plan.debts_topic())?.map(|_| debts_table(plan, settings)).transpose()?;
     let epoch = setup::epoch(plan, &topic_ids);
-    let job = Arc::new(Program::new(spec, |plan| Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES)));
+    let mut job = Program::new(spec, |plan| Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES));
+    job.stores_editions = debts.is_some();
+    let job = Arc::new(job);
 
     let mut map = MapStage::<Line>::with(Arc::clone(&job), TopicIds::default(), None, 0);
     map.handle_assigned(&Vec::from_iter(TopicPartition::all(input_partitions)));
-    let recovery = Recoverer { job: &job, topic_ids: &topic_ids, group: &group, merge_group, debts }.read(&map)?;
-    // State that changes as it is read is that of a job that is running, and so has not refused it.
-    let Some(recovery) = recovery else { return Ok(true) };
-    map.handle_recovered(clock::now(), &recovery)?;
+    let mut recoverer = Recoverer { job: &job, topic_ids: &topic_ids, group: &group, merge_group, debts };
+    let (recovery, is_steady) = recoverer.read_anyway(&map)?;
+    let changes = map.changes(&recovery)?;
+    // Debts that change as they are read are those of a job that is running, and so has not refused them.
+    if is_steady {
+        map.handle_recovered(clock::now(), &recovery)?;
+    }
     if let Some(group) = merge_group {
         let mut merge = MergeStage::with(Arc::clone(&job), false, Pool::unlimited());
         merge.handle_assigned(&Vec::from_iter(TopicPartition::all(&[merge_partitions])));
-        merge.handle_recovered(&group.recover()?)?;
+        let mut recovery = group.recover()?;
+        if let Some(debts) = recoverer.debts.as_mut().filter(|_| merge.needs_debts_topic(&recovery)) {
+            recovery.debts = debts.read()?;
+        }
+        merge.handle_recovered(&recovery)?;
     }
-    Ok(!recovery.committed.is_empty())
+    Ok((!recovery.committed.is_empty()).then_some(changes))
 }

@@ -7,13 +7,20 @@ use super::Error;
 use crate::engine::continuity::{self, Break, TopicIds, Traces};
 use crate::engine::driver::Recovery;
 use crate::engine::map::MapStage;
-use crate::job::plan::Job;
-use crate::kafka::{Group, Table};
+use crate::job::plan::{Job, Plan};
+use crate::kafka::{self, Group, Settings, Table};
 use crate::model::block::Piece;
 
 /// The parts of a transaction become visible one by one. So while another instance is making the job's first commit,
 /// its traces can show a moment before its offsets. They have all shown after this long.
 const SECOND_LOOK_AFTER: Duration = Duration::from_secs(1);
+
+pub fn debts_table(plan: &Plan, settings: Settings) -> kafka::Result<Table> {
+    Table::new(
+        settings.consumer(&plan.name).fetching(plan.runtime.memory, plan.overload.fetch_wait()),
+        plan.debts_topic(),
+    )
+}
 
 pub struct Recoverer<'a> {
     pub job: &'a Job,
@@ -28,6 +35,11 @@ pub struct Recoverer<'a> {
 impl Recoverer<'_> {
     /// `None` if other instances changed it as it was read.
     pub fn read<R: Piece>(&mut self, stage: &MapStage<R>) -> Result<Option<Recovery>, Error> {
+        self.read_anyway(stage).map(|(recovery, is_steady)| is_steady.then_some(recovery))
+    }
+
+    /// With whether its debts stayed as they were.
+    pub fn read_anyway<R: Piece>(&mut self, stage: &MapStage<R>) -> Result<(Recovery, bool), Error> {
         let (mut recovery, mut verdict) = self.look(stage)?;
         if matches!(verdict, Err(Break::OffsetsGone { .. })) {
             std::thread::sleep(SECOND_LOOK_AFTER);
@@ -36,18 +48,19 @@ impl Recoverer<'_> {
         verdict?;
         let debtors = stage.debtors(&recovery)?;
         if debtors.is_empty() {
-            return Ok(Some(recovery));
+            return Ok((recovery, true));
         }
         // If a partition has passed to another instance meanwhile, these are its successor's debts.
         let committed = self.group.recover()?.committed;
-        Ok(debtors.iter().all(|it| committed.get(it) == recovery.committed.get(it)).then_some(recovery))
+        let is_steady = debtors.iter().all(|it| committed.get(it) == recovery.committed.get(it));
+        Ok((recovery, is_steady))
     }
 
     fn look<R: Piece>(&mut self, stage: &MapStage<R>) -> Result<(Recovery, Result<(), Break>), Error> {
         let mut recovery = self.group.recover()?;
         let traces = continuity::traces_needed(self.job, &recovery);
         if let Some(debts) = &mut self.debts
-            && (traces == Some(Traces::Markers) || !stage.debtors(&recovery)?.is_empty())
+            && (traces == Some(Traces::Markers) || stage.needs_debts_topic(&recovery)?)
         {
             recovery.debts = debts.read()?;
         }

@@ -14,7 +14,8 @@ use crate::job::plan::{Job, MESSAGE_BYTES, Plan, SchemaIds, Spec, Target};
 use crate::job::program::{Outlet, Program};
 use crate::kafka::registry;
 use crate::kafka::{self, Admin, Group, Settings, Writer};
-use crate::observe::{Part, Shared};
+use crate::model::time::{Millis, Rfc3339};
+use crate::observe::{Part, Shared, clock};
 use crate::record::catalog::SchemaId;
 
 pub struct Deployment {
@@ -53,9 +54,15 @@ pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result
     settings.forces_librdkafka = spec.options.forces_librdkafka;
     let (input, merge) = groups(&spec.plan, &settings, &instance.name)?;
     let writers = Writers::start(&spec.plan, &settings, &instance.name);
+    let start_time = spec.options.start_at.map(|moment| moment.resolve(clock::now().wall));
     let prepare = || {
         let (plan, partitions) = (&spec.plan, input_partitions(&spec.plan, admin)?);
-        topics::provide(&spec, admin, partitions.iter().sum())?;
+        let start = start_time.map(|time| start_offsets(&input, &partitions, time)).transpose()?;
+        let (provided, no_editions) = both(
+            || topics::provide(&spec, admin, partitions.iter().sum()),
+            || topics::provide_for_editions(&spec, admin),
+        );
+        provided?;
         let (outputs, footing) = both(
             || {
                 both(
@@ -65,9 +72,16 @@ pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result
             },
             || footing(plan, admin, || drain.then(|| input.ends(&partitions)).transpose()),
         );
-        Ok((outputs.0.into_iter().collect::<kafka::Result<BTreeMap<_, _>>>()?, outputs.1, footing?))
+        Ok((
+            outputs.0.into_iter().collect::<kafka::Result<BTreeMap<_, _>>>()?,
+            outputs.1,
+            footing?,
+            (start, no_editions),
+        ))
     };
-    let Some((outputs, warning, footing)) = shared.insist(Part::Input, prepare)? else { return Ok(None) };
+    let Some((outputs, warning, footing, (start, no_editions))) = shared.insist(Part::Input, prepare)? else {
+        return Ok(None);
+    };
     let Footing { topic_ids, drain, merge_partitions, target } = footing;
     let Some(mut ids) = shared.insist(Part::Registry, || register_schemas(&spec))? else { return Ok(None) };
     shared.status.clear(Part::Registry);
@@ -83,6 +97,10 @@ pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result
     for (index, query) in program.pipeline.queries.iter().enumerate() {
         program.outlets[index] = Outlet { schema_id: ids.get(index).copied(), ..outputs[&query.topic] };
     }
+    (program.start, program.stores_editions) = (start_time.zip(start), no_editions.is_none());
+    no_editions.iter().for_each(|cause| {
+        tracing::warn!("{cause}. The job runs, but a change of its values or queries will take a reset")
+    });
     let job = Arc::new(program);
     shared.telemetry.describe(&job);
     shared.telemetry.identify(&instance.name, &job.epoch);
@@ -95,6 +113,17 @@ pub fn deploy(spec: Spec, admin: &Admin, drain: bool, shared: &Shared) -> Result
     );
     let _instance = instance;
     Ok(Some(Deployment { job, topic_ids, drain, settings, input, merge, writers, batch_bytes, _instance }))
+}
+
+/// Where each input partition had got to at `time`, by Kafka's timestamps.
+fn start_offsets(input: &Group, partitions: &[i32], time: Millis) -> kafka::Result<Ends> {
+    if time > clock::now().wall {
+        return Err(kafka::Error::Transient(format!("`input.start` is {}, which has not come yet", Rfc3339(time))));
+    }
+    // The ends come first, or a record that was written between the two questions would be passed over.
+    let mut offsets = input.ends(partitions)?;
+    offsets.extend(input.first_since(partitions, time.max(0))?);
+    Ok(offsets)
 }
 
 /// What an output topic takes. Its partitions are counted only for a query that chooses among them.

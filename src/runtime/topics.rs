@@ -6,7 +6,7 @@ use super::{target_topic, threads};
 use crate::engine::continuity::TopicIds;
 use crate::job::pipeline::Pipeline;
 use crate::job::plan::{Plan, Spec};
-use crate::kafka::{self, Admin, NewTopic};
+use crate::kafka::{self, Acl, Admin, NewTopic, Operation, Resource};
 
 /// Every batch writes to each merge partition, so more than the instances can use only slows commits.
 const MERGE_PARTITIONS_DEFAULT_MAX: i32 = 4;
@@ -24,6 +24,18 @@ struct Internal {
     preferred: &'static [(&'static str, &'static str)],
     /// What another cleanup policy would do.
     harm: &'static str,
+}
+
+impl Internal {
+    /// `asked` is `output.topic_config`.
+    fn topic(&self, name: String, partitions: i32, asked: &[(String, String)]) -> NewTopic {
+        let owned = |settings: &[(&str, &str)]| Vec::from_iter(settings.iter().map(|it| (it.0.into(), it.1.into())));
+        let mut topic = NewTopic { name, partitions, required: owned(self.required), preferred: owned(self.preferred) };
+        let is_free =
+            |(name, _): &&(String, String)| self.required.iter().chain(self.preferred).all(|(own, _)| own != name);
+        topic.required.extend(asked.iter().filter(is_free).cloned());
+        topic
+    }
 }
 
 /// Partials are deleted by trimming alone: a window may stay open for longer than any retention. The broker frees
@@ -75,15 +87,25 @@ pub fn wanted(spec: &Spec, admin: &Admin, input_partitions: i32) -> kafka::Resul
     if plan.repartition().is_some() {
         target_topic::add_settings(plan, admin, &mut topics[0])?;
     }
-    for (name, Internal { required, preferred, .. }) in internal(plan) {
-        let owned = |settings: &[(&str, &str)]| Vec::from_iter(settings.iter().map(|it| (it.0.into(), it.1.into())));
+    for (name, settings) in internal(plan) {
         let partitions = if name == plan.partials_topic() { merge_partitions(plan, input_partitions) } else { 1 };
-        let mut topic = NewTopic { name, partitions, required: owned(required), preferred: owned(preferred) };
-        let is_free = |(name, _): &&(String, String)| required.iter().chain(*preferred).all(|(own, _)| own != name);
-        topic.required.extend(asked.iter().filter(is_free).cloned());
-        topics.push(topic);
+        topics.push(settings.topic(name, partitions, asked));
     }
     Ok(topics)
+}
+
+/// Makes sure of the debts topic, for the job's editions. Returns why it cannot be used, if it cannot. A job that never sheds
+/// can run without, as it must where its user has no right to that topic.
+pub fn provide_for_editions(spec: &Spec, admin: &Admin) -> Option<String> {
+    let name = spec.plan.debts_topic();
+    if spec.pipeline.edition.is_none() || internal(&spec.plan).any(|(needed, _)| needed == name) {
+        return None;
+    }
+    let provided = admin.provide(&DEBTS.topic(name.clone(), 1, &spec.options.topic_config));
+    let missing =
+        [Operation::Read, Operation::Write].into_iter().find(|&it| provided.is_ok() && admin.forbids(it, &name));
+    let refusal = provided.and_then(|_| inspect_settings(admin, &name, &DEBTS)).err().map(|error| error.to_string());
+    refusal.or(missing.map(|operation| Acl(operation, Resource::Topic(&name)).to_string()))
 }
 
 fn merge_partitions(plan: &Plan, input_partitions: i32) -> i32 {

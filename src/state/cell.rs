@@ -4,6 +4,8 @@
 
 use std::cmp::Ordering;
 
+use serde::{Deserialize, Serialize};
+
 use super::best::Best;
 use super::distinct::Distinct;
 use super::first::First;
@@ -14,7 +16,9 @@ use crate::expr::{Datum, Misfit};
 use crate::record::Number;
 use crate::record::wire::{Cursor, Flaw, Scan, put_long};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Editions store the names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     Count,
     Sum,
@@ -22,9 +26,17 @@ pub enum Kind {
     Max,
     Distinct,
     Quantile,
-    Best(Ordering),
+    Best(#[serde(with = "Winner")] Ordering),
     Moments,
     First,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Ordering", rename_all = "snake_case")]
+enum Winner {
+    Less,
+    Equal,
+    Greater,
 }
 
 #[derive(Clone, Debug)]
@@ -142,6 +154,23 @@ impl Cell {
             Cell::Moments(_) => Cell::Moments(Moments::decode(cursor)?),
         })
     }
+}
+
+/// From encoded cells of the kinds `from`, those of `to`. Each of these has its place among the first, or else is empty.
+pub fn rearrange(cells: &[u8], from: &[Kind], to: &[(Kind, Option<usize>)]) -> Option<Vec<u8>> {
+    let (mut cursor, mut out) = (Cursor { rest: cells }, Vec::with_capacity(cells.len()));
+    let bytes = |&kind: &Kind| {
+        let rest = cursor.rest;
+        Cell::decode(kind, &mut cursor).ok().map(|_| &rest[..rest.len() - cursor.rest.len()])
+    };
+    let old: Vec<&[u8]> = from.iter().map(bytes).collect::<Option<_>>()?;
+    for &(kind, place) in to {
+        match place {
+            Some(place) => out.extend_from_slice(old.get(place)?),
+            None => Cell::new(kind).encode(&mut out),
+        }
+    }
+    cursor.rest.is_empty().then_some(out)
 }
 
 /// The first two cells of a session: the times of its first and last records.

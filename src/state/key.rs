@@ -134,6 +134,13 @@ pub fn set_of(key: &[u8]) -> Option<usize> {
     Some(usize::from(rest.get(memchr::memchr(MEMBER, rest)? + 1)?.wrapping_sub(b'0')))
 }
 
+/// The key of a member, in the set with another number.
+pub fn in_set(member: &[u8], set: usize) -> Vec<u8> {
+    let mut key = member.to_vec();
+    memchr::memchr(MEMBER, member).into_iter().for_each(|at| key[at + 1] = b'0' + set as u8);
+    key
+}
+
 /// What the keys begin with, at one level of the query with this digest.
 pub fn tag(digest: u64, level: usize) -> Vec<u8> {
     let number = (digest >> 6) + level as u64;

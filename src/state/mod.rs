@@ -23,6 +23,7 @@ mod table;
 mod values;
 
 pub use cell::session_times;
+pub(crate) use cell::{Kind, rearrange};
 pub use doubt::{Arithmetic, Doubt, Formula, Side};
 pub use figure::{Figure, Weights};
 pub use first::First;

@@ -248,6 +248,24 @@ impl Values {
         }
     }
 
+    /// The kind of each measure: those of the cells, and then `None` for each set.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = Option<Kind>> {
+        self.measures.iter().chain(&self.sets).map(|measure| measure.kind)
+    }
+
+    /// The place among those of what the value at this place is computed from.
+    pub(crate) fn measure_of(&self, value: usize) -> Option<usize> {
+        let Column { function, cell, .. } = &self.columns[value];
+        Some((*cell)? + if function.kind().is_some() { 0 } else { self.measures.len() })
+    }
+
+    /// What a value takes from each record, however it is spelt. Fields are known by the slots that they are given.
+    pub(crate) fn operands(text: &str, slots: Slots<'_>) -> Result<String, SyntaxError> {
+        let call = parse::call(text, slots)?;
+        let field = call.field.map_or(String::new(), |(_, slot)| slot.to_string());
+        Ok(field + ";" + &call.condition.map_or(String::new(), |(_, condition)| condition.spelling()))
+    }
+
     /// How many `count(DISTINCT)` there are.
     pub(crate) fn sets(&self) -> usize {
         self.sets.len()

@@ -1,15 +1,18 @@
 //! The binary against a real Kafka. One test program, so that one broker serves them all.
 
 mod analyze;
+mod changes;
 mod continuity;
 mod estimates;
 mod faults;
 mod fetchers;
 mod input;
+mod inspect;
 mod library;
 mod limits;
 mod managed;
 mod overload;
+mod period;
 mod queries;
 mod registry;
 mod repartition;

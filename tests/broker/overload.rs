@@ -80,7 +80,7 @@ fn estimates_become_exact_despite_a_kill_in_the_burst_and_one_in_backfill() {
         });
         values
     };
-    assert!(newest("-debts").values().all(|has_value| !has_value));
+    assert!(newest("-debts").iter().all(|(key, &has_value)| has_value == key.starts_with(b"edition/")));
     let ranges = job.read("-ledger").iter().filter(|row| row["type"] == "range").count();
     assert_eq!(newest("-ledger").keys().filter(|key| !key.starts_with(b"window")).count(), ranges);
 }

@@ -39,7 +39,7 @@ fn it_refuses_a_live_job_asks_first_and_lets_a_changed_job_start_afresh() {
     let mut refused = job.start();
     assert!(refused.status() == Some(1) && refused.log().contains("dslash reset"));
     let (status, log) = reset(&job, &[], "y\n");
-    assert!(status == Some(0) && log.matches("deleted").count() == 3, "{log}");
+    assert!(status == Some(0) && log.matches("deleted").count() == 4, "{log}");
     let Output { mut rows, mut ledger, dead_letters } = job.drain();
     let written = rows.len();
     [&mut rows, &mut ledger].into_iter().for_each(|all| all.retain(|row| row["epoch"] != before.rows[0]["epoch"]));

@@ -21,8 +21,8 @@ impl Drop for Demo {
 fn the_demo_sheds_a_burst_repays_it_and_agrees_with_its_recount() {
     let started = std::time::Instant::now();
     let folder = Folder::with_job("");
-    let mut command = folder.dslash(&["demo", "--seconds", "9", "--http", "localhost:0"]);
-    let mut demo = Demo(command.stdout(Stdio::piped()).spawn().unwrap());
+    let mut command = folder.dslash(&["demo", "--seconds", "9"]);
+    let mut demo = Demo(command.env("DSLASH_HTTP", "localhost:0").stdout(Stdio::piped()).spawn().unwrap());
     let mut output = BufReader::new(demo.0.stdout.take().unwrap());
     let address =
         (&mut output).lines().find_map(|line| Some(line.ok()?.strip_prefix("Dashboard: http://")?.to_owned()));
@@ -30,7 +30,11 @@ fn the_demo_sheds_a_burst_repays_it_and_agrees_with_its_recount() {
 
     let health = |address: &str| folder.dslash(&["health"]).env("DSLASH_HTTP", address).output().unwrap();
     assert_eq!(health(&address).stdout, b"ok\n");
-    assert!(health(&address.replace("127.0.0.1", "0.0.0.0")).status.success());
+    assert!(
+        ["0.0.0.0", "localhost", "LOCALHOST"]
+            .iter()
+            .all(|host| health(&address.replace("127.0.0.1", host)).status.success())
+    );
     let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
     let status = agent.get(format!("http://{address}/status")).call().unwrap().body_mut().read_to_vec().unwrap();
     let status: Value = serde_json::from_slice(&status).unwrap();

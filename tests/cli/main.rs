@@ -115,7 +115,8 @@ fn rows_ledger_and_dead_letters_have_their_documented_shape() {
         "values": {"count": 1}, "seen": 1, "unread": 0, "exact": true, "final": true, "revision": 1, "job": "n", "epoch": "000000"});
     assert_eq!((rows.len(), &rows[0]), (2, &row));
     let letter = json!({"reason": "malformed", "detail": "expected a JSON object at byte 0", "topic": "input", "partition": 0,
-        "offset": 2, "size": 4, "payload": "b29wcw==", "job": "n", "epoch": "000000"});
+        "offset": 2, "size": 4, "payload": "b29wcw==", "key": null, "headers": [], "whole": true, "job": "n",
+        "epoch": "000000", "timestamp": folder.read("dead")[0]["timestamp"].as_i64().unwrap()});
     assert_eq!(folder.read("dead"), [letter]);
     assert!(log.contains("1 of 4 records were not counted"), "{log}");
 

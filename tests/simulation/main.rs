@@ -1,6 +1,7 @@
 //! The core under virtual time. `DSLASH_SEEDS=from..to` runs the faults with other seeds.
 
 mod backfill;
+mod changes;
 mod continuity;
 mod control;
 mod estimates;

@@ -11,8 +11,8 @@ use std::time::Duration;
 use anyhow::Context;
 use crossbeam_channel::RecvTimeoutError;
 
-use super::print;
 use super::service::Service;
+use super::{Usage, print};
 use crate::job::config::{self, Purpose};
 use crate::job::plan::{Http, Plan};
 use crate::lab::demo::{Audit, JOB, Log, embedded};
@@ -42,7 +42,7 @@ pub struct Args {
     /// End the load after this long, finish its rows, and print a summary
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     seconds: Option<u32>,
-    /// The dashboard's address [default: 127.0.0.1:9464, or a free port if that is busy]
+    /// The dashboard's address [default: DSLASH_HTTP; or 127.0.0.1:9464, or a free port if that is busy]
     #[arg(long, value_name = "ADDRESS", value_parser = config::parse_address)]
     http: Option<SocketAddr>,
 }
@@ -79,13 +79,20 @@ impl Bursts for Load {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let plan = || config::parse(JOB, Purpose::Kafka, &ThisHost { folder: Path::new("") }).expect("the job is valid");
-    let listener = match args.http {
-        Some(address) => TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?,
-        None => TcpListener::bind(&[Http::DEFAULT, (Http::DEFAULT.ip(), 0).into()][..]).context("cannot listen")?,
+    // Only the environment can be at fault.
+    let plan =
+        || config::parse(JOB, Purpose::Kafka, &ThisHost { folder: Path::new("") }).map_err(|it| Usage::new(it.cause));
+    let listener = match args.http.map_or(plan()?.runtime.http, Http::At) {
+        Http::At(address) => TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?,
+        Http::IfFree(address) => {
+            TcpListener::bind(&[address, (address.ip(), 0).into()][..]).context("cannot listen")?
+        }
+        Http::Off => {
+            return Err(Usage::new("DSLASH_HTTP is `off`, and the demo needs its dashboard; give `--http`").into());
+        }
     };
     print("Counting log records by severity and code, in 2 s windows, with a latency target of 1 s.\n")?;
-    let (capacity, plan) = (embedded::measure_capacity(plan())?, plan());
+    let (capacity, plan) = (embedded::measure_capacity(plan()?)?, plan()?);
     let service = Service::new(&plan)?;
     service.shared.telemetry.mute_log();
     let load = Arc::new(Load::start(capacity, args.seconds));

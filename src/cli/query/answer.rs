@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use indicatif::ProgressBar;
 use serde::Deserialize;
 
-use super::print::{Form, Printer};
+use crate::cli::printer::{Form, Printer};
 use crate::engine::output::{Destination, Message};
 use crate::expr::order::{Direction, sort_rows};
 use crate::expr::{Datum, Owned, Scratch};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use super::answer::{Answer, Source};
-use super::print::Form;
+use crate::cli::printer::Form;
 use crate::cli::{Usage, records};
 use crate::engine::merge::Look;
 use crate::engine::output::Message;

@@ -2,26 +2,25 @@
 
 mod answer;
 mod estimate;
-mod print;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
 
+use super::printer::Form;
 use super::{Usage, connection, job_file, records};
 use crate::job::config::window::named_zone;
 use crate::job::config::{AdHoc, Loaded, Mistake};
-use crate::job::plan::Spec;
+use crate::job::plan::{Moment, Spec};
 use crate::model::time::Millis;
 use crate::model::timezone::Timezone;
 use crate::observe::clock;
-use crate::record::{Syntax, TimeFormat, Value};
+use crate::record::Syntax;
 use crate::runtime::host::{ThisHost, read_text};
 use crate::runtime::one_off::sample::Goal;
 use crate::runtime::{Error, local, one_off};
 use answer::{Answer, Source};
-use print::Form;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
@@ -74,15 +73,9 @@ pub struct Args {
 
 /// A time, or how long ago it was.
 fn time(text: &str) -> Result<Millis, &'static str> {
-    // A capital M would be read as months, where minutes were surely meant.
-    let ago = humantime::parse_duration(text.trim_start_matches('-')).ok().filter(|_| !text.contains('M'));
-    let value = ago.map_or(Value::Text(text.as_bytes()), |ago| {
-        Value::Time(
-            clock::now().wall.saturating_sub_unsigned(ago.as_millis().try_into().unwrap_or(u64::MAX)),
-            1_000_000,
-        )
-    });
-    TimeFormat::Auto.read(&value).ok_or("write a time such as 2024-03-01T12:00:00Z, or one before now such as -2h")
+    Moment::parse(text)
+        .map(|moment| moment.resolve(clock::now().wall))
+        .ok_or("write a time such as 2024-03-01T12:00:00Z, or one before now such as -2h")
 }
 
 fn zone(name: &str) -> Result<Timezone, String> {

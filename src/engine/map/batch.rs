@@ -12,6 +12,7 @@ use crate::engine::output::{self, Destination, Message};
 use crate::engine::partials::packer::{Packer, RANGE_BYTES, Runs};
 use crate::engine::partials::{Partials, Progress, Run, Span, Stratum, Unread};
 use crate::engine::repartition::{Copies, Routed, Spreader};
+use crate::job::edition::Edition;
 use crate::job::pipeline::Pipeline;
 use crate::job::plan::Job;
 use crate::model::block::{Offset, Selection, TopicPartition};
@@ -27,8 +28,8 @@ pub struct Batch {
     copies: Vec<Copies>,
     routed: Vec<Routed>,
     bytes: usize,
-    /// Dead letters, and the rows of queries that write one for each record.
-    messages: Vec<Message>,
+    /// Dead letters, the rows of queries that write one for each record, and at first the job's edition.
+    pub(super) messages: Vec<Message>,
     /// What the reducers made of the bundles.
     pub(super) reduced: Vec<Vec<Bundle>>,
     /// By partition and offset.
@@ -39,6 +40,8 @@ pub struct Batch {
     pub(super) unread: Vec<(Unread, i64)>,
     pub(super) entries: Vec<Settled>,
     pub(super) progress: Vec<(Progress, MapCheckpoint)>,
+    /// As the [annex](crate::engine::partials::Annex) has it.
+    pub(super) reach: Option<Millis>,
     pub(super) partition_counts: Vec<i32>,
     /// The partitions whose first commit this is, since they were taken up.
     pub(super) taken_up: Vec<TopicPartition>,
@@ -55,6 +58,7 @@ impl Batch {
         self.bytes += finished.mapped.output_bytes();
         let Finished { mapped: Mapped { task, bundles, copies, dead_letters, .. }, notes } = finished;
         let partition = task.ticket.source;
+        self.reach = self.reach.max(notes.reach);
         self.findings.extend(notes.late.into_iter().map(|(cause, records)| Finding::Late {
             partition,
             records,
@@ -114,8 +118,10 @@ impl Batch {
         if job.plan.repartition().is_some() {
             messages.extend(self.taken_up.iter().map(|&partition| continuity::start_marker(job, partition)));
         }
+        // With no windows, the times that it has read may not be those that a later edition goes by.
+        self.reach.take_if(|_| !pipeline.edition.as_ref().is_some_and(Edition::has_windows));
         for (windowing, rows) in self.sort(job, pipeline).into_iter().enumerate() {
-            self.pack(job, windowing, rows, pipeline.source.has_watermarks, &mut messages);
+            self.pack(job, pipeline, windowing, rows, &mut messages);
         }
         let committed = |(progress, checkpoint): &(Progress, MapCheckpoint)| {
             (progress.topic_partition(), Committed { offset: progress.to, metadata: checkpoint.encode(job) })
@@ -142,37 +148,40 @@ impl Batch {
         sorted
     }
 
-    /// Adds the partials of one windowing. With no watermarks, no window can be said to lack what was not read.
-    fn pack(
-        &self,
-        job: &Job,
-        windowing: usize,
-        by_partition: Vec<Panes>,
-        has_watermarks: bool,
-        messages: &mut Vec<Message>,
-    ) {
+    /// Adds the partials of one windowing. Those of the last also tell of the input, for all windowings at once.
+    fn pack(&self, job: &Job, pipeline: &Pipeline, windowing: usize, rows: Vec<Panes>, messages: &mut Vec<Message>) {
         // Every merge partition hears of every pane, so that all of them write a ledger row for the same windows.
-        let starts: BTreeSet<Millis> = by_partition.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
-        let backfilled = self.entries.iter().map(|it| &it.entry).filter(|entry| entry.fate == Fate::Backfilled);
-        let repaid: Vec<Span> = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
+        let starts: BTreeSet<Millis> = rows.iter().flat_map(BTreeMap::keys).map(|&(start, _)| start).collect();
+        let is_last = windowing + 1 == pipeline.windowings.len();
+        if !is_last && starts.is_empty() && self.strata.is_empty() {
+            return;
+        }
         let (strata, runs): (_, Vec<Run>) = self.strata.iter().copied().unzip();
         let blank = Partials { partitions: self.partition_counts.clone(), strata, ..Partials::default() };
-        for (merge_partition, mut panes) in (0..).zip(by_partition) {
+        for (merge_partition, mut panes) in (0..).zip(rows) {
             starts.iter().for_each(|&start| _ = panes.entry((start, None)).or_default());
             let mut packer = Packer::new(job, (merge_partition, windowing), blank.clone(), messages);
+            packer.reach(self.reach);
             runs.iter().for_each(|&run| packer.run(run));
             panes.into_iter().for_each(|((start, stratum), runs)| packer.pane(start, stratum, runs));
-            for &(unread, scanned) in self.unread.iter().filter(|_| has_watermarks) {
-                packer.room(RANGE_BYTES).unread.push(unread);
-                packer.scanned(scanned);
+            if is_last {
+                self.tell_of_input(&mut packer, pipeline.source.has_watermarks);
             }
-            // Watermarks go in the last message. In an earlier one they could close a window before all its rows had
-            // come.
-            let last = packer.room(0);
-            (last.repaid, last.progress) =
-                (repaid.clone(), self.progress.iter().map(|(progress, _)| *progress).collect());
             packer.send();
         }
+    }
+
+    /// With no watermarks, no window can be said to lack what was not read.
+    fn tell_of_input(&self, packer: &mut Packer<'_>, has_watermarks: bool) {
+        for &(unread, scanned) in self.unread.iter().filter(|_| has_watermarks) {
+            packer.room(RANGE_BYTES).unread.push(unread);
+            packer.scanned(scanned);
+        }
+        // Watermarks go in the last message. In an earlier one they could close a window before all its rows had come.
+        let last = packer.room(0);
+        let backfilled = self.entries.iter().map(|it| &it.entry).filter(|entry| entry.fate == Fate::Backfilled);
+        last.repaid = backfilled.map(|entry| Span::new(entry.source, entry.offsets.clone())).collect();
+        last.progress = self.progress.iter().map(|(progress, _)| *progress).collect();
     }
 }
 

@@ -121,8 +121,7 @@ impl<R: Piece> Cursor<R> {
             // A gap is bounded by the first record after it. For a backlog the block's newest is used: if the first
             // were a straggler, a week of backlog would lie after it, and become dead letters.
             let next = if self.debts.open().any(|debt| debt.backlog) { times.newest } else { times.first };
-            let correct_for = program.pipeline.windowings.iter().map(|it| it.timing.correct_for).max().unwrap_or(0);
-            self.close_gap(windows.first_end(next) + windows.lateness + correct_for, batch);
+            self.close_gap(windows.first_end(next) + windows.lateness + program.pipeline.correct_for(), batch);
             self.watermark.handle_settled(windows, times.newest);
         } else if !program.pipeline.source.has_watermarks {
             self.close_gap(Millis::MAX, batch);
@@ -150,6 +149,7 @@ impl<R: Piece> Cursor<R> {
         let Some(gap) = self.gap.take() else { return };
         if gap.offsets > 0 {
             let (span, after) = (Span::new(self.partition, gap.from..self.settled_to), self.watermark.time);
+            let before = before.min(gap.newest_possible + 1);
             let unread = Unread { offsets: gap.offsets as i64, after, before, span, owed: false };
             batch.unread.push((unread, std::mem::take(&mut self.gap_scanned)));
         }

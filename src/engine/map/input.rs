@@ -8,14 +8,14 @@ use super::cursor::Cursor;
 use super::feed::{Feed, Way};
 use super::recover::Start;
 use super::task::{Finished, MapTask};
-use super::watermark::{Alignment, IdleClock, Quiet};
+use super::watermark::{Alignment, IdleClock, Quiet, overdue_stop};
 use crate::control::admission::{Order, Route};
 use crate::engine::driver::Steer;
 use crate::job::plan::Plan;
 use crate::job::program::Program;
 use crate::model::block::{Lane, Offset, Piece, Selection, Ticket, TopicPartition};
 use crate::model::ledger::{Entry, Fate};
-use crate::model::time::{Millis, Now, Seconds};
+use crate::model::time::{Millis, NEVER, Now, Seconds};
 use crate::model::timeline::Push;
 
 /// How long a debt waits for a record to follow it, beyond the time that a controller may take to read one.
@@ -191,7 +191,7 @@ impl<R: Piece> InputPartition<R> {
         self.pass_bare();
         let live = self.cursor.settle(program, now, batch, room);
         if self.cursor.settled_to() >= self.stop {
-            self.cursor.give_up_gap(batch);
+            self.cursor.advance_idle(overdue_stop(program, now.wall).unwrap_or(NEVER), Push::IdleAfter, batch);
         }
         [
             live,

@@ -39,11 +39,14 @@ pub use task::{Dispatch, Finished, MapTask, Mapped, ReduceTask, Reduced};
 pub use worker::Mapper;
 
 use super::backpressure::{Backpressure, Written};
-use super::checkpoint;
 use super::continuity::TopicIds;
 use super::driver::{Committed, Ends, Outcome, Recovery, Steer};
 use super::event::Event;
+use super::finding::Finding;
+use super::output::Message;
+use super::{checkpoint, editions};
 use crate::control::admission::Admission;
+use crate::job::edition::Changes;
 use crate::job::plan::Job;
 use crate::job::program::Program;
 use crate::model::block::{Lane, Offset, Piece, Records, TopicPartition};
@@ -104,6 +107,8 @@ pub struct MapStage<R> {
     backpressure: Backpressure,
     /// How often to decide, report, poll and commit.
     pace: Pace,
+    /// The job's edition, until a transaction has stored it.
+    announcement: Option<Message>,
     actions: VecDeque<Action<R>>,
 }
 
@@ -130,6 +135,7 @@ impl<R: Piece> MapStage<R> {
             batches: Batches::new(&job, drains),
             backpressure: Backpressure::new(&job, drains),
             pace: Pace::new(&plan.overload),
+            announcement: editions::message(&job),
             actions: VecDeque::new(),
             job,
         }
@@ -208,8 +214,20 @@ impl<R: Piece> MapStage<R> {
         Ok(self.to_take_up().into_iter().filter(owes).collect())
     }
 
+    /// Whether the recovery must come with the debts topic, for debts or for the editions that have committed.
+    pub(crate) fn needs_debts_topic(&self, recovery: &Recovery) -> Result<bool, Fault> {
+        let has_changed = checkpoint::writers(&recovery.committed).any(|writer| writer != self.job.fingerprint);
+        Ok(!self.debtors(recovery)?.is_empty() || (has_changed && self.job.stores_editions))
+    }
+
+    /// What going on from a recovery adds to the job, and drops.
+    pub(crate) fn changes(&self, recovery: &Recovery) -> Result<Changes, Fault> {
+        recover::changes(&self.job, recovery)
+    }
+
     pub fn handle_recovered(&mut self, now: Now, recovery: &Recovery) -> Result<(), Fault> {
-        let checkpoints = recover::checkpoints(&self.job, &recovery.committed)?;
+        let (checkpoints, changes) = (recover::checkpoints(&self.job, &recovery.committed)?, self.changes(recovery)?);
+        self.batches.open.findings.extend((changes != Changes::default()).then_some(Finding::Changed(changes)));
         self.handle_partitions(&recovery.partitions);
         for partition in self.to_take_up() {
             // A partition can be assigned a moment before the metadata shows it; the next recovery has it.
@@ -315,7 +333,7 @@ impl<R: Piece> MapStage<R> {
         committed: &BTreeMap<TopicPartition, Committed>,
     ) -> Result<(), Fault> {
         let read_to = |(&partition, it): (&TopicPartition, &Committed)| {
-            Ok((partition, checkpoint::decode_windowings(&self.job, &it.metadata)?[0].read_to))
+            Ok((partition, checkpoint::decode_windowings(&self.job, &it.metadata)?.1[0].read_to))
         };
         let (read_to, costs) =
             (committed.iter().map(read_to).collect::<Result<_, Fault>>()?, &mut self.admission.costs);
@@ -400,6 +418,7 @@ impl<R: Piece> MapStage<R> {
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
         self.backpressure.handle_outcome();
         let Some(receipt) = self.batches.handle_outcome(now.steady, outcome) else { return self.start_over() };
+        self.announcement = None;
         for (partition, offset, checkpoint) in receipt.offsets {
             self.assignment.handle_committed(partition, offset, &checkpoint);
             self.admission.handle_committed(partition, offset);

@@ -75,6 +75,8 @@ pub struct Finished<R> {
 pub struct Notes {
     /// The block's newest record, late or not, if it is newer than the timeline's.
     pub newest: Option<Dated>,
+    /// The latest event time of any of its records, in a scan too.
+    pub reach: Option<Millis>,
     /// How many records were late, for each kind of cause.
     pub late: Vec<(LateCause, u64)>,
     /// The least watermark that would have made a record late for a query that took it.

@@ -3,6 +3,7 @@
 use super::diagnose::standings;
 use super::input::InputPartition;
 use super::scheduler::{Class, Load, Ready, Repayment};
+use super::watermark::overdue_stop;
 use super::{Action, MapStage, MapTask};
 use crate::control::admission::Position;
 use crate::engine::event::{Event, PartitionOffsets};
@@ -139,7 +140,9 @@ impl<R: Piece> MapStage<R> {
         if !self.inputs.iter().any(|input| input.cursor.watermark.is_idle) {
             return clock.stop();
         }
+        let is_quiet = self.assignment.all().all(|partition| watermark(partition).is_some_and(|it| it.is_idle));
         let time = clock.time(now.steady, self.assignment.all().map(watermark));
+        let time = overdue_stop(&self.job, now.wall).filter(|_| is_quiet).map_or(time, |last| last.max(time));
         self.inputs.iter_mut().for_each(|input| input.advance_idle(time, &mut self.batches.open));
     }
 
@@ -238,6 +241,9 @@ impl<R: Piece> MapStage<R> {
             self.inputs.iter_mut().for_each(|input| input.cursor.seal(&mut self.batches.open));
             let scanned = self.job.pipeline.keep.as_ref().and_then(|_| self.batches.open.scan_finding());
             self.batches.open.findings.extend(scanned);
+            let newest = self.inputs.iter().filter_map(|input| input.cursor.watermark.newest(self.job.plan.windows));
+            self.batches.open.reach = self.batches.open.reach.max(newest.max());
+            self.batches.open.messages.extend(self.announcement.clone());
             self.batches.open.partition_counts = self.assignment.counts().to_vec();
             self.actions.extend(self.batches.imbalance().map(|imbalance| Action::Report(Event::Grouped { imbalance })));
             self.actions.extend(self.batches.seal(now.steady, self.closes()).into_iter().map(Action::Reduce));

@@ -14,8 +14,8 @@ use super::sessions::Wanted;
 use super::state::{Horizon, MergeState};
 use super::unread::Missing;
 use crate::engine::checkpoint::{Checkpoint, Closing};
-use crate::engine::output::{self, Excerpt, GroupRow, GroupWriter, Message, Remarks, Verdict};
-use crate::expr::{Frame, Scratch, Skips};
+use crate::engine::output::{self, Excerpt, Gauges, GroupRow, GroupWriter, Message, Remarks, Verdict};
+use crate::expr::{Datum, Frame, Scratch, Skips};
 use crate::job::pipeline::Query;
 use crate::model::time::{Millis, NEVER};
 use crate::state::key;
@@ -41,6 +41,7 @@ pub struct Draft<'a> {
     pub size: PageSize,
     pub echo: Echo,
     excerpts: Vec<Excerpt>,
+    pub gauges: Vec<Gauges>,
     pub scratch: Scratch,
 }
 
@@ -50,22 +51,28 @@ pub struct Sink<'a, 'w> {
     messages: &'a mut Vec<Message>,
     /// Only `[aggregate]` has one.
     excerpt: Option<Excerpt>,
+    /// Only a closed window has them, with `output.prometheus`.
+    gauges: Option<Gauges>,
     /// The rows that are not retracted.
     kept: usize,
     /// The keys whose rows have appeared or been retracted, if they may be needed.
     toggled: Option<Vec<Vec<u8>>>,
+    /// The places of the columns that are too new to have a figure.
+    withheld: &'a [usize],
 }
 
 impl<'a, 'w> Sink<'a, 'w> {
-    pub fn new(writer: &'a mut GroupWriter<'w>, messages: &'a mut Vec<Message>) -> Self {
-        Self { writer, messages, excerpt: None, kept: 0, toggled: None }
+    pub fn new(writer: &'a mut GroupWriter<'w>, messages: &'a mut Vec<Message>, withheld: &'a [usize]) -> Self {
+        Self { writer, messages, excerpt: None, gauges: None, kept: 0, toggled: None, withheld }
     }
 }
 
 impl Rows for Sink<'_, '_> {
     #[inline]
     fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, frame: &Frame<'_, 'a>) {
+        self.withheld.iter().for_each(|&place| row.values[place] = Datum::Null);
         self.messages.push(self.writer.row(query, row, frame));
+        self.gauges.iter_mut().for_each(|gauges| gauges.offer(query, row));
         if !row.retracted {
             self.excerpt.iter_mut().for_each(|excerpt| excerpt.offer(query, row));
             self.kept += 1;
@@ -88,8 +95,8 @@ impl<'a> Draft<'a> {
         // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
         let is_one_route = state.queries().any(|(.., aggregate)| aggregate.top.is_some());
         let size = PageSize { groups: rows, bytes: state.program.plan.runtime.memory.page(), is_one_route };
-        let (echo, excerpts, scratch) = Default::default();
-        Self { state, checkpoint, horizon, messages, size, echo, excerpts, scratch }
+        let (echo, excerpts, gauges, scratch) = Default::default();
+        Self { state, checkpoint, horizon, messages, size, echo, excerpts, gauges, scratch }
     }
 
     pub fn finish(mut self) -> (Checkpoint, Vec<Excerpt>, Vec<Skips>) {
@@ -171,6 +178,12 @@ impl<'a> Draft<'a> {
     /// What the window that ends at `end` is owed.
     pub fn owed(&self, end: Millis) -> Missing {
         if end <= self.horizon.settled { Missing::default() } else { self.state.unread.owed(end) }
+    }
+
+    /// The places of a query's columns that are too new to have a figure in a window. `None` if the query itself is.
+    pub fn withheld(&self, query: usize, start: Millis, is_final: bool) -> Option<Vec<usize>> {
+        let edition = self.state.program.pipeline.edition.as_ref();
+        self.checkpoint.starts.as_ref().map_or(Some(Vec::new()), |it| it.withheld(edition, query, start, is_final))
     }
 
     pub fn revision(&self, pass: Pass) -> u64 {
@@ -266,7 +279,9 @@ impl<'a> Draft<'a> {
         let (emitted, window) = (reading.emitted(page, &program.pipeline)?, reading.window(page));
         // Otherwise it gains at most one group for each unread offset.
         let takes_records = pass == Pass::Refresh || end > self.horizon.corrected;
+        let is_gauged = program.options.prometheus && (pass == Pass::Close || end == self.checkpoint.frontier);
         for (index, query, aggregate) in self.state.queries() {
+            let Some(withheld) = self.withheld(index, verdict.span.start, verdict.is_final) else { continue };
             // Keys are remembered only if their rows could be retracted.
             let may_overflow = |groups: usize| {
                 query.name.is_none() && (takes_records || groups + verdict.unread as usize > panes.groups_max())
@@ -277,15 +292,18 @@ impl<'a> Draft<'a> {
             writer.begin(verdict, self.remarks(pass, end, reading.missing));
             let mut sink = Sink {
                 excerpt: is_whole_of_aggregate.then(|| Excerpt::new(verdict.clone(), *page.hashes().start() > 0)),
+                gauges: is_gauged
+                    .then(|| Gauges::new(index, verdict.clone(), pass == Pass::Close && *page.hashes().start() == 0)),
                 toggled: may_retract(reading.scan.groups() + 1).then(Vec::new),
-                ..Sink::new(&mut writer, self.messages)
+                ..Sink::new(&mut writer, self.messages, &withheld)
             };
             let earlier = emitted.iter().filter(|(_, key, _)| key::tag_of(key) == aggregate.last().group_by.tag);
             let earlier = earlier.map(|(_, key, times)| (key, times.seen % 2 == 1)).collect();
             self.scratch.query.set(index);
             window.write((query, aggregate), (earlier, verdict.is_final), &mut self.scratch, &mut sink);
 
-            let Sink { excerpt, kept, toggled, .. } = sink;
+            let Sink { excerpt, gauges, kept, toggled, .. } = sink;
+            self.gauges.extend(gauges);
             self.excerpts.extend(excerpt.filter(|excerpt| excerpt.of > 0));
             let keys = toggled.filter(|keys| !keys.is_empty() && (!page.is_whole() || may_retract(kept)));
             self.echo.keys.extend(keys.map(|keys| (end, keys)));

@@ -11,6 +11,7 @@ mod estimator;
 mod fill;
 mod finish;
 mod memory;
+mod others;
 mod partition;
 mod reading;
 mod refresh;
@@ -23,6 +24,7 @@ mod snapshot;
 mod state;
 mod strata;
 mod tick;
+mod translation;
 mod unread;
 mod windowing;
 
@@ -34,8 +36,10 @@ use bytesize::ByteSize;
 use super::backpressure::Terms;
 use super::driver::{Committed, Ends, Recovery, Steer, Transaction};
 use crate::engine::checkpoint::{self, Checkpoint};
+use crate::engine::editions;
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
+use crate::engine::output::Message;
 use crate::engine::partials::DecodeError;
 use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
@@ -46,6 +50,7 @@ use crate::model::time::{Millis, Seconds};
 use crate::state::spill::{Lost, Pool, Usage};
 pub use estimator::{Estimator, Look};
 use memory::StateMemory;
+use others::OtherEditions;
 use partition::{Folded, MergePartition};
 use room::Room;
 use snapshot::SnapshotPace;
@@ -69,6 +74,11 @@ pub struct Ending {
 }
 
 impl Ending {
+    /// That of a run which only `input.stop` ends.
+    pub(crate) fn at_stop() -> Self {
+        Self { ends: Ends::new(), for_good: false }
+    }
+
     /// Identifies a drain in a checkpoint. Logs only grow, so instances with the same sum have seen the same ends.
     fn sum(&self) -> Offset {
         self.ends.values().sum()
@@ -84,6 +94,9 @@ pub struct MergeStage {
     owned: BTreeSet<TopicPartition>,
     /// The owned partitions that have been taken up.
     partitions: BTreeMap<TopicPartition, MergePartition>,
+    others: OtherEditions,
+    /// The job's edition, until a transaction has stored it.
+    announcement: Option<Message>,
     pending: Option<Pending>,
     committed_at: Seconds,
     room: Room,
@@ -108,6 +121,8 @@ impl MergeStage {
             is_done_by_peers: false,
             owned: BTreeSet::new(),
             partitions: BTreeMap::new(),
+            others: OtherEditions::default(),
+            announcement: editions::message(&job),
             pending: None,
             committed_at: f64::NEG_INFINITY,
             room: Room::new(&job.plan, has_broker),
@@ -145,20 +160,13 @@ impl MergeStage {
     }
 
     pub fn handle_peers(&mut self, committed: &BTreeMap<TopicPartition, Committed>) -> Result<(), Fault> {
-        let checkpoints =
-            committed.values().map(|committed| self.checkpoints_of(committed)).collect::<Result<Vec<_>, _>>()?;
+        let decode = |committed: &Committed| Ok(checkpoint::decode_windowings(&self.job, &committed.metadata)?.1);
+        let checkpoints = committed.values().map(decode).collect::<Result<Vec<_>, Fault>>()?;
         let is_done = |checkpoints: &&Vec<Checkpoint>| {
             self.ending.as_ref().is_some_and(|ending| checkpoints[0].drained == Some(ending.sum()))
         };
         self.is_done_by_peers = checkpoints.iter().filter(is_done).count() == self.job.shards as usize;
         Ok(())
-    }
-
-    /// One for each windowing.
-    fn checkpoints_of(&self, committed: &Committed) -> Result<Vec<Checkpoint>, Fault> {
-        let checkpoints = checkpoint::decode_windowings(&self.job, &committed.metadata)?;
-        let is_whole = checkpoints.len() == self.job.pipeline.windowings.len();
-        is_whole.then_some(checkpoints).ok_or_else(|| Fault::ForeignOffsets { group: self.job.plan.merge_group() })
     }
 
     /// Whether every owned partition is back where its last owner was.
@@ -208,13 +216,19 @@ impl MergeStage {
         self.partitions.len() < self.owned.len() && self.pending.is_none()
     }
 
+    /// Whether the recovery must come with the debts topic, for the editions that are stored there.
+    pub(crate) fn needs_debts_topic(&self, recovery: &Recovery) -> bool {
+        self.others.are_needed(&self.job, recovery)
+    }
+
     pub fn handle_recovered(&mut self, recovery: &Recovery) -> Result<(), Fault> {
+        self.others.learn(&self.job, recovery)?;
         for &partition in &self.owned {
             let Some(log) = recovery.logs.get(&partition).filter(|_| !self.partitions.contains_key(&partition)) else {
                 continue;
             };
             let (offset, checkpoints) = match recovery.committed.get(&partition) {
-                Some(committed) => (committed.offset, self.checkpoints_of(committed)?),
+                Some(committed) => (committed.offset, self.others.checkpoints(&self.job, committed)?),
                 None => (0, vec![Checkpoint::default(); self.job.pipeline.windowings.len()]),
             };
             if offset < log.start {
@@ -246,8 +260,13 @@ impl MergeStage {
             }
             _ => Fault::BadParcel { topic: topic(), shard: partition.partition, offset, cause: error.to_string() },
         })?;
-        self.job.check_fingerprint(&partials.rest.fingerprint)?;
-        match merging.fold(offset, &partials, bytes.len()) {
+        let (writer, is_own) = (&partials.rest.fingerprint, partials.rest.fingerprint == self.job.fingerprint);
+        let translation = if is_own { None } else { self.others.translation(&self.job, writer)? };
+        if !is_own && translation.is_none() {
+            self.release(partition);
+            return Ok(());
+        }
+        match merging.fold(offset, (&partials, translation), bytes.len()) {
             Ok(Folded::Report(events)) => self.actions.extend(events.into_iter().map(Action::Report)),
             Ok(Folded::Rewind) => self.actions.push_back(Action::Steer(Steer::Fetch(partition, merging.committed()))),
             Err(FoldError::Lost(cause)) => self.handle_lost(partition, &cause),
@@ -265,6 +284,11 @@ impl MergeStage {
     /// The time up to which all of this instance's merge partitions have closed their windows.
     pub(crate) fn closed_to(&self) -> Option<Millis> {
         self.partitions.values().filter_map(MergePartition::closed_to).min()
+    }
+
+    /// The new queries and values that have no figure in the next window to close.
+    pub(crate) fn pending(&self) -> BTreeSet<String> {
+        self.partitions.values().flat_map(MergePartition::pending).collect()
     }
 
     pub(crate) fn state_bytes(&self) -> Usage {

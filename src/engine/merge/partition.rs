@@ -1,21 +1,26 @@
 //! One merge partition: what it has folded, what it has committed, and the step from one commit to the next.
 //!
 //! Each of the job's windowings has its own messages, state and checkpoint here. They are read in one pass, and are
-//! committed, replayed and snapshotted together.
+//! committed, replayed and snapshotted together. All hear of the input from the same message. So wherever a checkpoint
+//! falls they agree on it, and a windowing that another edition adds can go on from any of them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Ending;
 use super::replay::Replay;
 use super::snapshot::{Frozen, Snapshot};
 use super::state::{FoldError, MergeState};
+use super::translation::Translation;
 use super::windowing::{Step, Windowing};
 use crate::engine::checkpoint::Checkpoint;
 use crate::engine::event::Event;
 use crate::engine::output::{Excerpt, Message};
+use crate::engine::partials::Progress;
 use crate::engine::partials::flat::FlatPartials;
+use crate::engine::starts::Starts;
 use crate::job::program::Program;
-use crate::model::block::Offset;
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, NEVER, Seconds};
 use crate::state::spill::{Lost, Pool, SpillTable};
 
@@ -28,6 +33,9 @@ enum Phase {
     Rewinding(Offset),
     Folding,
 }
+
+/// A message, and its translation if another edition wrote it.
+type Written<'a> = (&'a FlatPartials, Option<&'a Translation>);
 
 /// What the stage must do after a message.
 pub enum Folded {
@@ -47,6 +55,10 @@ pub struct MergePartition {
     position: Offset,
     replay: Replay,
     snapshot: Option<Snapshot>,
+    /// `None` in a job with no edition.
+    starts: Option<Starts>,
+    /// The input partitions whose last partials were another edition's.
+    read_by_others: BTreeSet<TopicPartition>,
     finished: bool,
 }
 
@@ -60,6 +72,7 @@ impl MergePartition {
         checkpoints: Vec<Checkpoint>,
     ) -> Self {
         let phase = if checkpoints[0].snapshot.is_some() { Phase::Restoring } else { Phase::Folding };
+        let starts = program.pipeline.edition.as_ref().map(|_| checkpoints[0].starts.clone().unwrap_or_default());
         let windowing = |(index, checkpoint): (usize, Checkpoint)| {
             let state = MergeState::new(Arc::clone(program), pool, (partition, index), checkpoint.partitions.clone());
             Windowing { checkpoint, state, opened: None }
@@ -72,6 +85,8 @@ impl MergePartition {
             position: committed,
             replay: Replay::default(),
             snapshot: None,
+            starts,
+            read_by_others: BTreeSet::new(),
             finished: false,
         }
     }
@@ -130,17 +145,14 @@ impl MergePartition {
         self.phase != Phase::Folding || self.position < self.checkpoint().read_to
     }
 
-    /// Takes in the message at `offset`, which had this many bytes.
-    pub fn fold(&mut self, offset: Offset, message: &FlatPartials, bytes: usize) -> Result<Folded, FoldError> {
-        let Some(Windowing { checkpoint, state, .. }) =
-            self.windowings.get_mut(message.windowing.unwrap_or(0) as usize)
-        else {
-            return Err(self.windowings[0].state.foreign_row(offset).into());
-        };
+    /// Takes in the message at `offset`, which had this many bytes. If another edition wrote it, it has a translation.
+    pub fn fold(&mut self, offset: Offset, written: Written<'_>, bytes: usize) -> Result<Folded, FoldError> {
         let mut events = Vec::new();
-        match (self.phase, &message.rest.snapshot) {
-            (Phase::Restoring, Some(part)) if Some(part.of) == checkpoint.snapshot => {
-                state.restore(checkpoint, offset, message, part)?;
+        match (self.phase, &written.0.rest.snapshot) {
+            (Phase::Restoring, Some(part)) if Some(part.of) == self.checkpoint().snapshot => {
+                self.deliver(offset, written, |state, checkpoint, message| {
+                    message.rest.snapshot.iter().try_for_each(|part| state.restore(checkpoint, offset, message, part))
+                })?;
                 self.replay.handle_snapshot(bytes);
                 if part.is_last {
                     self.phase = Phase::Rewinding(offset);
@@ -153,11 +165,60 @@ impl MergePartition {
                 (self.phase, self.position) = (Phase::Folding, offset + 1);
                 if snapshot.is_none() {
                     self.replay.handle_partials(offset, bytes);
-                    events = state.fold(checkpoint, offset, message)?;
+                    self.note_writer(written);
+                    self.deliver(offset, written, |state, checkpoint, message| {
+                        state.fold(checkpoint, offset, message).map(|missed| events.extend(missed))
+                    })?;
+                    self.windowings.iter_mut().try_for_each(|it| it.state.handle_input(offset, written.0))?;
                 }
             }
         }
         Ok(Folded::Report(events))
+    }
+
+    /// Hands a message to each windowing that it is for.
+    fn deliver(
+        &mut self,
+        offset: Offset,
+        (message, translation): Written<'_>,
+        mut take: impl FnMut(&mut MergeState, &Checkpoint, &FlatPartials) -> Result<(), FoldError>,
+    ) -> Result<(), FoldError> {
+        let translated =
+            translation.map(|it| it.messages(message).ok_or_else(|| self.foreign_row(offset))).transpose()?;
+        for message in translated.as_deref().unwrap_or(std::slice::from_ref(message)) {
+            match self.windowings.get_mut(message.windowing.unwrap_or(0) as usize) {
+                Some(Windowing { checkpoint, state, .. }) => take(state, checkpoint, message)?,
+                None => return Err(self.foreign_row(offset)),
+            }
+        }
+        Ok(())
+    }
+
+    fn foreign_row(&self, offset: Offset) -> FoldError {
+        self.windowings[0].state.foreign_row(offset).into()
+    }
+
+    /// Delays the start of all that a message's edition lacks.
+    fn note_writer(&mut self, (message, translation): Written<'_>) {
+        let is_mapped = message.annex.reach.is_some() || !message.rest.progress.is_empty();
+        let Some(starts) = self.starts.as_mut().filter(|_| is_mapped) else { return };
+        starts.reach = starts.reach.max(message.reach());
+        starts.delay(translation.into_iter().flat_map(Translation::new_parts), message.reach());
+        for input in message.rest.progress.iter().map(Progress::topic_partition) {
+            _ = if translation.is_some() {
+                self.read_by_others.insert(input)
+            } else {
+                self.read_by_others.remove(&input)
+            };
+        }
+        starts.is_mixed = !self.read_by_others.is_empty();
+    }
+
+    /// The new queries and values that have no figure in the next window to close.
+    pub fn pending(&self) -> BTreeSet<String> {
+        let known = self.starts.as_ref().zip(self.windowings[0].state.program.pipeline.edition.as_ref());
+        let next_start = |index: usize| self.windowings[index].start_after(self.windowings[index].checkpoint.frontier);
+        known.map(|(starts, edition)| starts.pending(edition, next_start)).unwrap_or_default()
     }
 
     /// Adds the rows that can be written now to `messages`, about `rows` of them at most.
@@ -174,6 +235,7 @@ impl MergePartition {
         for windowing in &mut self.windowings {
             let mut checkpoint = windowing.checkpoint.clone();
             (checkpoint.read_to, checkpoint.partitions) = (self.position, partitions.clone());
+            checkpoint.starts.clone_from(&self.starts);
             windowing.step(now, checkpoint, ending, (messages, rows), &mut step)?;
         }
         let drained = ending.filter(|_| step.finishes).map(Ending::sum).or(self.checkpoint().drained);
@@ -187,7 +249,8 @@ impl MergePartition {
     }
 
     pub fn preview(&self) -> impl Iterator<Item = Excerpt> {
-        self.windowings.iter().filter(|_| !self.is_replaying()).flat_map(Windowing::preview)
+        let is_whole = self.starts.as_ref().is_none_or(|starts| starts.after.is_empty());
+        self.windowings.iter().filter(move |_| is_whole && !self.is_replaying()).flat_map(Windowing::preview)
     }
 
     /// Where a replay would begin after a step, and the snapshot that it would have to load, if any.
@@ -253,6 +316,11 @@ impl MergePartition {
             self.windowings.iter_mut().zip(step.checkpoints.into_iter().zip(step.cursors))
         {
             windowing.apply(now, checkpoint, cursors);
+        }
+        if let Some((starts, edition)) =
+            self.starts.as_mut().zip(self.windowings[0].state.program.pipeline.edition.as_ref())
+        {
+            starts.prune(edition, |index| self.windowings[index].first_start());
         }
         if let Some(snapshot) = self.snapshot.as_mut().filter(|_| step.has_part) {
             self.replay.handle_snapshot(snapshot.handle_committed());

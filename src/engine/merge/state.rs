@@ -134,7 +134,7 @@ impl MergeState {
         self.sessions.is_some() || !checkpoint.is_final(start, self.windows.reach(start))
     }
 
-    /// Takes in the message at `offset`. Returns an event for each of its panes that came too late for a window.
+    /// Takes in the rows of the message at `offset`. Returns an event for each of its panes that came too late for a window.
     pub fn fold(
         &mut self,
         checkpoint: &Checkpoint,
@@ -150,18 +150,23 @@ impl MergeState {
             let label = pane.stratum.and_then(|index| labels.get(index as usize).copied());
             self.merge_pane(checkpoint, (offset, offset), pane, label)?;
         }
-        for (place, &unread) in partials.unread.iter().enumerate() {
-            let unsampled = self.strata.unsampled(&unread, message.scanned(place));
-            self.unread.add(offset, UnreadRange { unread, unsampled }, message.scanned(place));
-        }
-        partials.repaid.iter().for_each(|&span| self.strata.repay(span));
         if !labels.is_empty() {
             self.fit_strata(checkpoint);
         }
         self.emitted.fold(partials, &self.pool, &self.program.pipeline)?;
-        driver::raise(&mut self.input_counts, &partials.partitions);
-        partials.progress.iter().try_for_each(|progress| self.handle_progress(progress))?;
         Ok(missed)
+    }
+
+    /// Takes in what the message at `offset` says of the input, whichever windowing its rows are for.
+    pub fn handle_input(&mut self, offset: Offset, message: &FlatPartials) -> Result<(), Fault> {
+        let Partials { unread, repaid, partitions, progress, .. } = &message.rest;
+        for (place, &unread) in unread.iter().enumerate() {
+            let unsampled = self.strata.unsampled(&unread, message.scanned(place));
+            self.unread.add(offset, UnreadRange { unread, unsampled }, message.scanned(place));
+        }
+        repaid.iter().for_each(|&span| self.strata.repay(span));
+        driver::raise(&mut self.input_counts, partitions);
+        progress.iter().try_for_each(|progress| self.handle_progress(progress))
     }
 
     /// Rows for a window that has its final ones are expected in a replay. In a new message, they are lost records.

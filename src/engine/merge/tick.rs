@@ -84,6 +84,7 @@ impl MergeStage {
         if transaction.messages.is_empty() && !steps.iter().any(worthwhile) {
             return;
         }
+        transaction.messages.extend(self.announcement.clone());
         let committed = |(partition, mut step): (TopicPartition, Step)| {
             let offset = self.partitions[&partition].seal(&mut step);
             let metadata = checkpoint::encode_windowings(&self.job, &step.checkpoints);
@@ -115,13 +116,14 @@ impl MergeStage {
         }
         match outcome {
             Outcome::Committed => {
-                self.committed_at = now.steady;
+                (self.committed_at, self.announcement) = (now.steady, None);
                 let mut excerpts = Vec::new();
                 for (partition, mut step, offset) in steps {
                     self.findings
                         .extend(step.skipped.drain(..).map(|skips| Finding::ValuesSkipped { partition: None, skips }));
                     if let Some(merging) = self.partitions.get_mut(&partition) {
                         excerpts.append(&mut step.excerpts);
+                        self.findings.extend(step.gauges.drain(..).map(Finding::Results));
                         merging.apply(now.steady, step, offset);
                     }
                 }

@@ -5,10 +5,10 @@ use super::draft::{Draft, Opened};
 use super::refresh::Place;
 use super::state::{Horizon, MergeState};
 use crate::engine::checkpoint::Checkpoint;
-use crate::engine::output::{Excerpt, Message};
+use crate::engine::output::{Excerpt, Gauges, Message};
 use crate::engine::partials::Progress;
 use crate::expr::Skips;
-use crate::model::block::Offset;
+use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Millis, NEVER, Seconds};
 use crate::state::spill::Lost;
 
@@ -23,6 +23,7 @@ pub struct Step {
     /// Whether it writes the last of what the run's [`Ending`] asks for.
     pub finishes: bool,
     pub excerpts: Vec<Excerpt>,
+    pub gauges: Vec<Gauges>,
     pub skipped: Vec<Skips>,
     pub cursors: Vec<Cursors>,
     /// Whether it has the next part of the snapshot.
@@ -56,8 +57,28 @@ pub struct Windowing {
 
 impl Windowing {
     pub fn has_reached(&self, ending: &Ending) -> bool {
-        let is_done = |progress: &Progress, end| progress.to >= end && progress.owing.is_none();
-        ending.ends.iter().all(|(input, &end)| self.state.progress.get(input).is_some_and(|at| is_done(at, end)))
+        let MergeState { program, progress, input_counts, .. } = &self.state;
+        let last = program.pipeline.last_watermark();
+        let has_stopped = |at: &Progress| last.is_some_and(|last| at.settled_watermark() >= last);
+        let is_done = |at: &Progress, end| (at.to >= end && at.owing.is_none()) || has_stopped(at);
+        if last.is_some() && ending.ends.is_empty() {
+            return !progress.is_empty()
+                && TopicPartition::all(input_counts).all(|it| progress.get(&it).is_some_and(has_stopped));
+        }
+        ending.ends.iter().all(|(input, &end)| progress.get(input).is_some_and(|at| is_done(at, end)))
+    }
+
+    /// The earliest time that bears on the window after that which ends at `end`, or on a session that begins then.
+    pub fn start_after(&self, end: Millis) -> Millis {
+        match self.state.windows {
+            _ if end == NEVER => NEVER,
+            windows => windows.gap().map_or_else(|| windows.start(windows.first_end(end)), |gap| end - gap),
+        }
+    }
+
+    /// No window that is not final starts before this. A session may be of any age.
+    pub fn first_start(&self) -> Millis {
+        if self.state.sessions.is_some() { NEVER } else { self.start_after(self.checkpoint.final_to()) }
     }
 
     /// Adds this windowing's part to a step. It leaves `finishes` set only if it has written all that the ending asks for.
@@ -70,13 +91,18 @@ impl Windowing {
         step: &mut Step,
     ) -> Result<(), Lost> {
         self.state.retire_panes(&self.checkpoint)?;
-        let last_end = self.state.panes.last_end();
-        let horizon = match self.state.horizon() {
+        // A window that `input.stop` cuts short is never written.
+        let limit =
+            self.state.program.pipeline.source.stop.map_or(Millis::MAX, |stop| self.state.windows.closed_by(stop));
+        let last_end = self.state.panes.last_end().min(limit);
+        let Horizon { closed, corrected, settled } = match self.state.horizon() {
             Horizon { closed, .. } if ending.is_some_and(|ending| ending.for_good) => {
                 Horizon { closed: closed.max(last_end), corrected: Millis::MAX, settled: Millis::MAX }
             }
             horizon => horizon,
         };
+        let horizon =
+            Horizon { closed: closed.min(limit), corrected: corrected.min(limit), settled: settled.min(limit) };
         let mut draft = Draft::new(&mut self.state, (checkpoint, horizon), messages, rows);
         if draft.state.sessions.is_some() {
             draft.end_sessions(ending.is_some())?;
@@ -89,6 +115,7 @@ impl Windowing {
         if finishes && last_end > draft.checkpoint.frontier {
             finishes = cursors.opened.insert(draft.write_open(self.opened, last_end)?).0 >= last_end;
         }
+        step.gauges.append(&mut draft.gauges);
         let (checkpoint, excerpts, skipped) = draft.finish();
         step.finishes &= finishes;
         step.checkpoints.push(checkpoint);

@@ -39,7 +39,7 @@ records! {
     Snapshot { of, is_last, samples, lacks }
     Sample { stratum, repaid, panes }
     UnreadRange { unread, unsampled }
-    Annex { runs, scanned }
+    Annex { runs, scanned, reach }
     Run { stratum, from, continues, is_scanned }
 }
 

@@ -4,7 +4,7 @@
 
 use super::datum::Datum;
 use super::{Annex, DecodeError, Pane, Partials, Row, VERSION, older};
-use crate::model::time::Millis;
+use crate::model::time::{Millis, NEVER};
 use crate::record::wire::{Cursor, Flaw, Scan, put_bytes, put_long};
 
 /// It has the number of a windowing or null, all that version 4 has, and an annex. A message that needs neither is written
@@ -77,6 +77,12 @@ impl FlatPartials {
     fn take_latest(cursor: &mut Cursor<'_>) -> Scan<Self> {
         let (windowing, rest) = (Datum::take(cursor)?, Self::take(cursor)?);
         Ok(Self { windowing, annex: Datum::take(cursor)?, ..rest })
+    }
+
+    /// The latest event time that it tells of. A watermark says as much of the windows before it as a record would.
+    pub fn reach(&self) -> Millis {
+        let watermarks = self.rest.progress.iter().map(|progress| progress.watermark().saturating_sub(1));
+        watermarks.chain(self.annex.reach).max().unwrap_or(NEVER)
     }
 
     /// How many offsets were scanned of the unread range at this place.

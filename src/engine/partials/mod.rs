@@ -132,13 +132,15 @@ pub struct Stratum {
     pub newest: Millis,
 }
 
-/// What version 5 adds to a message. It is empty unless input is shed.
+/// What version 5 adds to a message.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Annex {
     pub runs: Vec<Run>,
     /// For the message's unread ranges, or those of its part of a snapshot, in order: how many of its offsets were scanned
     /// for `overload.keep`. It is 0 for those past the end.
     pub scanned: Vec<i64>,
+    /// No record that the batch or its partitions have read is dated later, whether or not a query took it.
+    pub reach: Option<Millis>,
 }
 
 /// Where a stratum's sample lies.

@@ -91,6 +91,11 @@ impl<'a> Packer<'a> {
         }
     }
 
+    /// Sets the [reach](super::Annex::reach) of every message. A checkpoint may fall between any two.
+    pub fn reach(&mut self, time: Option<Millis>) {
+        (self.open.annex.reach, self.blank.annex.reach) = (time, time);
+    }
+
     /// Adds the run of a stratum that the open message has.
     pub fn run(&mut self, run: Run) {
         self.open.annex.runs.push(run);

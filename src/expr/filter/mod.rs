@@ -1,6 +1,7 @@
 //! The language of `input.filter` and `where`: conditions on a record's fields.
 
 mod parse;
+mod spelling;
 
 use std::cmp::Ordering;
 

@@ -61,6 +61,7 @@ impl AdHoc<'_> {
         let (document, nothing) = (document(self.job)?, DeTable::default());
         let (root, defaults) = (Section::root(self.job, &document, host), Section::root("", &nothing, host));
         let mut input = input::read(&root, Purpose::Local, self.syntax.clone())?;
+        input.stop = None;
         self.topic.into_iter().for_each(|topic| input.named.topics = vec![topic.into()]);
         let own = self.tables.iter().map(|(name, path)| table::of_file(name, path.clone()));
         input.named.tables = own.chain(table::read(&root, &input)?).collect();
@@ -84,8 +85,9 @@ impl AdHoc<'_> {
             input,
             work,
         };
-        let mut pipeline = compiled.into_pipeline(&plan);
+        let mut pipeline = compiled.into_pipeline(&plan, None);
         (pipeline.source.has_watermarks, pipeline.source.max_ahead) = (false, NO_LIMIT);
+        pipeline.edition = None;
         let query = &mut pipeline.queries[0];
         for (comparison, time) in [Comparison::AT_LEAST, Comparison::LESS].into_iter().zip(self.times) {
             let Some(time) = time else { continue };

@@ -5,7 +5,7 @@ use super::named::Named;
 use super::section::{Read, Section, Setting};
 use super::{ConfigError, Purpose, registry, syntax, window};
 use crate::expr::filter::Filter;
-use crate::job::plan::{Input, Registry, Start, TimeField};
+use crate::job::plan::{Input, Moment, Registry, Start, TimeField};
 use crate::job::sql::Term;
 use crate::model::time::Millis;
 use crate::model::timezone::Timezone;
@@ -20,6 +20,8 @@ pub struct Draft {
     pub max_ahead: Millis,
     /// For times that name none.
     pub zone: Option<Timezone>,
+    pub start_at: Option<Moment>,
+    pub stop: Option<Millis>,
     start: Start,
     filter: Option<Filter>,
     format: TimeFormat,
@@ -31,12 +33,21 @@ pub struct Draft {
 pub fn read(root: &Section<'_>, purpose: Purpose, syntax: Option<Syntax>) -> Read<Draft> {
     let section = root.section("input")?;
     section.allow(&[
-        "topics", "start", "format", "filter", "fields", "time", "pattern", "schema", "message", "registry",
+        "topics", "start", "stop", "format", "filter", "fields", "time", "pattern", "schema", "message", "registry",
     ])?;
     let topics = needed(&section, "topics", "[\"logs\"]", purpose)?
         .map_or(Ok(vec!["input".into()]), |topics| read_topics(&topics))?;
-    let starts = [("earliest", Start::Earliest), ("latest", Start::Latest)];
-    let start = section.read("start", |setting| setting.choice(&starts))?.unwrap_or(Start::Earliest);
+    let (start, start_at) = section.read("start", start)?.unwrap_or((Start::Earliest, None));
+    let stop = section.read("stop", |setting| match (Moment::parse(&setting.scalar()?), start_at) {
+        _ if root.get("repartition").is_some() => {
+            Err(setting.error("a job with `[repartition]` reads no event times", "remove it, and use `run --drain`"))
+        }
+        (Some(Moment::At(stop)), Some(Moment::At(start))) if stop <= start => {
+            Err(setting.error("this is not after `input.start`", "use a later time"))
+        }
+        (Some(Moment::At(stop)), _) => Ok(stop),
+        _ => Err(setting.error("this is not a fixed time", "write it as in \"2024-03-02T00:00:00Z\"")),
+    })?;
     let registry = section.read("registry", registry::read)?;
 
     let mut named = Named::new(syntax.map_or_else(|| syntax::read(&section, purpose), Ok)?, topics);
@@ -51,7 +62,7 @@ pub fn read(root: &Section<'_>, purpose: Purpose, syntax: Option<Syntax>) -> Rea
     })?;
     let max_ahead = clock.read("max_ahead", Setting::millis)?.unwrap_or(MAX_AHEAD);
     let (zone, format) = (clock.read("timezone", window::timezone)?, format.unwrap_or(TimeFormat::Auto));
-    let mut draft = Draft { named, registry, max_ahead, zone, start, filter, format, time: None };
+    let mut draft = Draft { named, registry, max_ahead, zone, start_at, stop, start, filter, format, time: None };
     if let Some(setting) = clock.get("field") {
         let fields = draft.named.fields.clone();
         let (field, _) = draft.named.field(&setting)?;
@@ -68,6 +79,20 @@ pub fn read(root: &Section<'_>, purpose: Purpose, syntax: Option<Syntax>) -> Rea
         }
     }
     Ok(draft)
+}
+
+fn start(setting: &Setting<'_>) -> Read<(Start, Option<Moment>)> {
+    let text = setting.scalar()?;
+    match Moment::parse(&text) {
+        Some(moment) => Ok((Start::Earliest, Some(moment))),
+        None if text.starts_with(char::is_alphabetic) => {
+            Ok((setting.choice(&[("earliest", Start::Earliest), ("latest", Start::Latest)])?, None))
+        }
+        None => Err(setting.error(
+            format_args!("`{text}` is not a time"),
+            "write it as in \"2024-03-01T00:00:00Z\" or \"-2h\"; or use \"earliest\" or \"latest\"",
+        )),
+    }
 }
 
 fn read_topics(setting: &Setting<'_>) -> Read<Vec<String>> {

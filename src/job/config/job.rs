@@ -7,6 +7,7 @@ use super::section::{Read, Section, Setting};
 use super::{input, output, overload, query, runtime, table, window, work};
 use crate::job::pipeline::Pipeline;
 use crate::job::plan::{Connection, Options, Plan, Spec, Work};
+use crate::model::window::Windows;
 
 /// The settings that exactly-once rests on, with librdkafka's other names for them.
 const RESERVED_PROPERTIES: [&str; 9] = [
@@ -59,12 +60,17 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
         );
     }
     let idle_after = common.idle_after.filter(|_| !copies);
+    let outline = own_windows.map(|windows| work::outline(&root, &input.named, &work, windows)).transpose()?.flatten();
+    // Only watermarks can tell that a job has got to its stop, so it keeps time even if no query has windows.
+    let needs_clock = input.stop.is_some() && queries.iter().all(|query| query.windows.is_none());
+    let own_windows =
+        own_windows.or(needs_clock.then(|| Windows { lateness: common.lateness, ..Windows::NONE }.into()));
 
     let named = Vec::from_iter(queries.iter().map(|query| (query.name, &query.bound, query.windows)));
     let compiled = Compiled::new(&mut input, &named, own_windows);
     let compiled = compiled.map_err(|(at, error)| queries[at].sql.error_within(&queries[at].text, error))?;
     let keep = overload::keep(&root.section("overload")?, &mut input.named)?;
-    let (input, windows) = (input.finish(), compiled.grid());
+    let (start_at, input, windows) = (input.start_at, input.finish(), compiled.grid());
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
     let mut runtime = runtime::read(&root.section("runtime")?, &work)?;
     // The dashboard has the rows of `[aggregate]` only.
@@ -73,13 +79,15 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
     let output = output::read(&root, &reads, input.registry.clone(), &queries, purpose)?;
     let options = Options {
         max_wait: common.max_wait,
+        start_at,
         topic_config: topic_config(&root.section("output")?.section("topic_config")?, copies)?,
         ..runtime::options(&root.section("runtime")?)?
     };
     let plan = Plan { name, kafka, input, windows, idle_after, work, overload, runtime, output };
-    let mut pipeline = Pipeline { keep, ..compiled.into_pipeline(&plan) };
+    let mut pipeline = Pipeline { keep, ..compiled.into_pipeline(&plan, outline) };
     output::assign(&root, &plan, &queries, &mut pipeline)?;
-    Ok(Spec { plan, options, pipeline })
+    let prometheus = output::prometheus(&root.section("output")?, &pipeline)?;
+    Ok(Spec { plan, options: Options { prometheus, ..options }, pipeline })
 }
 
 /// A key that only a run on Kafka must have.

@@ -1,10 +1,12 @@
 //! `[output]`, and where each query writes and in what shape.
 
+use std::collections::BTreeSet;
+
 use super::job::{kafka_name, needed};
 use super::query::Declared;
 use super::section::{Read, Section, Setting};
 use super::{Purpose, registry};
-use crate::job::pipeline::{Content, Pipeline, Query, Role, Says, Shape};
+use crate::job::pipeline::{Column, Content, Pipeline, Query, Role, Says, Shape};
 use crate::job::plan::{Encoding, Output, Plan, Registry};
 use crate::model::window_spec::WindowSpec;
 
@@ -40,7 +42,17 @@ pub fn read(
     purpose: Purpose,
 ) -> Read<Output> {
     let section = root.section("output")?;
-    section.allow(&["topic", "ledger", "dead_letters", "format", "shape", "registry", "partitions", "topic_config"])?;
+    section.allow(&[
+        "topic",
+        "ledger",
+        "dead_letters",
+        "format",
+        "shape",
+        "registry",
+        "partitions",
+        "topic_config",
+        "prometheus",
+    ])?;
     let encodings = [("json", Encoding::Json), ("avro", Encoding::Avro)];
     let encoding = section.read("format", |setting| setting.choice(&encodings))?.unwrap_or(Encoding::Json);
     let registry = section.read("registry", registry::read)?.or(registry).filter(|_| encoding == Encoding::Avro);
@@ -129,6 +141,33 @@ pub fn assign(root: &Section<'_>, plan: &Plan, declared: &[Declared<'_>], pipeli
     Ok(())
 }
 
+/// Reads `output.prometheus`, and refuses columns that could not be told apart there.
+pub fn prometheus(section: &Section<'_>, pipeline: &Pipeline) -> Read<bool> {
+    let Some(setting) = section.get("prometheus") else { return Ok(false) };
+    if !setting.boolean()? {
+        return Ok(false);
+    } else if pipeline.gauged().next().is_none() {
+        return Err(setting.error("it shows the newest closed window, and this job has none", "remove it"));
+    }
+    for (_, query) in pipeline.gauged() {
+        let (mut labels, mut values) = (BTreeSet::from(["query".to_owned()]), BTreeSet::new());
+        let is_bad = |column: &&Column| match (column.role, column.metric_name()) {
+            (Role::Key, name) => !is_avro_name(&name) || name.starts_with("__") || !labels.insert(name),
+            (Role::Value, name) => !values.insert(name),
+            (Role::Window, _) => false,
+        };
+        if let Some(column) = query.columns.iter().find(is_bad) {
+            let cause = format_args!(
+                "`{}` would be `{}` in Prometheus, which is taken or not allowed",
+                column.name,
+                column.metric_name()
+            );
+            return Err(setting.error(cause, "give the column another name"));
+        }
+    }
+    Ok(true)
+}
+
 fn is_avro_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
         && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
@@ -140,7 +179,7 @@ fn clash(query: &Query) -> Option<String> {
     let more = if query.name.is_some() { &["query"] } else { &FLAT_FIELDS_OF_AGGREGATE[..] };
     let values = query.columns.iter().filter(|column| column.role == Role::Value);
     let bounds = values.flat_map(|column| ["low", "high", "bound"].map(|end| format!("{}_{end}", column.name)));
-    let mut taken: std::collections::BTreeSet<String> = FLAT_FIELDS
+    let mut taken: BTreeSet<String> = FLAT_FIELDS
         .iter()
         .chain(more)
         .chain(query.says.open.then_some(&"open"))

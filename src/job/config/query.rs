@@ -11,9 +11,11 @@ use super::named::FIRST_COMPUTED;
 use super::section::{Read, Section, Setting};
 use super::window::{self, Common, TIMING_KEYS};
 use crate::expr::Expr;
+use crate::job::edition::{Edition, Outline};
 use crate::job::pipeline::{Digest, Lookup, Pipeline, Query};
 use crate::job::plan::Plan;
 use crate::job::sql::{Bound, Context, Lowerer};
+use crate::model::time::Millis;
 use crate::model::timezone::Timezone;
 use crate::model::window::Windows;
 use crate::model::window_spec::WindowSpec;
@@ -106,12 +108,14 @@ pub struct Compiled {
     computed: Vec<Expr>,
     shared: usize,
     digest: Digest,
+    outlines: Vec<Outline>,
+    stop: Option<Millis>,
 }
 
 impl Compiled {
     /// `own` are the windows of `[aggregate]`. An error comes with the index of the query in whose SQL its span is.
     pub fn new(
-        Draft { named, zone, .. }: &mut Draft,
+        Draft { named, zone, stop, .. }: &mut Draft,
         queries: &[(&str, &Bound, Option<WindowSpec>)],
         own: Option<WindowSpec>,
     ) -> Result<Self, (usize, ConfigError)> {
@@ -124,15 +128,14 @@ impl Compiled {
         let computed = named.computed.iter().map(|term| lowerer.field(term)).collect();
         // They are sorted, so that their numbers do not depend on the order of the file.
         let windowings = BTreeSet::from_iter(queries.iter().filter_map(|it| Some(windowing(it.0, it.1, it.2?))));
-        let (mut compiled, mut digests) = (Vec::new(), BTreeSet::new());
+        let (mut compiled, mut outlines) = (Vec::new(), Vec::new());
         for (index, &(name, bound, windows)) in queries.iter().enumerate() {
             let mut query = Query { name: Some(name.into()), ..lowerer.query(bound).map_err(|error| (index, error))? };
             if let Some(aggregate) = &mut query.aggregate {
                 aggregate.levels.iter_mut().zip(bound.tags(name)).for_each(|(level, tag)| level.group_by.tag = tag);
                 aggregate.windowing = windows.map_or(0, |it| windowings.range(..windowing(name, bound, it)).count());
-                let correct_for = windows.map_or(0, |it| it.timing.correct_for);
-                digests.insert([bound.digest(name), aggregate.windowing as u64, correct_for.unsigned_abs()]);
             }
+            outlines.push(bound.outline(&query, windows.map_or(0, |it| it.timing.correct_for)));
             compiled.push(query);
         }
         let digest = match (queries, &named.defined[..]) {
@@ -142,11 +145,11 @@ impl Compiled {
                     defined.iter().map(|(name, term)| format!("{name}={:x}\n", term.id)).collect();
                 Digest::Fields(xxh3_64(String::from_iter(fields).as_bytes()))
             }
-            _ => Digest::Queries(xxh3_64(&Vec::from_iter(digests.into_iter().flatten().flat_map(u64::to_le_bytes)))),
+            _ => Digest::Queries,
         };
         let windowings = windowings.into_iter().map(|(windows, _)| windows).chain(own).collect();
         let (shared, tables) = lowerer.finish();
-        Ok(Self { queries: compiled, windowings, zone: *zone, tables, computed, shared, digest })
+        Ok(Self { queries: compiled, windowings, zone: *zone, tables, computed, shared, digest, outlines, stop: *stop })
     }
 
     /// The windows that the map stage keeps time by.
@@ -154,16 +157,20 @@ impl Compiled {
         WindowSpec::common(self.windowings.iter().copied())
     }
 
-    pub fn into_pipeline(self, plan: &Plan) -> Pipeline {
+    /// `own` is the outline of `[aggregate]`.
+    pub fn into_pipeline(self, plan: &Plan, own: Option<Outline>) -> Pipeline {
+        let outlines = Vec::from_iter(self.outlines.into_iter().chain(own));
         let resolve =
             |slot: usize| slot.checked_sub(FIRST_COMPUTED).map_or(Expr::Slot(slot), |at| self.computed[at].clone());
         let mut pipeline = Pipeline {
             tables: self.tables,
             shared: self.shared,
             digest: self.digest,
+            edition: (!outlines.is_empty()).then_some(Edition { queries: outlines, stop: self.stop }),
             ..Pipeline::resolved(plan, &resolve)
         };
         pipeline.source.time.iter_mut().for_each(|clock| clock.zone = self.zone);
+        pipeline.source.stop = self.stop;
         if pipeline.is_sql() {
             pipeline.queries = self.queries;
             pipeline.source.has_watermarks = !self.windowings.is_empty();

@@ -5,7 +5,7 @@ use std::net::{AddrParseError, SocketAddr};
 use bytesize::ByteSize;
 
 use super::ConfigError;
-use super::job::kafka_name;
+use super::job::{is_kafka_name, kafka_name};
 use super::section::{Read, Section, Setting};
 use crate::control::placement::Policy;
 use crate::job::plan::{Http, Memory, Options, Runtime, Work};
@@ -51,7 +51,9 @@ pub fn read(section: &Section<'_>, work: &Work) -> Read<Runtime> {
         extra_sleep: duration("extra_sleep")?,
         http: section.read("http", http)?.map_or_else(|| default_http(section), Ok)?,
         show_rows: section.read("show_rows", Setting::boolean)?.unwrap_or(true),
-        instance: section.read("instance", kafka_name)?,
+        instance: section
+            .read("instance", kafka_name)?
+            .map_or_else(|| default_instance(section), |name| Ok(Some(name)))?,
         merge_partitions: merge_partitions.or(ranks.then_some(1)),
         snapshot_after: section.read("snapshot_after", |setting| size(setting, "1KiB"))?.unwrap_or(8 << 20),
         transaction_rows: rows.map_or(100_000, |rows| rows as usize),
@@ -90,6 +92,18 @@ fn default_http(section: &Section<'_>) -> Read<Http> {
     parse_http(&text).ok_or_else(|| {
         ConfigError::new(0..0, "DSLASH_HTTP, the default of `runtime.http`, is not an address and port", HTTP_FIX)
     })
+}
+
+/// Kubernetes can give each pod its own name this way, while all share one job file.
+fn default_instance(section: &Section<'_>) -> Read<Option<String>> {
+    match section.host().variable("DSLASH_INSTANCE").filter(|name| !name.is_empty()) {
+        Some(name) if !is_kafka_name(&name) => Err(ConfigError::new(
+            0..0,
+            "DSLASH_INSTANCE, the default of `runtime.instance`, is not a name that Kafka takes",
+            "use letters, digits, `.`, `_` and `-`",
+        )),
+        name => Ok(name),
+    }
 }
 
 fn parse_http(text: &str) -> Option<Http> {

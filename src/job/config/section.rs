@@ -179,6 +179,7 @@ impl<'a> Setting<'a> {
         match self.value {
             DeValue::Boolean(value) => Ok(value.to_string()),
             DeValue::Float(value) => Ok(value.as_str().into()),
+            DeValue::Datetime(value) => Ok(value.to_string()),
             DeValue::Integer(value) => {
                 let integer = i64::from_str_radix(value.as_str(), value.radix());
                 Ok(integer.map_err(|error| self.error(error, "use a smaller number"))?.to_string())

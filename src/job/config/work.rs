@@ -1,10 +1,14 @@
 //! `[aggregate]` or `[repartition]`: what the job does with its records.
 
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::named::{Named, refusal};
 use super::section::{Read, Section, Setting};
 use crate::control::grouping::{Grouping, Scheme};
+use crate::job::edition::{Measure, Outline};
 use crate::job::plan::{Aggregation, KeyPart, Repartition, Top, Work};
-use crate::record::Field;
+use crate::model::window_spec::WindowSpec;
+use crate::record::{Field, Slot};
 use crate::state::Values;
 
 const MAX_GROUPS: i32 = 1_000_000;
@@ -64,6 +68,29 @@ fn aggregation(section: &Section<'_>, named: &mut Named) -> Read<Aggregation> {
     let max_groups =
         section.read("max_groups", |setting| setting.integer(1..=i32::MAX))?.unwrap_or(MAX_GROUPS) as usize;
     Ok(Aggregation { group_by, values, top, max_groups, scheme: scheme(section, Grouping::Key)? })
+}
+
+/// What `[aggregate]` stores. A field is known by what it stands for, so `input.fields` may change where nothing uses it.
+pub fn outline(root: &Section<'_>, named: &Named, work: &Work, windows: WindowSpec) -> Read<Option<Outline>> {
+    let Work::Aggregate(Aggregation { group_by, values, top, .. }) = work else { return Ok(None) };
+    let (hash, meaning) = (|text: String| xxh3_64(text.as_bytes()), |field: &Field| named.context().field(field).id);
+    let operands = |(_, item): (_, Setting<'_>)| {
+        let operands = Values::operands(&item.text()?, &mut |field| Ok(meaning(field) as Slot));
+        Ok(hash(operands.expect("the value has been read once")))
+    };
+    let operands = root.section("aggregate")?.section("values")?.entries().map(operands).collect::<Read<Vec<_>>>()?;
+    let key = group_by.iter().map(|part| format!("{}={:x}\n", part.name, meaning(&part.field))).collect();
+    let needs = |value: usize| Vec::from_iter(values.measure_of(value));
+    let columns = values.columns.iter().enumerate().map(|(at, value)| (value.name.clone(), needs(at)));
+    Ok(Some(Outline {
+        name: None,
+        windowing: Some(0),
+        basis: vec![hash(windows.kind.to_string()), windows.timing.correct_for.unsigned_abs(), hash(key)],
+        measures: Measure::all_of(values, &operands),
+        // A value may have the name of a part of the key.
+        columns: group_by.iter().map(|_| Default::default()).chain(columns).collect(),
+        decisive: top.map_or(Vec::new(), |top| needs(top.by)),
+    }))
 }
 
 fn key_parts(setting: &Setting<'_>, named: &mut Named) -> Read<Vec<KeyPart>> {

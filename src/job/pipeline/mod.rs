@@ -15,6 +15,7 @@ pub use query::{
 };
 pub use table::{Lookup, Place, TableSource};
 
+use super::edition::Edition;
 use super::plan::{Aggregation, Plan, Top, Work};
 use crate::expr::order::Direction;
 use crate::expr::{Comparison, Datum, Expr, Frame, Operator, Type};
@@ -45,6 +46,8 @@ pub struct Pipeline {
     pub shared: usize,
     /// What gives stored state its meaning, beside the plan.
     pub digest: Digest,
+    /// `None` if it is made from a plan alone, or repartitions. It then goes on only from its own state.
+    pub edition: Option<Edition>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +55,7 @@ pub enum Digest {
     None,
     /// Of `input.fields`, in a job with no SQL query.
     Fields(u64),
-    Queries(u64),
+    Queries,
 }
 
 /// What holds for a record whichever query takes it: `[input]`, once it is decoded.
@@ -64,6 +67,8 @@ pub struct Source {
     pub max_ahead: Millis,
     /// If not, no record is late, and no window closes before the input ends.
     pub has_watermarks: bool,
+    /// `input.stop`
+    pub stop: Option<Millis>,
 }
 
 /// Where a record's event time comes from.
@@ -77,10 +82,11 @@ pub struct Clock {
 }
 
 impl Source {
-    /// Whether a record passes `input.filter`.
+    /// Whether a record passes `input.filter`, and comes before `input.stop`.
     #[inline(always)]
     pub fn accepts<'a>(&'a self, frame: &Frame<'_, 'a>) -> bool {
         self.filter.as_ref().is_none_or(|filter| filter.holds(frame))
+            && self.stop.is_none_or(|stop| frame.origin.event_time.is_none_or(|time| time < stop))
     }
 }
 
@@ -104,7 +110,8 @@ impl Pipeline {
             Work::Aggregate(aggregation) => (vec![query_of(aggregation, &plan.output.topic, resolve)], None),
             Work::Repartition(repartition) => (Vec::new(), Some(resolve(repartition.key))),
         };
-        let source = Source { filter, time, max_ahead: input.max_ahead, has_watermarks: copy_key.is_none() };
+        let source =
+            Source { filter, time, max_ahead: input.max_ahead, has_watermarks: copy_key.is_none(), stop: None };
         Self {
             source,
             queries,
@@ -114,6 +121,7 @@ impl Pipeline {
             keep: None,
             shared: 0,
             digest: Digest::None,
+            edition: None,
         }
     }
 
@@ -125,7 +133,7 @@ impl Pipeline {
     }
 
     pub fn is_sql(&self) -> bool {
-        matches!(self.digest, Digest::Queries(_))
+        self.digest == Digest::Queries
     }
 
     /// The topics that rows or copies go to, each once.
@@ -139,6 +147,16 @@ impl Pipeline {
         !self.source.has_watermarks && self.windowings == [Windows::NONE.into()]
     }
 
+    /// The longest that any of its windows takes late records.
+    pub fn correct_for(&self) -> Millis {
+        self.windowings.iter().map(|it| it.timing.correct_for).max().unwrap_or(0)
+    }
+
+    /// The watermark at which all windows before `input.stop` are final.
+    pub fn last_watermark(&self) -> Option<Millis> {
+        Some(self.source.stop? + self.correct_for())
+    }
+
     /// Whether the map stage writes a message for each record.
     pub fn writes_records(&self) -> bool {
         self.copy_key.is_some() || self.queries.iter().any(|query| query.aggregate.is_none())
@@ -147,6 +165,13 @@ impl Pipeline {
     /// The queries that aggregate, each with its index among all.
     pub fn aggregates(&self) -> impl Iterator<Item = (usize, &Query, &Aggregate)> {
         self.queries.iter().enumerate().filter_map(|(index, query)| Some((index, query, query.aggregate.as_ref()?)))
+    }
+
+    /// The queries that `output.prometheus` shows, each with its index. Sessions have no newest window.
+    pub fn gauged(&self) -> impl Iterator<Item = (usize, &Query)> {
+        self.aggregates()
+            .filter(|it| self.windowings[it.2.windowing].gap().is_none())
+            .map(|(index, query, _)| (index, query))
     }
 
     /// That of the query whose first level a key belongs to.

@@ -203,6 +203,11 @@ impl Column {
         matches!(self.doubt, Some(Doubt::Interval(..)))
     }
 
+    /// Its name, with `_` for each character that Prometheus does not take.
+    pub fn metric_name(&self) -> String {
+        self.name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+    }
+
     /// The names of the fields in which a flat row says how sure it is.
     pub fn flat_doubts(&self) -> impl Iterator<Item = String> {
         let suffixes: &[&str] = match self.doubt {

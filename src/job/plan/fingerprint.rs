@@ -1,8 +1,9 @@
-//! What a job may not change while it has stored state.
+//! The name of a job's [edition](crate::job::edition), which all of its stored state carries.
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Job, Plan, Spec, Work};
+use crate::job::edition::Edition;
 use crate::job::pipeline::Digest;
 use crate::model::fault::Fault;
 use crate::model::window_spec::WindowSpec;
@@ -16,8 +17,9 @@ impl Spec {
     pub fn fingerprint(&self) -> Fingerprint {
         let (Fingerprint(of_plan), windows) = (self.plan.fingerprint(), self.pipeline.windowings[0]);
         let fields = match self.pipeline.digest {
-            Digest::Queries(digest) => {
+            Digest::Queries => {
                 let topics = hash(self.plan.input.topics.join("\n"));
+                let digest = self.pipeline.edition.as_ref().map_or(0, Edition::digest);
                 return Fingerprint(format!("{topics}.{digest:016x}{}", Fingerprint::QUERIES));
             }
             Digest::Fields(digest) if self.plan.repartition().is_none() => format!("{:08x}", digest as u32),
@@ -27,7 +29,8 @@ impl Spec {
         let is_planned = windows.kind == WindowSpec::from(self.plan.windows).kind && windows.timing.correct_for == 0;
         let timing =
             if is_planned { String::new() } else { hash(format!("{} {}", windows.kind, windows.timing.correct_for)) };
-        Fingerprint([of_plan, fields, timing].join(".").trim_end_matches('.').into())
+        let stop = self.pipeline.source.stop.map_or(String::new(), |stop| hash(stop.to_string()));
+        Fingerprint([of_plan, fields, timing, stop].join(".").trim_end_matches('.').into())
     }
 }
 
@@ -55,6 +58,11 @@ impl Job {
         }
         Err(Fault::JobChanged { name: self.plan.name.clone(), changes: changes.join(" and ") })
     }
+
+    /// Refuses state that no edition of this job can have stored: that of other topics, or of another kind of work.
+    pub(crate) fn check_kind(&self, stored: &Fingerprint) -> Result<(), Fault> {
+        if self.fingerprint.kind() == stored.kind() { Ok(()) } else { self.check_fingerprint(stored) }
+    }
 }
 
 /// One short hash for each part of a job that its state depends on, so that a change can be named.
@@ -63,13 +71,14 @@ impl Job {
 pub struct Fingerprint(pub String);
 
 impl Fingerprint {
-    const PARTS: [&str; 6] = [
+    const PARTS: [&str; 7] = [
         "input.topics",
         "window.size or window.every",
         "aggregate.group_by",
         "aggregate.values",
         "input.fields",
         "the windows' calendar or window.correct_for",
+        "input.stop",
     ];
 
     /// Stands for all but the first part in a job that repartitions, whose key and grouping may change freely.
@@ -80,6 +89,10 @@ impl Fingerprint {
 
     pub(crate) fn is_sql(&self) -> bool {
         self.0.ends_with(Self::QUERIES)
+    }
+
+    fn kind(&self) -> (Option<&str>, bool, bool) {
+        (self.0.split('.').next(), self.is_sql(), self.0.ends_with(Self::REPARTITION))
     }
 
     /// The settings in which `stored` differs.

@@ -2,6 +2,7 @@
 
 mod fingerprint;
 mod memory;
+mod moment;
 mod runtime;
 mod spec;
 mod target;
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 pub use fingerprint::Fingerprint;
 pub use memory::Memory;
+pub(crate) use moment::Moment;
 pub use runtime::{Http, Runtime};
 pub use spec::{Options, Spec};
 pub use target::Target;

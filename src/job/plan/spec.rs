@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Connection, Plan};
+use super::{Connection, Moment, Plan};
 use crate::job::pipeline::{Digest, Pipeline, Shape};
 use crate::model::time::Millis;
 use crate::model::window_spec::WindowSpec;
@@ -23,6 +23,10 @@ pub struct Spec {
 pub struct Options {
     /// How far a caught-up partition's time may trail the newest, and still hold windows open.
     pub max_wait: Option<Millis>,
+    /// `input.start`, if it is a time.
+    pub start_at: Option<Moment>,
+    /// Whether `/metrics/results` has the newest closed windows.
+    pub prometheus: bool,
     /// Settings for the topics that the job creates.
     pub topic_config: Vec<(String, String)>,
     /// Whether `runtime.fetcher` leaves all fetching to librdkafka.
@@ -40,6 +44,8 @@ impl Spec {
         let keys = [
             ("query", pipeline.is_sql()),
             ("input.fields", matches!(pipeline.digest, Digest::Fields(_))),
+            ("input.start", options.start_at.is_some()),
+            ("input.stop", pipeline.source.stop.is_some()),
             ("output.shape", pipeline.queries.iter().any(|query| query.shape != Shape::Nested)),
             ("input.time.timezone", clock.is_some_and(|clock| clock.zone.is_some())),
             ("window.timezone", windows.kind != WindowSpec::from(plan.windows).kind),
@@ -48,6 +54,7 @@ impl Spec {
             ("window.fill", windows.timing.fill > 0),
             ("window.max_wait", options.max_wait.is_some()),
             ("overload.keep", pipeline.keep.is_some()),
+            ("output.prometheus", options.prometheus),
             ("output.topic_config", !options.topic_config.is_empty()),
             ("runtime.fetcher", options.forces_librdkafka),
             ("runtime.state_memory", options.state_memory.is_some()),

@@ -11,6 +11,7 @@ mod join;
 pub mod keep;
 mod layout;
 mod lower;
+mod outline;
 mod parse;
 mod records;
 mod relation;

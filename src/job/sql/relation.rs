@@ -3,13 +3,10 @@
 //! A subquery is not run by itself. Its steps go before those of the query around it, and its columns are replaced by
 //! their terms.
 
-use xxhash_rust::xxh3::Xxh3;
-
 use super::term::Term;
 use crate::expr::order::Direction;
 use crate::model::window_spec::WindowKind;
 use crate::record::Field;
-use crate::state::key;
 
 #[derive(Clone, Debug)]
 pub struct Column {
@@ -201,40 +198,5 @@ impl Bound {
     /// Whether its rows are records that it has ranked, and not groups.
     pub fn keeps_records(&self) -> bool {
         self.relation.levels.last().and_then(|level| level.picks.as_ref()).is_some_and(|picks| picks.ranks_records)
-    }
-
-    /// What the keys of each of its levels begin with.
-    pub fn tags(&self, name: &str) -> impl Iterator<Item = Vec<u8>> {
-        let digest = self.digest(name);
-        (0..self.relation.levels.len()).map(move |level| key::tag(digest, level))
-    }
-
-    /// A hash of all that it computes, which white space, comments and the case of keywords do not change.
-    pub fn digest(&self, name: &str) -> u64 {
-        let (relation, mut hasher) = (&self.relation, Xxh3::new());
-        let mut put = |label: &str, terms: &mut dyn Iterator<Item = &Term>| {
-            hasher.update(&(label.len() as u64).to_le_bytes());
-            hasher.update(label.as_bytes());
-            terms.for_each(|term| hasher.update(&term.id.to_le_bytes()));
-        };
-        put(&format!("{name} {}", relation.window.map_or(String::new(), |it| it.to_string())), &mut [].into_iter());
-        for step in &relation.steps {
-            let is_left = matches!(step, Step::Unnest { keeps_empty: true, .. } | Step::Join { keeps_empty: true, .. });
-            put(if is_left { "left" } else { "step" }, &mut [step.term()].into_iter());
-        }
-        for level in &relation.levels {
-            put("keys", &mut level.keys.iter());
-            put("aggregates", &mut level.aggregates.iter());
-            if let Some(picks) = &level.picks {
-                let flags = picks
-                    .order
-                    .iter()
-                    .map(|(_, it)| format!(" {}{}", u8::from(it.is_descending), u8::from(it.has_nulls_first)));
-                put(&format!("picks{}", String::from_iter(flags)), &mut picks.terms());
-            }
-            put("stages", &mut level.stages.iter());
-        }
-        relation.columns().for_each(|column| put(&column.name, &mut [&column.term].into_iter()));
-        hasher.digest()
     }
 }

@@ -1,6 +1,6 @@
 //! What the cluster says of a topic or a group, beyond its metadata.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, c_char};
 use std::time::Duration;
 
 use rdkafka::ClientContext;
@@ -85,7 +85,37 @@ pub fn describe_topic<C: ClientContext>(client: &Client<C>, topic: &str, timeout
     ask_topics(client, [topic], true, timeout)?.answer()?.remove(0)
 }
 
-pub fn group_members<C: ClientContext>(client: &Client<C>, group: &str, timeout: Duration) -> Result<usize> {
+#[derive(Debug)]
+pub struct GroupMember {
+    /// That of its instance, or else the id that the broker has given it.
+    pub name: String,
+    partitions: Vec<(String, i32)>,
+}
+
+impl GroupMember {
+    pub fn owns(&self, topic: &str, partition: i32) -> bool {
+        self.partitions.iter().any(|owned| owned.0 == topic && owned.1 == partition)
+    }
+
+    /// # Safety
+    /// `member` is live.
+    unsafe fn read(member: *const sys::rd_kafka_MemberDescription_t) -> Self {
+        // SAFETY: all that it points to lives as long as it does, and what may be null is checked.
+        unsafe {
+            let text =
+                |text: *const c_char| (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned());
+            let instance = text(sys::rd_kafka_MemberDescription_group_instance_id(member));
+            let name =
+                instance.or_else(|| text(sys::rd_kafka_MemberDescription_consumer_id(member))).unwrap_or_default();
+            let list =
+                sys::rd_kafka_MemberAssignment_partitions(sys::rd_kafka_MemberDescription_assignment(member)).as_ref();
+            let listed = list.map_or(&[][..], |list| entries(list.elems, list.cnt as usize));
+            Self { name, partitions: listed.iter().filter_map(|it| Some((text(it.topic)?, it.partition))).collect() }
+        }
+    }
+}
+
+pub fn group_members<C: ClientContext>(client: &Client<C>, group: &str, timeout: Duration) -> Result<Vec<GroupMember>> {
     let name = CString::new(group).map_err(|_| RDKafkaErrorCode::InvalidArgument)?;
     // SAFETY: the request copies the name.
     let request = Request::new(client, timeout, |options, queue| unsafe {
@@ -97,7 +127,8 @@ pub fn group_members<C: ClientContext>(client: &Client<C>, group: &str, timeout:
         let all = entries(sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count), count);
         let &group = all.first().ok_or(RDKafkaErrorCode::BadMessage)?;
         check(sys::rd_kafka_ConsumerGroupDescription_error(group))?;
-        Ok(sys::rd_kafka_ConsumerGroupDescription_member_count(group))
+        let members = 0..sys::rd_kafka_ConsumerGroupDescription_member_count(group);
+        Ok(members.map(|at| GroupMember::read(sys::rd_kafka_ConsumerGroupDescription_member(group, at))).collect())
     })
 }
 

@@ -16,7 +16,7 @@ use rdkafka::bindings as sys;
 use rdkafka::client::Client;
 
 pub use create::{Refusal, create_topic};
-pub use describe::{TopicFacts, ask_topics, describe_topic, group_members, member};
+pub use describe::{GroupMember, TopicFacts, ask_topics, describe_topic, group_members, member};
 pub use fetch::Queue;
 pub use message::{Fetched, Message};
 pub use send::{Outlet, flush};

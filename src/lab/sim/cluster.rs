@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::engine::continuity::{self, TopicIds};
 use crate::engine::driver::{Committed, Recovery, Steer, Transaction};
+use crate::engine::editions;
 use crate::engine::fetcher::Delivery;
 use crate::engine::output::{Destination, Message};
 use crate::engine::repartition::{Placed, Routed};
@@ -131,7 +132,7 @@ impl Cluster {
     }
 
     pub fn debt_count(&self) -> usize {
-        self.debts.keys().filter(|key| !continuity::is_start_marker(key)).count()
+        self.debts.keys().filter(|key| !continuity::is_start_marker(key) && !editions::is_key(key)).count()
     }
 
     pub fn join(&mut self, member: u64) {

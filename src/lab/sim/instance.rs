@@ -15,7 +15,7 @@ use crate::engine::driver::{Outcome, Recovery, Transaction};
 use crate::engine::fetcher::Delivery;
 use crate::engine::finding::Holder;
 use crate::engine::map::{self, Dispatch, Finished, MapStage, Mapper, Reduced};
-use crate::engine::merge::{self, MergeStage};
+use crate::engine::merge::{self, Ending, MergeStage};
 use crate::job::plan::Job;
 use crate::job::program::Program;
 use crate::model::block::{Lane, Records, TopicPartition};
@@ -123,12 +123,14 @@ impl Instance {
         let worker = |_| Worker { mapper: Mapper::of(Arc::clone(job)), free_at: 0.0, result: None };
         let disk = ModelDisk::default();
         let pool = Pool::new(job.options.state_memory.unwrap_or(usize::MAX), Box::new(disk.clone()));
+        let mut merge = MergeStage::with(Arc::clone(job), true, pool);
+        job.pipeline.source.stop.iter().for_each(|_| merge.end_at(Ending::at_stop()));
         Self {
             id,
             job: Arc::clone(job),
             map: MapStage::with(Arc::clone(job), topic_ids.clone(), None, id),
             topic_ids,
-            merge: MergeStage::with(Arc::clone(job), true, pool),
+            merge,
             disk,
             folded_at: 0.0,
             written: Written::default(),
@@ -205,7 +207,7 @@ impl Instance {
         if self.map.needs_recovery() && world.answers() {
             let recovery = world.cluster.input.recovery();
             let (traces, none) = (continuity::traces_needed(&self.job, &recovery), BTreeMap::new());
-            let needs_debts = traces == Some(Traces::Markers) || !self.map.debtors(&recovery)?.is_empty();
+            let needs_debts = traces == Some(Traces::Markers) || self.map.needs_debts_topic(&recovery)?;
             let recovery =
                 Recovery { debts: if needs_debts { world.cluster.debts.clone() } else { [].into() }, ..recovery };
             let merged = if traces == Some(Traces::MergeCommits) { &world.cluster.partials.committed } else { &none };
@@ -314,7 +316,11 @@ impl Instance {
             self.merge.handle_outcome(now, outcome);
         }
         if self.merge.needs_recovery() {
-            self.merge.handle_recovered(&world.cluster.partials.recovery())?;
+            let mut recovery = world.cluster.partials.recovery();
+            if self.merge.needs_debts_topic(&recovery) {
+                recovery.debts.clone_from(&world.cluster.debts);
+            }
+            self.merge.handle_recovered(&recovery)?;
         }
         self.merge.handle_tick(now);
         self.note_merge_findings(world);

@@ -102,6 +102,12 @@ pub struct Sim {
     started: u64,
 }
 
+fn program(spec: Spec, merge_partitions: i32) -> Arc<Program> {
+    let mut program = Program::offline(spec, merge_partitions);
+    program.stores_editions = true;
+    Arc::new(program)
+}
+
 impl Sim {
     /// A cluster with no instance yet. The input topics share the partitions evenly, and number them through.
     pub fn new(plan: Plan, partitions: usize, physics: Physics, seed: u64) -> Self {
@@ -111,7 +117,7 @@ impl Sim {
     fn of(spec: Spec, partitions: usize, physics: Physics, seed: u64) -> Self {
         let merge_partitions = spec.plan.runtime.merge_partitions.unwrap_or(2);
         let cluster = Cluster::new(&spec.plan, partitions, merge_partitions as usize);
-        let job = Arc::new(Program::offline(spec, merge_partitions));
+        let job = program(spec, merge_partitions);
         let findings = Findings::of(&job);
         let (now, random) = (Now { steady: 0.0, wall: EPOCH }, Xoshiro256PlusPlus::seed_from_u64(seed));
         let (registry, reports, cut_off_until, saboteur, quota, overfull) = Default::default();
@@ -137,6 +143,17 @@ impl Sim {
     /// As [`Self::new`], from the text of a job file.
     pub fn parse(text: &str, partitions: usize, physics: Physics, seed: u64) -> Result<Self, ConfigError> {
         Ok(Self::of(config::load(text, Purpose::Local, &Isolated)?, partitions, physics, seed))
+    }
+
+    /// The instances that start from now on run this job file.
+    pub fn deploy(&mut self, text: &str) -> Result<(), ConfigError> {
+        self.job = program(config::load(text, Purpose::Local, &Isolated)?, self.job.shards);
+        Ok(())
+    }
+
+    /// Whether an instance has written all that comes before `input.stop`.
+    pub fn has_stopped(&self, index: usize) -> bool {
+        self.instances[index].merge.is_finished()
     }
 
     pub fn now(&self) -> Now {

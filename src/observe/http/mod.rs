@@ -15,6 +15,7 @@ use super::board::Snapshot;
 use super::progress::ProgressReport;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
+const METRICS: &str = "text/plain; version=0.0.4";
 
 /// Route, media type and text.
 const FILES: [(&str, &str, &str); 10] = [
@@ -74,6 +75,7 @@ pub fn router(site: Site) -> Router {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
+        .route("/metrics/results", get(results))
         .layer(axum::middleware::map_response(async |mut response: Response| {
             response.headers_mut().extend(HEADERS.map(|(name, value)| (name, HeaderValue::from_static(value))));
             response
@@ -99,7 +101,14 @@ async fn ready(State(site): State<Site>) -> impl IntoResponse {
 async fn metrics(State(site): State<Site>) -> impl IntoResponse {
     site.shared.telemetry.set_ready(site.shared.status.trouble().is_none());
     site.shared.telemetry.refresh();
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], site.metrics.render())
+    ([(header::CONTENT_TYPE, METRICS)], site.metrics.render())
+}
+
+async fn results(State(site): State<Site>) -> Response {
+    match site.shared.telemetry.results().as_ref() {
+        Some(results) => ([(header::CONTENT_TYPE, METRICS)], results.render()).into_response(),
+        None => (StatusCode::NOT_FOUND, "set `output.prometheus = true` in the job file\n").into_response(),
+    }
 }
 
 async fn burst(State(site): State<Site>, headers: HeaderMap) -> impl IntoResponse {

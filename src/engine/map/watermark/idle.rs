@@ -12,6 +12,11 @@ use crate::model::time::{Millis, NEVER, Seconds};
 use crate::model::timeline::Push;
 use crate::model::window::Windows;
 
+/// The watermark that ends a job with `input.stop`, once the clock has passed it. Input that has run dry jumps to it.
+pub fn overdue_stop(program: &Program, wall: Millis) -> Option<Millis> {
+    program.pipeline.last_watermark().filter(|&last| wall >= last + program.plan.windows.lateness)
+}
+
 /// Which partitions are idle, and event time as they see it.
 #[derive(Debug)]
 pub struct IdleClock {

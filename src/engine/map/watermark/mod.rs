@@ -11,7 +11,7 @@ mod quiet;
 
 pub use alignment::Alignment;
 pub use hold::{HoldWatch, Standing};
-pub use idle::IdleClock;
+pub use idle::{IdleClock, overdue_stop};
 pub use quiet::{FRESH, Quiet};
 
 use crate::engine::checkpoint::MapCheckpoint;

@@ -30,6 +30,7 @@ pub struct EventClock {
     /// As it stood before the block.
     timeline: Timeline,
     newest: Newest,
+    reach: Millis,
     /// The late records whose window another record closed, with the last such record.
     late_by_record: (u64, Newest),
     /// And those whose window closed because the watermark was pushed.
@@ -58,6 +59,7 @@ impl EventClock {
             pane: 0,
             timeline,
             newest,
+            reach: NEVER,
             late_by_record: (0, newest),
             late_by_push: 0,
         }
@@ -69,7 +71,8 @@ impl EventClock {
         let by_record = in_block(closer).or(self.timeline.newest).map(|record| (LateCause::Record(record), by_record));
         let by_push = self.timeline.pushed_by.map(|push| (LateCause::Pushed(push), self.late_by_push));
         let late = by_record.into_iter().chain(by_push).filter(|&(_, records)| records > 0).collect();
-        Notes { newest: in_block(self.newest), late, late_at: Some(self.late_at), ..Notes::default() }
+        let reach = Some(self.reach).filter(|&reach| reach != NEVER);
+        Notes { newest: in_block(self.newest), reach, late, late_at: Some(self.late_at), ..Notes::default() }
     }
 
     /// Of the records that had a pane.
@@ -100,6 +103,7 @@ impl EventClock {
         if time > present + source.max_ahead {
             return Err(BadTime::Future(time));
         }
+        self.reach = self.reach.max(time);
         if self.advances {
             self.advance(time, offset);
         }

@@ -124,7 +124,9 @@ impl Draft<'_> {
                     query.says.unscanned.then(|| missing.unscanned()),
                 )
             };
-            self.messages.extend(self.state.queries().map(row));
+            let whole = self.state.queries().filter(|&(index, ..)| self.withheld(index, start, true).is_some());
+            let rows = Vec::from_iter(whole.map(row));
+            self.messages.extend(rows);
         }
         Ok(next)
     }
@@ -176,6 +178,9 @@ impl Draft<'_> {
         let is_its = |(.., aggregate): &(_, _, &Aggregate)| key.starts_with(&aggregate.group_by().tag);
         let (index, query, aggregate) = self.state.queries().find(is_its).expect("its state was decoded");
         let (level, writer, is_final) = (aggregate.last(), &mut writers[index], verdict.is_final);
+        // A record that was not counted could have begun the session earlier.
+        let earliest = session.window.start - self.state.windows.gap().unwrap_or(0) + 1;
+        let Some(withheld) = self.withheld(index, earliest, is_final) else { return };
         self.scratch.query.set(index);
         // No record, read or not, can make a session shorter again.
         let outgrown = Verdict { is_final: true, unread: 0, revision: self.revision(Pass::Release), ..verdict.clone() };
@@ -192,7 +197,7 @@ impl Draft<'_> {
             hand_over(
                 finisher,
                 &Candidate { is_kept: false, ..finisher.empty(key) },
-                &mut Sink::new(writer, self.messages),
+                &mut Sink::new(writer, self.messages, &[]),
             );
             toggle(window);
         }
@@ -205,7 +210,7 @@ impl Draft<'_> {
         let is_marked = session.marked.contains(&session.window);
         if candidates[0].is_kept || is_marked {
             writer.begin(&verdict, remarks);
-            hand_over(finisher, &candidates[0], &mut Sink::new(writer, self.messages));
+            hand_over(finisher, &candidates[0], &mut Sink::new(writer, self.messages, &withheld));
             if !is_marked {
                 toggle(&session.window);
             }

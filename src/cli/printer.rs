@@ -54,6 +54,11 @@ impl Cell {
             Value::Decimal(digits) => Cell::Number(lossy(digits)),
             Value::Nested(json) => Cell::Text(lossy(json)),
             Value::Bool(truth) => Cell::Text(truth.to_string()),
+            Value::Time(units, nanos)
+                if let Ok(time) = jiff::Timestamp::from_nanosecond(i128::from(units) * i128::from(nanos)) =>
+            {
+                Cell::Text(time.to_string())
+            }
             _ => Cell::Text(lossy(&value.text().unwrap_or_default())),
         }
     }
@@ -137,8 +142,14 @@ impl<W: Write> Printer<W> {
         if self.form == Form::Json {
             return self.out.write_all(object).and_then(|()| self.out.write_all(b"\n"));
         }
+        self.members(json::children(object).into_iter().map(|(name, value)| (name_of(name), value)));
+        Ok(())
+    }
+
+    /// Adds a row to a table or a CSV.
+    pub fn members<'v>(&mut self, members: impl IntoIterator<Item = (String, Value<'v>)>) {
         let mut row = Vec::new();
-        json::each_child(object, |name, value| match (name_of(name).as_str(), value, self.share_read) {
+        members.into_iter().for_each(|(name, value)| match (name.as_str(), value, self.share_read) {
             ("_intervals" | "_bounds", Value::Nested(doubts), Some(_)) => {
                 json::each_child(doubts, |name, doubt| self.add_doubt(&mut row, &name_of(name), doubt))
             }
@@ -146,7 +157,6 @@ impl<W: Write> Printer<W> {
             (name, ..) => *self.cell(&mut row, name) = Cell::of(value),
         });
         self.rows.push(row);
-        Ok(())
     }
 
     /// Writes the rows so far, if they need not wait for the rest.
