@@ -36,6 +36,23 @@ test-stack: venv
     cargo build
     target/venv/bin/pytest tests/interop/test_dashboard.py tests/interop/test_compose.py tests/interop/test_consumer.py
 
+# Build the image and run the compose file in podman, through a killed container and a restart of Kafka; needs root on Debian
+test-containers: venv
+    tests/containers/run.sh
+
+# Take rows into Postgres through Kafka Connect; needs Postgres's server programs
+test-postgres: venv
+    cargo build
+    target/venv/bin/pytest tests/interop/test_postgres.py
+
+# Install from the crate, from git and from the archive, and run each
+test-install:
+    tests/install.sh
+
+# Make a release archive in target/dist; needs perl and binutils
+dist:
+    scripts/dist.sh
+
 [private]
 venv:
     .ci/run venv

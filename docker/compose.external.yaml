@@ -12,7 +12,7 @@ services:
       KAFKA_PASSWORD:
     extra_hosts: ["host.docker.internal:host-gateway"]
     volumes: ["${JOB:-./job.toml}:/etc/dslash/job.toml:ro,z"]
-    ports: ["127.0.0.1:9464-9469:9464"]
+    ports: ["127.0.0.1::9464"]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     restart: unless-stopped

@@ -7,6 +7,8 @@ x-binary: &binary
     dockerfile: docker/Dockerfile
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  cpus: 1
+  mem_limit: 512m
   restart: unless-stopped
   depends_on:
     topics:
@@ -40,6 +42,7 @@ services:
       test: [CMD, bash, -c, "exec 3<>/dev/tcp/127.0.0.1/19092"]
       interval: 2s
       start_period: 2m
+    mem_limit: 1536m
     restart: unless-stopped
 
   # dslash creates its own topics, but never its input. The limit on size keeps the load generator from filling the disk.
@@ -57,16 +60,17 @@ services:
     <<: *binary
     environment:
       KAFKA_BROKERS: kafka:19092
-      EXTRA_COST: ${EXTRA_COST:-0us}
+      # An instance can then read 20,000 records a second at most, so the load's burst is too much for it.
+      EXTRA_COST: ${EXTRA_COST:-50us}
     volumes: ["${JOB:-./job.toml}:/etc/dslash/job.toml:ro,z"]
-    # Each instance takes one port of the range.
-    ports: ["127.0.0.1:9464-9469:9464"]
+    # Each instance gets a free port, which `docker compose port dslash 9464` prints.
+    ports: ["127.0.0.1::9464"]
 
   # It ends with its last rate, and is restarted.
   load:
     <<: *binary
     profiles: [load]
-    command: load --brokers kafka:19092 --topic ${TOPIC:-logs} --rates ${RATES:-2000:20s,200000:6s,2000:64s}
+    command: load --brokers kafka:19092 --topic ${TOPIC:-logs} --rates ${RATES:-2000:15s,100000:4s,2000:71s}
     # As process 1 it would not die of SIGTERM.
     init: true
     healthcheck:

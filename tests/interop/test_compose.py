@@ -51,8 +51,7 @@ def test_every_port_is_on_loopback_every_mount_exists_and_dslash_can_scale() -> 
         for service in found.values():
             assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
             assert all(Path(it["source"]).exists() for it in service.get("volumes", []) if it["type"] == "bind")
-        first, last = map(int, found["dslash"]["ports"][0]["published"].split("-"))
-        assert last - first >= 2 and "container_name" not in found["dslash"]
+        assert not found["dslash"]["ports"][0].get("published") and "container_name" not in found["dslash"]
 
 
 def test_promtool_accepts_the_settings_and_each_rule_fires_only_for_its_fault() -> None:

@@ -1,0 +1,1 @@
+../../prometheus/rules.yml
