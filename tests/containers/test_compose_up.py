@@ -89,8 +89,9 @@ def test_the_load_has_a_burst_that_is_shed_and_repaid_within_the_limits(rows: Co
     def is_repaid() -> bool:
         read(rows, seen)
         estimated = [revisions for revisions in seen.values() if not revisions[0]["exact"]]
-        has_burst = status(1)["totals"]["shed"] > 100_000
-        return has_burst and bool(estimated) and all(it[-1]["final"] and it[-1]["exact"] for it in estimated)
+        totals = status(1)["totals"]
+        is_exact = bool(estimated) and all(it[-1]["final"] and it[-1]["exact"] for it in estimated)
+        return is_exact and totals["backfilled"] == totals["shed"] > 100_000
 
     wait_for("estimates, and then exact rows", is_repaid)
     container, totals = inspect("dslash-dslash-1"), status(1)["totals"]
