@@ -193,7 +193,8 @@ pub fn consumer_of(topic: &str, partition: i32) -> BaseConsumer {
 /// Calls `each` with all that is committed to a topic.
 pub fn scan(topic: &str, mut each: impl FnMut(OwnedMessage)) {
     let (consumer, started) = (consumer(&[topic]), Instant::now());
-    let mut unfinished: Vec<i32> = (0..partitions(topic)).collect();
+    // A second look at the topic could find partitions that were created since it was assigned.
+    let mut unfinished = Vec::from_iter(consumer.assignment().unwrap().elements().iter().map(|it| it.partition()));
     while !unfinished.is_empty() {
         match consumer.poll(PATIENCE).expect("the broker answers") {
             Ok(message) => each(message.detach()),
