@@ -84,6 +84,13 @@ fn name_of(name: Option<Value<'_>>) -> String {
     lossy(&name.and_then(Value::text).unwrap_or_default())
 }
 
+pub type Members<'a> = Vec<(String, Value<'a>)>;
+
+/// Those of a JSON object, in order.
+pub fn members(object: &[u8]) -> Members<'_> {
+    json::children(object).into_iter().map(|(name, value)| (name_of(name), value)).collect()
+}
+
 impl<W: Write> Printer<W> {
     pub fn new(form: Form, columns: &[Column], out: W) -> Self {
         let has_star = columns.iter().any(|column| matches!(column.content, Content::Members(..)));
@@ -142,12 +149,12 @@ impl<W: Write> Printer<W> {
         if self.form == Form::Json {
             return self.out.write_all(object).and_then(|()| self.out.write_all(b"\n"));
         }
-        self.members(json::children(object).into_iter().map(|(name, value)| (name_of(name), value)));
+        self.add(members(object));
         Ok(())
     }
 
     /// Adds a row to a table or a CSV.
-    pub fn members<'v>(&mut self, members: impl IntoIterator<Item = (String, Value<'v>)>) {
+    pub fn add(&mut self, members: Members<'_>) {
         let mut row = Vec::new();
         members.into_iter().for_each(|(name, value)| match (name.as_str(), value, self.share_read) {
             ("_intervals" | "_bounds", Value::Nested(doubts), Some(_)) => {

@@ -76,10 +76,8 @@ pub fn run(deployment: &Deployment, admin: Admin, pool: Pool, supervisor: &Super
     })?;
 
     let mut stage = MergeStage::with(Arc::clone(&deployment.job), true, pool);
-    match (deployment.drain.clone(), deployment.job.pipeline.source.stop) {
-        (Some(ends), _) => stage.end_at(Ending { ends, for_good: false }),
-        (None, Some(_)) => stage.end_at(Ending::at_stop()),
-        (None, None) => {}
+    if let Some(ends) = deployment.drain.clone() {
+        stage.end_at(Ending { ends, for_good: false });
     }
     group.join()?;
     let mut driver = Driver {

@@ -8,8 +8,7 @@ use crate::engine::continuity::TopicIds;
 use crate::engine::map::MapStage;
 use crate::engine::merge::MergeStage;
 use crate::job::edition::Changes;
-use crate::job::plan::{Job, MESSAGE_BYTES, Spec};
-use crate::job::program::Program;
+use crate::job::plan::Spec;
 use crate::kafka::{Admin, Settings, registry};
 use crate::model::block::{Line, TopicPartition};
 use crate::observe::clock;
@@ -40,14 +39,12 @@ pub fn schemas(spec: &Spec, client: &registry::Client) -> Result<(), Error> {
 /// Has both stages take up every partition from what is stored, as a run would. Returns what a run would add and
 /// drop, or `None` if the job has never run.
 pub fn stored_state(spec: Spec, admin: &Admin, input_partitions: &[i32]) -> Result<Option<Changes>, Error> {
-    let plan = &spec.plan;
-    let (topic_ids, merge_partitions) = (topics::ids(plan, admin)?, topics::inspect(plan, admin)?);
+    let (mut job, topic_ids) = setup::as_found(spec, admin)?;
+    let (plan, merge_partitions) = (&job.plan, job.shards);
     let settings = Settings::new(&plan.kafka);
     let (group, merge_group) = setup::groups(plan, &settings, "check")?;
     let merge_group = merge_group.as_deref().filter(|_| merge_partitions > 0);
     let debts = admin.partitions(&plan.debts_topic())?.map(|_| debts_table(plan, settings)).transpose()?;
-    let epoch = setup::epoch(plan, &topic_ids);
-    let mut job = Program::new(spec, |plan| Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES));
     job.stores_editions = debts.is_some();
     let job = Arc::new(job);
 

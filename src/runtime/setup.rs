@@ -150,8 +150,15 @@ fn footing(
     }
 }
 
+/// The job on its topics as they are, for a command that only reads. It has no merge partitions if it has never run.
+pub fn as_found(spec: Spec, admin: &Admin) -> Result<(Program, TopicIds), Error> {
+    let (topic_ids, merge_partitions) = (topics::ids(&spec.plan, admin)?, topics::inspect(&spec.plan, admin)?);
+    let epoch = epoch(&spec.plan, &topic_ids);
+    Ok((Program::new(spec, |plan| Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES)), topic_ids))
+}
+
 /// All instances see the same id, and starting afresh makes a new one.
-pub fn epoch(plan: &Plan, topic_ids: &TopicIds) -> String {
+fn epoch(plan: &Plan, topic_ids: &TopicIds) -> String {
     format!("{:06x}", topic_ids.of(&plan.epoch_topic()) & 0xff_ffff)
 }
 

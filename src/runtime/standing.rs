@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Error, setup, topics};
+use super::{Error, setup};
 use crate::engine::checkpoint::{self, MapCheckpoint};
-use crate::job::plan::{Job, MESSAGE_BYTES, Spec};
+use crate::job::plan::Spec;
 use crate::job::program::Program;
 use crate::kafka::{Admin, Group, Settings};
 use crate::model::block::{Offset, TopicPartition};
@@ -47,14 +47,13 @@ fn known(time: Millis) -> Option<Rfc3339> {
 }
 
 pub fn read(spec: Spec) -> Result<Standing, Error> {
-    let (plan, admin) = (&spec.plan, Admin::new(&spec.plan.kafka)?);
-    let counts = setup::input_partitions(plan, &admin)?;
-    let (epoch, merge_partitions) = (setup::epoch(plan, &topics::ids(plan, &admin)?), topics::inspect(plan, &admin)?);
-    let (group, merge_group) = setup::groups(plan, &Settings::new(&plan.kafka), "status")?;
-    let job = Program::new(spec, |plan| Job::new(plan, epoch, merge_partitions, MESSAGE_BYTES));
-    let merge = merge_group.filter(|_| merge_partitions > 0).map(|group| merging(&job, &admin, &group)).transpose()?;
-
+    let admin = Admin::new(&spec.plan.kafka)?;
+    let counts = setup::input_partitions(&spec.plan, &admin)?;
+    let (job, _) = setup::as_found(spec, &admin)?;
     let (plan, members) = (&job.plan, admin.group(&job.plan.name)?);
+    let (group, merge_group) = setup::groups(plan, &Settings::new(&plan.kafka), "status")?;
+    let merge = merge_group.filter(|_| job.shards > 0).map(|group| merging(&job, &admin, &group)).transpose()?;
+
     let (committed, mut partitions) = (group.committed_so_far(&counts)?, Vec::new());
     for (at @ TopicPartition { topic, partition }, log) in group.logs(&counts)? {
         let decode = |metadata| checkpoint::decode_any::<MapCheckpoint>(&job, &plan.name, metadata);

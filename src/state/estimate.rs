@@ -151,6 +151,11 @@ impl Design {
         Estimate { count: count.value.round() as u64, interval }
     }
 
+    /// How many of the unread records would count, given how many do in the samples of some strata.
+    pub(crate) fn unseen(&self, counts: impl Iterator<Item = (usize, f64)>) -> f64 {
+        counts.map(|(at, count)| self.extra(at) * count).sum::<f64>().min(self.unread as f64)
+    }
+
     pub(crate) fn has_intervals(&self) -> bool {
         self.inside >= STRATA_MIN
     }
@@ -177,6 +182,7 @@ impl Design {
         let squares = residuals.map(|(at, total)| (self.strata[at].slice, total));
         let squares = squares.map(|(slice, total)| slice.leverage() * (total / slice.read).powi(2));
         let (sum, unevenness) = squares.fold((0.0, 0.0), |(sum, unevenness), it| (sum + it, unevenness + it * it));
+        // With no residuals the second is NaN, which `min` passes over.
         let strata = (self.powers[1].powi(2) / self.unevenness).min(3.0 * sum * sum / unevenness);
         student((2.0 / 3.0 * strata).max(3.0))
     }

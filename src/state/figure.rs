@@ -70,8 +70,7 @@ impl Column {
     ) -> Datum<'a> {
         if self.function == Function::Count {
             let unseen = |Weights { design, samples }| {
-                let unseen = samples.iter().map(|(at, sample)| design.extra(*at) * self.count(sample) as f64);
-                (unseen.sum::<f64>().round() as u64).min(design.unread)
+                design.unseen(samples.iter().map(|(at, sample)| (*at, self.count(sample) as f64))).round() as u64
             };
             return Number::Integer((self.count(state) + weights.map_or(0, unseen)).into()).into();
         }

@@ -12,7 +12,7 @@ pub const NUMBERS_MIN: u64 = 10;
 
 const ANY: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Linear {
     pub value: f64,
     /// One for each stratum that has the group, or none if no sample bears on it.
@@ -37,50 +37,30 @@ impl Linear {
 
     /// One whose interval is known.
     pub fn between(value: f64, [low, high]: [f64; 2]) -> Self {
-        Self {
-            value,
-            parts: Vec::new(),
-            is_relative: false,
-            step: 0.0,
-            slack: [value - low, high - value],
-            range: [low, high],
-        }
+        Self { value, slack: [value - low, high - value], range: [low, high], ..Self::default() }
     }
 
     /// `counts` are those of the samples of `strata`, which are part of what was `seen`.
     pub fn count(design: &Design, strata: &[usize], seen: u64, counts: impl Iterator<Item = u64>) -> Self {
         let parts = Vec::from_iter(counts.map(|count| Part { total: count as f64, tail: 0.0 }));
-        let unseen: f64 = strata.iter().zip(&parts).map(|(&at, part)| design.extra(at) * part.total).sum();
+        let value = seen as f64 + design.unseen(strata.iter().zip(&parts).map(|(&at, part)| (at, part.total)));
         let range = [seen, seen.saturating_add(design.unread)].map(|it| it as f64);
-        Self {
-            value: (range[0] + unseen).min(range[1]),
-            parts,
-            is_relative: false,
-            step: 1.0,
-            slack: [0.0, design.unsampled()],
-            range,
-        }
+        Self { value, parts, step: 1.0, slack: [0.0, design.unsampled()], range, ..Self::default() }
     }
 
     /// A sum that is estimated at `value`, with this `mean`. If the samples are all of one sign, so is what was not seen.
     pub fn sum(design: &Design, (value, mean): (f64, f64), seen: f64, samples: &[Summed]) -> Self {
         let parts = samples.iter().map(|&(total, count)| Part { total, tail: total - mean * count as f64 }).collect();
         let (range, unsampled) = (Self::signs(seen, samples), mean * design.unsampled());
-        Self {
-            value,
-            parts,
-            is_relative: false,
-            step: mean.abs(),
-            slack: [(-unsampled).max(0.0), unsampled.max(0.0)],
-            range,
-        }
+        let slack = [(-unsampled).max(0.0), unsampled.max(0.0)];
+        Self { value, parts, step: mean.abs(), slack, range, ..Self::default() }
     }
 
     /// A mean of an estimated `count` of numbers.
     pub fn mean(value: f64, count: f64, samples: &[Summed]) -> Self {
         let excess = samples.iter().map(|&(total, own)| (total - value * own as f64) / count);
         let parts = excess.map(|total| Part { total, tail: total }).collect();
-        Self { value, parts, is_relative: true, step: 0.0, slack: [0.0; 2], range: Self::signs(0.0, samples) }
+        Self { value, parts, is_relative: true, range: Self::signs(0.0, samples), ..Self::default() }
     }
 
     fn signs(from: f64, samples: &[Summed]) -> [f64; 2] {

@@ -8,13 +8,13 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::Subject;
 use super::decode::Entry;
-use crate::cli::printer::{Form, Printer};
+use crate::cli::printer::{Form, Members, Printer, members};
 use crate::expr::Type;
 use crate::job::pipeline::{Query, Shape};
 use crate::job::plan::Spec;
 use crate::model::time::Rfc3339;
+use crate::record::Value;
 use crate::record::survey::printable;
-use crate::record::{Value, json};
 
 /// What a row says of itself. One column stands for all of these.
 const BOOKKEEPING: [&str; 14] = [
@@ -36,8 +36,6 @@ const BOOKKEEPING: [&str; 14] = [
 
 /// More of a dead letter's key, header or payload than this is cut.
 const SHOWN_BYTES_MAX: usize = 2_000;
-
-type Members<'a> = Vec<(String, Value<'a>)>;
 
 pub fn entries(spec: &Spec, subject: Subject, as_json: bool, entries: &[Entry], mut out: impl Write) -> io::Result<()> {
     let mut tables = BTreeMap::<String, Vec<Members<'_>>>::new();
@@ -67,18 +65,12 @@ pub fn entries(spec: &Spec, subject: Subject, as_json: bool, entries: &[Entry], 
         }
         let mut printer = Printer::new(Form::Table, &[], &mut out);
         printer.expect_estimates(&[]);
-        rows.into_iter().for_each(|row| printer.members(row));
+        rows.into_iter().for_each(|row| printer.add(row));
         printer.finish()?;
         drop(printer);
         writeln!(out)?;
     }
     out.flush()
-}
-
-fn members(object: &[u8]) -> Members<'_> {
-    let name =
-        |name: Option<Value<'_>>| String::from_utf8_lossy(&name.and_then(Value::text).unwrap_or_default()).into();
-    json::children(object).into_iter().map(|(it, value)| (name(it), value)).collect()
 }
 
 /// Avro has them as numbers: milliseconds for a window, and microseconds for a column.

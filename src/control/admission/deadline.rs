@@ -78,7 +78,7 @@ impl Deadline {
     }
 
     fn can_scan(self, costs: &Costs, offsets: u64) -> bool {
-        self.scans && costs.scan_time(offsets) <= SCAN_SHARE * self.target
+        costs.scan_time(offsets) <= SCAN_SHARE * self.target
     }
 
     fn sheddable_before(self, time: Seconds, now: Seconds, costs: &Costs, arrivals: &ArrivalTimes) -> Offset {
@@ -109,7 +109,8 @@ impl Deadline {
             |(queue, &start): (&Waiting<'_>, &Offset)| start..queue.arrivals.before(oldest + slice_time).max(start);
         let slices: Vec<_> = queues.iter().zip(&starts).map(slice).collect();
         let widths = || slices.iter().map(|slice| slice.end.abs_diff(slice.start));
-        let (offsets, scans): (u64, u64) = (widths().sum(), widths().filter(|&it| self.can_scan(costs, it)).sum());
+        let (offsets, scans): (u64, u64) =
+            (widths().sum(), widths().filter(|&it| self.scans && self.can_scan(costs, it)).sum());
         let work = costs.time_for(offsets);
         let slack = oldest - just_in_time;
         // Until a whole slice has waited, the job is caught up, and streams whatever arrives. That wait is also

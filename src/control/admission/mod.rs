@@ -107,8 +107,7 @@ impl Admission {
         offsets: u64,
         in_hand: [u64; 2],
     ) -> Option<Seconds> {
-        let (mut deadline, arrived) = (Deadline::new(self.target?), self.arrival_time(partition, from));
-        deadline.scans = true;
+        let (deadline, arrived) = (Deadline::new(self.target?), self.arrival_time(partition, from));
         let until = deadline.scan_until(now, &self.costs, arrived, offsets, in_hand);
         if until.is_none() {
             self.costs.handle_scan_refused();

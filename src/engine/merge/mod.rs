@@ -74,11 +74,6 @@ pub struct Ending {
 }
 
 impl Ending {
-    /// That of a run which only `input.stop` ends.
-    pub(crate) fn at_stop() -> Self {
-        Self { ends: Ends::new(), for_good: false }
-    }
-
     /// Identifies a drain in a checkpoint. Logs only grow, so instances with the same sum have seen the same ends.
     fn sum(&self) -> Offset {
         self.ends.values().sum()
@@ -114,10 +109,12 @@ impl MergeStage {
         Self::with(Program::of_job(job), false, Pool::unlimited())
     }
 
-    /// With a broker, it keeps its transactions to what that takes in time, and must be told [`Self::handle_sent`].
+    /// With a broker, it keeps its transactions to what that takes in time, and must be told [`Self::handle_sent`]. It
+    /// then ends at `input.stop`, unless it is given another ending.
     pub(crate) fn with(job: Arc<Program>, has_broker: bool, pool: Pool) -> Self {
+        let stops = has_broker && job.pipeline.source.stop.is_some();
         Self {
-            ending: None,
+            ending: stops.then(|| Ending { ends: Ends::new(), for_good: false }),
             is_done_by_peers: false,
             owned: BTreeSet::new(),
             partitions: BTreeMap::new(),

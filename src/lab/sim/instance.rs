@@ -15,7 +15,7 @@ use crate::engine::driver::{Outcome, Recovery, Transaction};
 use crate::engine::fetcher::Delivery;
 use crate::engine::finding::Holder;
 use crate::engine::map::{self, Dispatch, Finished, MapStage, Mapper, Reduced};
-use crate::engine::merge::{self, Ending, MergeStage};
+use crate::engine::merge::{self, MergeStage};
 use crate::job::plan::Job;
 use crate::job::program::Program;
 use crate::model::block::{Lane, Records, TopicPartition};
@@ -123,14 +123,12 @@ impl Instance {
         let worker = |_| Worker { mapper: Mapper::of(Arc::clone(job)), free_at: 0.0, result: None };
         let disk = ModelDisk::default();
         let pool = Pool::new(job.options.state_memory.unwrap_or(usize::MAX), Box::new(disk.clone()));
-        let mut merge = MergeStage::with(Arc::clone(job), true, pool);
-        job.pipeline.source.stop.iter().for_each(|_| merge.end_at(Ending::at_stop()));
         Self {
             id,
             job: Arc::clone(job),
             map: MapStage::with(Arc::clone(job), topic_ids.clone(), None, id),
             topic_ids,
-            merge,
+            merge: MergeStage::with(Arc::clone(job), true, pool),
             disk,
             folded_at: 0.0,
             written: Written::default(),
