@@ -70,3 +70,25 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over 1% of records are dead letters, each of which gives its reason.
+
+      - alert: DslashValuesSkipped
+        expr: >-
+          sum by (job, query) (rate(dslash_values_skipped_total[5m]))
+          / on (job) group_left sum by (job) (rate(dslash_records_total[5m])) > 0.01
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Query `{{ $labels.query }}` takes many values for null, because they do not fit. The log has an example."
+
+      - alert: DslashKeepMisses
+        expr: sum by (job) (rate(dslash_offsets_unscanned_total[2m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Input is shed faster than it can be scanned, so first rows may lack records that `keep` matches.
+
+      - alert: DslashStateLost
+        expr: sum by (job, instance) (increase(dslash_state_lost_total[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Spilled state of {{ $labels.instance }} did not read back, and was rebuilt from Kafka. Look at its disk."

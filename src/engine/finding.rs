@@ -4,8 +4,9 @@
 //! only `observe` turns a finding into metrics and log lines.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
-use super::output::Gauges;
+use super::output::Listing;
 use crate::expr::Skips;
 use crate::job::edition::Changes;
 use crate::model::block::{Offset, TopicPartition};
@@ -39,8 +40,12 @@ pub enum Finding {
     Changed(Changes),
     /// The new queries and values that have no figure in the next window to close.
     Pending(BTreeSet<String>),
-    /// These rows have been committed.
-    Results(Gauges),
+    /// These rows have been committed, or previewed.
+    Listed(Listing),
+    /// These offsets were waiting when this instance took the partition up.
+    Backlog(TopicPartition, Range<Offset>),
+    /// How many input partitions the whole job has.
+    InputPartitions(usize),
     /// `/metrics/results` has no room for this many values.
     LeftOut(u64),
     /// A large transaction was slow, or timed out. The next ones are kept to `limit` bytes.
@@ -65,8 +70,9 @@ pub enum Finding {
     DiskRefused(String),
     /// What the open windows are waiting for now. `None` if there are none, or they will close by themselves.
     Held(Option<Holder>),
-    /// The time up to which this instance's merge partitions have closed windows, the offsets they have yet to read, and their size.
+    /// This instance's merge partitions: the time up to which they have closed windows, the offsets they have yet to read, and their size.
     Merging {
+        partitions: usize,
         closed_to: Option<Millis>,
         lag: u64,
         state: Usage,

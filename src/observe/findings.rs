@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 
 use crate::engine::finding::{Finding, HoldCause, Holder};
-use crate::engine::output::Gauges;
+use crate::engine::output::Listing;
 use crate::expr::Skips;
 use crate::job::pipeline::Shape;
 use crate::job::plan::Plan;
@@ -77,12 +77,7 @@ impl Findings {
             Finding::HeldBack(millis) => (Kind::HeldBack, millis),
             Finding::StateLost { .. } => (Kind::StateLost, 1),
             Finding::DiskRefused(_) => (Kind::DiskRefused, 1),
-            Finding::StartedLate { .. }
-            | Finding::Changed(_)
-            | Finding::Pending(_)
-            | Finding::Results(_)
-            | Finding::Held(_)
-            | Finding::Merging { .. } => return,
+            _ => return,
         };
         self.sums.entry(kind).or_insert_with(|| (0, finding.clone())).0 += count;
     }
@@ -149,9 +144,13 @@ impl Findings {
             Finding::LeftOut(_) => format!(
                 "{} left out of `/metrics/results`, which has room for {} series with short labels. Keep fewer groups, as with `QUALIFY`",
                 counted(count, "value"),
-                Gauges::SERIES_MAX
+                Listing::MANY
             ),
-            Finding::Results(_) | Finding::Held(None) | Finding::Merging { .. } => String::new(),
+            Finding::Listed(_)
+            | Finding::Backlog(..)
+            | Finding::InputPartitions(_)
+            | Finding::Held(None)
+            | Finding::Merging { .. } => String::new(),
         }
     }
 

@@ -17,7 +17,7 @@ const REPEAT_AFTER: Duration = Duration::from_secs(10);
 
 /// Windows that have waited this long for a partition get a line, and another each minute. It is longer than the default
 /// `idle_after`, so that a partition that is merely empty gets none.
-const HELD_LONG: Seconds = 10.0;
+pub(super) const HELD_LONG: Seconds = 10.0;
 const HELD_REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 /// Warns if more than 1% of these records became dead letters. `see` says where to find them.

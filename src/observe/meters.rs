@@ -225,7 +225,9 @@ impl Meters {
             Finding::Pending(ref names) => self.pending.set(names.len() as f64),
             Finding::Late { .. }
             | Finding::Changed(_)
-            | Finding::Results(_)
+            | Finding::Listed(_)
+            | Finding::Backlog(..)
+            | Finding::InputPartitions(_)
             | Finding::LeftOut(_)
             | Finding::Held(_)
             | Finding::DiskRefused(_) => {}

@@ -37,6 +37,13 @@ struct WaitingFor {
     message: String,
 }
 
+impl ProgressReport {
+    /// What the windows are waiting for, if that is more than a part of normal work.
+    pub fn long_wait(&self) -> Option<&str> {
+        self.waiting_for.as_ref().filter(|it| it.waited_seconds >= super::log::HELD_LONG).map(|it| it.message.as_str())
+    }
+}
+
 impl Progress {
     pub fn new(plan: &Plan) -> Self {
         Self { topics: plan.input.topics.clone(), findings: Findings::new(plan), closed_to: None, holder: None }

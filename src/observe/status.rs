@@ -42,8 +42,14 @@ impl Default for Status {
 impl Status {
     /// Why the run is not ready, if it is not.
     pub fn trouble(&self) -> Option<String> {
+        self.worst().map(|(_, cause)| cause)
+    }
+
+    /// The same, with the part that has failed. A wait has none.
+    pub(crate) fn worst(&self) -> Option<(Option<Part>, String)> {
         let troubles = self.0.lock().ok()?;
-        troubles.values().min_by_key(|trouble| trouble.logged_at.is_none()).map(|trouble| trouble.cause.clone())
+        let (&part, trouble) = troubles.iter().min_by_key(|(_, trouble)| trouble.logged_at.is_none())?;
+        Some((trouble.logged_at.map(|_| part), trouble.cause.clone()))
     }
 
     pub(crate) fn complain(&self, part: Part, cause: &str) {

@@ -2,10 +2,11 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::board::{Board, Sample, Snapshot};
+use super::board::{Board, RowsPage, RowsRequest, Sample, Snapshot};
 use super::progress::{Progress, ProgressReport};
 use super::results::Results;
 use super::{clock, log, meters};
+use crate::engine::driver::Transaction;
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
 use crate::job::plan::{Plan, Spec};
@@ -50,23 +51,38 @@ impl Telemetry {
         self.results.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Makes `/metrics/results` answer, if the job asks for it.
-    pub(crate) fn offer_results(&self, spec: &Spec) {
+    /// Tells it of the job's queries, before the cluster has answered.
+    pub(crate) fn introduce(&self, spec: &Spec) {
+        self.board().describe(&spec.pipeline, 0);
         *self.results() = spec.options.prometheus.then(|| Results::new(&spec.pipeline));
     }
 
     pub(crate) fn note(&self, finding: Finding) {
         let finding = match finding {
-            Finding::Results(gauges) => match self.results().as_mut().map_or(0, |results| results.add(gauges)) {
-                0 => return,
-                left_out => Finding::LeftOut(left_out as u64),
-            },
+            Finding::Listed(listing) => {
+                let left_out = self.results().as_mut().map_or(0, |results| results.add(&listing));
+                self.board().list(listing);
+                if left_out == 0 {
+                    return;
+                }
+                Finding::LeftOut(left_out as u64)
+            }
             other => other,
         };
+        self.board().note(&finding);
         self.meters.note(&finding);
         self.log().iter_mut().for_each(|log| log.note(&finding));
         self.progress().note(&finding, &self.meters);
         self.refresh();
+    }
+
+    pub(crate) fn committed(&self, transaction: &Transaction) {
+        self.board().committed(clock::now(), transaction);
+    }
+
+    /// `None` if the job has no such query, or does not show its rows.
+    pub(crate) fn rows(&self, request: &RowsRequest) -> Option<RowsPage> {
+        self.board().rows(request)
     }
 
     pub(crate) fn progress_report(&self) -> ProgressReport {
@@ -93,6 +109,7 @@ impl Telemetry {
 
     /// Tells it what a plan cannot say.
     pub(crate) fn describe(&self, program: &Program) {
+        self.board().describe(&program.pipeline, program.shards as usize);
         self.meters.name_queries(&program.pipeline);
         self.log().iter_mut().for_each(|log| log.describe(program));
     }

@@ -44,6 +44,7 @@ impl Committer {
         let outcome = match membership.map(|membership| self.writer.commit_guarded(transaction, membership, guard)) {
             Some(Ok(())) => {
                 self.backoff = BACKOFF_MIN;
+                shared.telemetry.committed(transaction);
                 return Ok(Outcome::Committed);
             }
             Some(Err(Failure::Broken(cause))) => return Err(cause.into()),

@@ -272,6 +272,7 @@ impl<F: Fetcher> Driver<'_, F> {
             self.reported_at = now.steady;
             self.fields.handle_tick(now.steady);
             self.shared.telemetry.note(Finding::Held(self.stage.holder(now)));
+            self.shared.telemetry.note(Finding::InputPartitions(self.stage.partitions()));
         }
     }
 

@@ -132,12 +132,17 @@ impl<F: Fetcher> Driver<'_, F> {
         let fetched = pause.is_none() && self.fetch()?;
         let now = clock::now().steady;
         if self.shared.telemetry.wants_preview() {
-            self.shared.telemetry.report(self.stage.preview());
+            self.stage.previews().for_each(|listing| self.shared.telemetry.note(Finding::Listed(listing)));
         }
         if now - self.reported_at >= FINDINGS_EVERY {
             self.reported_at = now;
             let (closed_to, state) = (self.stage.closed_to(), self.stage.state_bytes());
-            self.shared.telemetry.note(Finding::Merging { closed_to, lag: self.lag(), state });
+            self.shared.telemetry.note(Finding::Merging {
+                partitions: self.stage.owned(),
+                closed_to,
+                lag: self.lag(),
+                state,
+            });
             self.shared.telemetry.note(Finding::Pending(self.stage.pending()));
         }
         // The first is at once, or a job that only ever drains for a few seconds would never trim.

@@ -78,7 +78,7 @@ impl From<Break> for Error {
 /// Runs a job against Kafka until [`Shared::stop`], or with `drain` until all that the input held at the start is
 /// written.
 pub(crate) fn run_spec(spec: Spec, drain: bool, shared: &Arc<observe::Shared>) -> Result<(), Error> {
-    shared.telemetry.offer_results(&spec);
+    shared.telemetry.introduce(&spec);
     let pool = spec.plan.repartition().is_none().then(|| state_dir::pool(&spec.options)).transpose()?;
     let admin = Admin::new(&spec.plan.kafka)?;
     let supervisor = Supervisor::new(shared);

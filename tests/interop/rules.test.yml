@@ -23,6 +23,9 @@ tests:
       - { series: 'dslash_protected_late{job="dslash"}', values: 0x20 }
       - { series: 'dslash_records_total{job="dslash",fate="counted"}', values: 0+1000x20 }
       - { series: 'dslash_records_total{job="dslash",fate="late"}', values: 0+5x20 }
+      - { series: 'dslash_values_skipped_total{job="dslash",query="q"}', values: 0+5x20 }
+      - { series: 'dslash_offsets_unscanned_total{job="dslash"}', values: 0x17 900x2 }
+      - { series: 'dslash_state_lost_total{job="dslash"}', values: 1x20 }
     promql_expr_test:
       - { expr: ALERTS, eval_time: 20m, exp_samples: [] }
 
@@ -42,10 +45,13 @@ tests:
       - { series: 'dslash_protected_late{job="dslash"}', values: 1x40 }
       - { series: 'dslash_records_total{job="dslash",fate="counted"}', values: 0+1000x40 }
       - { series: 'dslash_records_total{job="dslash",fate="rejected"}', values: 0+20x40 }
+      - { series: 'dslash_values_skipped_total{job="dslash",query="q"}', values: 0+20x40 }
+      - { series: 'dslash_offsets_unscanned_total{job="dslash"}', values: 0+20x40 }
+      - { series: 'dslash_state_lost_total{job="dslash"}', values: 0x35 1x4 }
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 40m
-        exp_samples: [{ labels: "{}", value: 9 }]
+        exp_samples: [{ labels: "{}", value: 12 }]
     alert_rule_test:
       - alertname: DslashWindowsWait
         eval_time: 5m

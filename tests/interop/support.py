@@ -64,5 +64,5 @@ def get_json(url: str) -> Any:
 def produce(brokers: str, topic: str, records: list[Any], keys: list[str] | None = None) -> None:
     producer = Producer({"bootstrap.servers": brokers})
     for record, key in zip(records, keys or [""] * len(records), strict=True):
-        producer.produce(topic, json.dumps(record), key)
+        producer.produce(topic, record if isinstance(record, bytes) else json.dumps(record), key)
     assert producer.flush(PATIENCE) == 0

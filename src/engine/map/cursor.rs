@@ -38,6 +38,8 @@ pub struct Cursor<R> {
     pub sampling: Sampling,
     /// Offsets before this are a backlog: they were waiting at assignment, or gathered during a schema lookup.
     pub backlog_end: Offset,
+    /// Where the log ended when it was taken up.
+    pub found_end: Offset,
     settled_to: Offset,
     sealed_to: Offset,
     /// The ranges between `sealed_to` and `settled_to`.
@@ -60,6 +62,7 @@ impl<R: Piece> Cursor<R> {
             debts: Debts::new(partition, checkpoint.owing, debts),
             sampling: Sampling::default(),
             backlog_end,
+            found_end: offset,
             settled_to: offset,
             sealed_to: offset,
             entries: Vec::new(),
@@ -175,6 +178,9 @@ impl<R: Piece> Cursor<R> {
         let from = std::mem::replace(&mut self.sealed_to, self.settled_to);
         if let Some(is_first) = self.taken_up.take() {
             batch.taken_up.push(self.partition);
+            batch
+                .findings
+                .extend((from < self.found_end).then_some(Finding::Backlog(self.partition, from..self.found_end)));
             let finding = Finding::StartedLate { partition: self.partition, offset: from };
             batch.findings.extend((is_first && from > 0).then_some(finding));
         }

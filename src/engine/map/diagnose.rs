@@ -24,6 +24,11 @@ impl<R: Piece> MapStage<R> {
         self.batches.findings.drain(..).chain(self.backpressure.take_held().map(Finding::HeldBack)).collect()
     }
 
+    /// How many input partitions the whole job has.
+    pub(crate) fn partitions(&self) -> usize {
+        self.assignment.all().count()
+    }
+
     /// The partition that the open windows are waiting for. A drain has an end, and waits for nothing else.
     pub(crate) fn holder(&mut self, now: Now) -> Option<Holder> {
         let is_reading = self.inputs.len() == self.assignment.owned().len();

@@ -59,6 +59,7 @@ impl<R: Piece> InputPartition<R> {
     ) -> Self {
         let (offset, has_gap) = (start.offset, start.checkpoint.gap.is_some_and(|gap| gap.offsets > 0));
         let mut cursor = Cursor::new(partition, start, Quiet::new(now.steady, log.end), backlog_end);
+        cursor.found_end = log.end;
         if offset < log.start {
             cursor.unsettled.push_bare(Entry::bare(partition, offset..log.start, Fate::Lost));
         }

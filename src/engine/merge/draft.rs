@@ -14,7 +14,7 @@ use super::sessions::Wanted;
 use super::state::{Horizon, MergeState};
 use super::unread::Missing;
 use crate::engine::checkpoint::{Checkpoint, Closing};
-use crate::engine::output::{self, Excerpt, Gauges, GroupRow, GroupWriter, Message, Remarks, Verdict};
+use crate::engine::output::{self, Cause, GroupRow, GroupWriter, Listing, Message, Remarks, Verdict};
 use crate::expr::{Datum, Frame, Scratch, Skips};
 use crate::job::pipeline::Query;
 use crate::model::time::{Millis, NEVER};
@@ -29,6 +29,9 @@ const MESSAGES_ENOUGH: usize = 20_000;
 /// many. Once one has its share, every window that closes joins its last run, even if it is owed nothing.
 const HELD_RUNS_MAX: usize = 64;
 
+/// As many as the dashboard's chart has.
+const WINDOWS_LISTED: i64 = 120;
+
 /// How far the open windows are written: those that end by the time, and the next one's groups below the key hash.
 pub type Opened = (Millis, u64);
 
@@ -40,8 +43,7 @@ pub struct Draft<'a> {
     /// About the most rows of one window.
     pub size: PageSize,
     pub echo: Echo,
-    excerpts: Vec<Excerpt>,
-    pub gauges: Vec<Gauges>,
+    listings: Vec<Listing>,
     pub scratch: Scratch,
 }
 
@@ -49,10 +51,7 @@ pub struct Draft<'a> {
 pub struct Sink<'a, 'w> {
     writer: &'a mut GroupWriter<'w>,
     messages: &'a mut Vec<Message>,
-    /// Only `[aggregate]` has one.
-    excerpt: Option<Excerpt>,
-    /// Only a closed window has them, with `output.prometheus`.
-    gauges: Option<Gauges>,
+    listing: Option<Listing>,
     /// The rows that are not retracted.
     kept: usize,
     /// The keys whose rows have appeared or been retracted, if they may be needed.
@@ -63,7 +62,7 @@ pub struct Sink<'a, 'w> {
 
 impl<'a, 'w> Sink<'a, 'w> {
     pub fn new(writer: &'a mut GroupWriter<'w>, messages: &'a mut Vec<Message>, withheld: &'a [usize]) -> Self {
-        Self { writer, messages, excerpt: None, gauges: None, kept: 0, toggled: None, withheld }
+        Self { writer, messages, listing: None, kept: 0, toggled: None, withheld }
     }
 }
 
@@ -72,11 +71,8 @@ impl Rows for Sink<'_, '_> {
     fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, frame: &Frame<'_, 'a>) {
         self.withheld.iter().for_each(|&place| row.values[place] = Datum::Null);
         self.messages.push(self.writer.row(query, row, frame));
-        self.gauges.iter_mut().for_each(|gauges| gauges.offer(query, row));
-        if !row.retracted {
-            self.excerpt.iter_mut().for_each(|excerpt| excerpt.offer(query, row));
-            self.kept += 1;
-        }
+        self.listing.iter_mut().for_each(|listing| listing.offer(row));
+        self.kept += usize::from(!row.retracted);
     }
 
     #[inline]
@@ -95,14 +91,14 @@ impl<'a> Draft<'a> {
         // A top is one page, because backfill could change it between two. So is each route of a query in SQL.
         let is_one_route = state.queries().any(|(.., aggregate)| aggregate.top.is_some());
         let size = PageSize { groups: rows, bytes: state.program.plan.runtime.memory.page(), is_one_route };
-        let (echo, excerpts, gauges, scratch) = Default::default();
-        Self { state, checkpoint, horizon, messages, size, echo, excerpts, gauges, scratch }
+        let (echo, listings, scratch) = Default::default();
+        Self { state, checkpoint, horizon, messages, size, echo, listings, scratch }
     }
 
-    pub fn finish(mut self) -> (Checkpoint, Vec<Excerpt>, Vec<Skips>) {
+    pub fn finish(mut self) -> (Checkpoint, Vec<Listing>, Vec<Skips>) {
         self.checkpoint.awaits_echo = !self.echo.is_empty();
         self.echo.send(self.state, self.checkpoint.read_to, self.messages);
-        (self.checkpoint, self.excerpts, self.scratch.take_skips())
+        (self.checkpoint, self.listings, self.scratch.take_skips())
     }
 
     /// Whether the transaction can take another page.
@@ -274,12 +270,31 @@ impl<'a> Draft<'a> {
         Ok((verdict, page.next()))
     }
 
+    /// Nobody looks at most windows of a backlog, so only the newest has all of its rows listed, and the oldest have none.
+    fn listing(&self, pass: Pass, query: usize, verdict: &Verdict, reading: &Reading, page: &Page) -> Option<Listing> {
+        let (MergeState { program, windows, .. }, end) = (&*self.state, verdict.span.end);
+        let cause = match pass {
+            Pass::Close => Cause::Closed,
+            Pass::Release => Cause::Released,
+            Pass::Refresh if end <= self.checkpoint.frontier => Cause::Corrected,
+            Pass::Open | Pass::Refresh => Cause::Early,
+        };
+        let newest = if pass == Pass::Release { self.horizon.settled } else { self.horizon.closed };
+        let windows_behind = newest.saturating_sub(end) / (windows.first_end(end) - end).max(1);
+        let continues = *page.hashes().start() > 0;
+        let is_searched = program.plan.runtime.show_rows && (!continues || reading.scan.groups() <= Listing::MANY);
+        let is_whole = windows_behind <= 0 && (is_searched || program.options.prometheus);
+        let mut listing =
+            Listing::new(query, verdict.clone(), cause, if is_whole { Listing::MANY } else { Listing::FEW });
+        listing.continues = continues;
+        (windows_behind <= WINDOWS_LISTED || program.pipeline.queries[query].name.is_none()).then_some(listing)
+    }
+
     fn write_rows(&mut self, pass: Pass, verdict: &Verdict, reading: &Reading, page: &Page) -> Result<(), Lost> {
         let (MergeState { program, panes, .. }, end) = (&*self.state, verdict.span.end);
         let (emitted, window) = (reading.emitted(page, &program.pipeline)?, reading.window(page));
         // Otherwise it gains at most one group for each unread offset.
         let takes_records = pass == Pass::Refresh || end > self.horizon.corrected;
-        let is_gauged = program.options.prometheus && (pass == Pass::Close || end == self.checkpoint.frontier);
         for (index, query, aggregate) in self.state.queries() {
             let Some(withheld) = self.withheld(index, verdict.span.start, verdict.is_final) else { continue };
             // Keys are remembered only if their rows could be retracted.
@@ -287,13 +302,10 @@ impl<'a> Draft<'a> {
                 query.name.is_none() && (takes_records || groups + verdict.unread as usize > panes.groups_max())
             };
             let may_retract = |groups| !verdict.is_final && (aggregate.can_retract() || may_overflow(groups));
-            let is_whole_of_aggregate = query.name.is_none() && pass != Pass::Refresh;
             let mut writer = GroupWriter::new(program, query, program.outlets[index]);
             writer.begin(verdict, self.remarks(pass, end, reading.missing));
             let mut sink = Sink {
-                excerpt: is_whole_of_aggregate.then(|| Excerpt::new(verdict.clone(), *page.hashes().start() > 0)),
-                gauges: is_gauged
-                    .then(|| Gauges::new(index, verdict.clone(), pass == Pass::Close && *page.hashes().start() == 0)),
+                listing: self.listing(pass, index, verdict, reading, page),
                 toggled: may_retract(reading.scan.groups() + 1).then(Vec::new),
                 ..Sink::new(&mut writer, self.messages, &withheld)
             };
@@ -302,9 +314,9 @@ impl<'a> Draft<'a> {
             self.scratch.query.set(index);
             window.write((query, aggregate), (earlier, verdict.is_final), &mut self.scratch, &mut sink);
 
-            let Sink { excerpt, gauges, kept, toggled, .. } = sink;
-            self.gauges.extend(gauges);
-            self.excerpts.extend(excerpt.filter(|excerpt| excerpt.of > 0));
+            let Sink { mut listing, kept, toggled, .. } = sink;
+            listing.iter_mut().for_each(Listing::cut);
+            self.listings.extend(listing);
             let keys = toggled.filter(|keys| !keys.is_empty() && (!page.is_whole() || may_retract(kept)));
             self.echo.keys.extend(keys.map(|keys| (end, keys)));
             if page.next().is_none() && pass != Pass::Refresh {

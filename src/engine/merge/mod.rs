@@ -40,6 +40,7 @@ use crate::engine::editions;
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
 use crate::engine::output::Message;
+use crate::engine::output::{Excerpt, Listing};
 use crate::engine::partials::DecodeError;
 use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
@@ -275,7 +276,17 @@ impl MergeStage {
 
     /// How far backfill has narrowed the estimates that it is working on. Nothing is written.
     pub fn preview(&self) -> Event {
-        Event::Previewed(self.partitions.values().flat_map(MergePartition::preview).collect())
+        Event::Previewed(self.previews().filter_map(|it| Excerpt::of(&self.job.pipeline.queries, &it)).collect())
+    }
+
+    /// The same, of every query.
+    pub(crate) fn previews(&self) -> impl Iterator<Item = Listing> {
+        self.partitions.values().flat_map(MergePartition::preview)
+    }
+
+    /// How many merge partitions this instance has.
+    pub(crate) fn owned(&self) -> usize {
+        self.partitions.len()
     }
 
     /// The time up to which all of this instance's merge partitions have closed their windows.

@@ -15,7 +15,7 @@ use super::translation::Translation;
 use super::windowing::{Step, Windowing};
 use crate::engine::checkpoint::Checkpoint;
 use crate::engine::event::Event;
-use crate::engine::output::{Excerpt, Message};
+use crate::engine::output::{Listing, Message};
 use crate::engine::partials::Progress;
 use crate::engine::partials::flat::FlatPartials;
 use crate::engine::starts::Starts;
@@ -248,7 +248,7 @@ impl MergePartition {
         self.windowings.iter().filter_map(|it| it.state.refresher.as_ref()?.due_at()).reduce(f64::min)
     }
 
-    pub fn preview(&self) -> impl Iterator<Item = Excerpt> {
+    pub fn preview(&self) -> impl Iterator<Item = Listing> {
         let is_whole = self.starts.as_ref().is_none_or(|starts| starts.after.is_empty());
         self.windowings.iter().filter(move |_| is_whole && !self.is_replaying()).flat_map(Windowing::preview)
     }

@@ -15,7 +15,7 @@ use super::unread::UnreadRanges;
 use crate::engine::checkpoint::{Checkpoint, MergeCheckpoint};
 use crate::engine::driver;
 use crate::engine::event::Event;
-use crate::engine::output::{Excerpt, GroupRow, Message, Verdict};
+use crate::engine::output::{Cause, GroupRow, Listing, Message, Verdict};
 use crate::engine::partials::flat::{FlatPane, FlatPartials};
 use crate::engine::partials::packer::Packer;
 use crate::engine::partials::{Partials, Progress, UnreadRange};
@@ -280,17 +280,25 @@ impl MergeState {
     }
 
     /// What the rows of the window that ends at `end` would say now, unless it is too large to ask that often.
-    pub fn preview(&self, end: Millis) -> Option<Excerpt> {
-        let (_, query, aggregate) = self.queries().find(|(_, query, _)| query.name.is_none())?;
+    pub fn preview(&self, end: Millis) -> Option<Vec<Listing>> {
+        if self.sessions.is_some() {
+            return None;
+        }
         let (span, missing) = (self.windows.start(end)..end, self.unread.owed(end) + self.unread.gone(end));
         // What is lost will be noticed again when the window is written.
         let scan = self.panes.peek(span.clone(), PREVIEW_ROWS_MAX, &self.program.pipeline).ok()??;
         let (reading, mut scratch) = (Reading::new(self, span.clone(), missing, scan, Vec::new()), Scratch::default());
         let page = reading.page(self, 0, PageSize::WHOLE, &mut scratch).ok()?;
         let verdict = Verdict { span, shard: self.partition, unread: reading.unread(), is_final: false, revision: 0 };
-        let mut excerpt = Excerpt::new(verdict, false);
-        reading.window(&page).write((query, aggregate), ([].into(), false), &mut scratch, &mut excerpt);
-        Some(excerpt).filter(|excerpt| excerpt.of > 0)
+        let window = reading.window(&page);
+        // A query that groups twice needs a pass that may spill.
+        let listings =
+            self.queries().filter(|(_, query, _)| query.levels().len() == 1).map(|(index, query, aggregate)| {
+                let mut listing = Listing::new(index, verdict.clone(), Cause::Previewed, Listing::MANY);
+                window.write((query, aggregate), ([].into(), false), &mut scratch, &mut listing);
+                listing
+            });
+        Some(listings.collect())
     }
 
     /// The offset of the first message that is needed for a window that is not final.
@@ -331,8 +339,8 @@ impl MergeState {
     }
 }
 
-impl Rows for Excerpt {
-    fn push<'a>(&mut self, query: &'a Query, row: &mut GroupRow<'_, 'a>, _: &Frame<'_, 'a>) {
-        self.offer(query, row);
+impl Rows for Listing {
+    fn push<'a>(&mut self, _: &'a Query, row: &mut GroupRow<'_, 'a>, _: &Frame<'_, 'a>) {
+        self.offer(row);
     }
 }

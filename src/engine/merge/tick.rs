@@ -7,6 +7,7 @@ use crate::engine::checkpoint;
 use crate::engine::driver::{Committed, Outcome, Transaction};
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
+use crate::engine::output::Excerpt;
 use crate::engine::output::{Destination, Message};
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::time::{Now, Seconds};
@@ -122,8 +123,9 @@ impl MergeStage {
                     self.findings
                         .extend(step.skipped.drain(..).map(|skips| Finding::ValuesSkipped { partition: None, skips }));
                     if let Some(merging) = self.partitions.get_mut(&partition) {
-                        excerpts.append(&mut step.excerpts);
-                        self.findings.extend(step.gauges.drain(..).map(Finding::Results));
+                        excerpts
+                            .extend(step.listings.iter().filter_map(|it| Excerpt::of(&self.job.pipeline.queries, it)));
+                        self.findings.extend(step.listings.drain(..).map(Finding::Listed));
                         merging.apply(now.steady, step, offset);
                     }
                 }

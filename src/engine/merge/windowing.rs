@@ -5,7 +5,7 @@ use super::draft::{Draft, Opened};
 use super::refresh::Place;
 use super::state::{Horizon, MergeState};
 use crate::engine::checkpoint::Checkpoint;
-use crate::engine::output::{Excerpt, Gauges, Message};
+use crate::engine::output::{Listing, Message};
 use crate::engine::partials::Progress;
 use crate::expr::Skips;
 use crate::model::block::{Offset, TopicPartition};
@@ -22,8 +22,7 @@ pub struct Step {
     pub checkpoints: Vec<Checkpoint>,
     /// Whether it writes the last of what the run's [`Ending`] asks for.
     pub finishes: bool,
-    pub excerpts: Vec<Excerpt>,
-    pub gauges: Vec<Gauges>,
+    pub listings: Vec<Listing>,
     pub skipped: Vec<Skips>,
     pub cursors: Vec<Cursors>,
     /// Whether it has the next part of the snapshot.
@@ -115,12 +114,11 @@ impl Windowing {
         if finishes && last_end > draft.checkpoint.frontier {
             finishes = cursors.opened.insert(draft.write_open(self.opened, last_end)?).0 >= last_end;
         }
-        step.gauges.append(&mut draft.gauges);
-        let (checkpoint, excerpts, skipped) = draft.finish();
+        let (checkpoint, listings, skipped) = draft.finish();
         step.finishes &= finishes;
         step.checkpoints.push(checkpoint);
         step.cursors.push(cursors);
-        step.excerpts.extend(excerpts);
+        step.listings.extend(listings);
         step.skipped.extend(skipped);
         Ok(())
     }
@@ -135,12 +133,12 @@ impl Windowing {
     }
 
     /// The oldest windows that are held, which are those that backfill is repaying.
-    pub fn preview(&self) -> impl Iterator<Item = Excerpt> {
+    pub fn preview(&self) -> impl Iterator<Item = Listing> {
         let ends = self.checkpoint.held.first().into_iter().flat_map(move |&(from, last)| {
             let from = if from == NEVER { self.state.panes.first_start(last) } else { from };
             let ends = std::iter::successors(Some(from), |&end| Some(self.state.windows.first_end(end)));
             ends.skip(1).take(PREVIEWS).take_while(move |&end| end <= last)
         });
-        ends.filter_map(|end| self.state.preview(end))
+        ends.filter_map(|end| self.state.preview(end)).flatten()
     }
 }

@@ -1,10 +1,10 @@
-//! The first few rows of a window, kept as numbers so that they can be shown whatever the output's format.
+//! The first few rows of a window of `[aggregate]`, as the library's events have them. The program itself uses [`Listing`]s.
 
-use super::{GroupRow, Verdict};
-use crate::expr::Datum;
+use super::Verdict;
+use super::listing::{self, Cause, Listed, Listing};
 use crate::job::pipeline::{Query, Role};
 use crate::record::Number;
-use crate::state::Figure;
+use crate::state::{Figure, key};
 
 #[derive(Clone, Debug)]
 pub struct Excerpt {
@@ -16,39 +16,6 @@ pub struct Excerpt {
     pub rows: Vec<ExcerptRow>,
 }
 
-impl Excerpt {
-    pub const ROWS_MAX: usize = 12;
-
-    pub(crate) fn new(verdict: Verdict, continues: bool) -> Self {
-        Self { verdict, continues, of: 0, rows: Vec::new() }
-    }
-
-    /// What rows are chosen and listed by: their place in a top, or else the most records first.
-    pub fn order(rank: Option<usize>, seen: u64) -> impl Ord {
-        (rank.unwrap_or(usize::MAX), std::cmp::Reverse(seen))
-    }
-
-    /// Counts a row, and keeps it if it is among the first. Of equals, the earlier comes first.
-    #[inline]
-    pub(crate) fn offer(&mut self, query: &Query, row: &GroupRow<'_, '_>) {
-        self.of += 1;
-        let (order, order_of) = (Self::order(row.rank, row.seen), |it: &ExcerptRow| Self::order(it.rank, it.seen));
-        if self.rows.get(Self::ROWS_MAX - 1).is_some_and(|last| order_of(last) <= order) {
-            return;
-        }
-        let number =
-            |value: Datum<'_>| if let Datum::Float(it) = value { Some(Number::Float(it)) } else { value.number().ok() };
-        let whole = |end| if let Number::Integer(end) = end { u64::try_from(end).ok() } else { None };
-        let figures = (0..query.columns.len()).filter(|&at| query.columns[at].role == Role::Value).map(|at| Figure {
-            value: number(row.values[at]),
-            interval: row.interval(at).and_then(|[low, high]| Some([whole(low)?, whole(high)?])),
-        });
-        let new = ExcerptRow { key: row.key.to_vec(), seen: row.seen, figures: figures.collect(), rank: row.rank };
-        self.rows.insert(self.rows.partition_point(|other| order_of(other) <= order), new);
-        self.rows.truncate(Self::ROWS_MAX);
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct ExcerptRow {
     pub key: Vec<u8>,
@@ -56,4 +23,62 @@ pub struct ExcerptRow {
     /// One for each of the job's values.
     pub figures: Vec<Figure>,
     pub rank: Option<usize>,
+}
+
+impl Excerpt {
+    pub const ROWS_MAX: usize = 12;
+
+    /// What rows are chosen and listed by: their place in a top, or else the most records first.
+    pub fn order(rank: Option<usize>, seen: u64) -> impl Ord {
+        listing::order(rank, seen)
+    }
+
+    /// `None` unless it is of a whole window of `[aggregate]`, with some row.
+    pub(crate) fn of(queries: &[Query], listing: &Listing) -> Option<Self> {
+        let query = &queries[listing.query];
+        if query.name.is_some() || listing.of == 0 || matches!(listing.cause, Cause::Early | Cause::Corrected) {
+            return None;
+        }
+        let mut rows = Vec::from_iter(listing.rows.iter().filter(|row| !row.retracted));
+        rows.sort_by_key(|row| row.order());
+        let rows = rows.into_iter().take(Self::ROWS_MAX).map(|row| ExcerptRow::of(query, row)).collect();
+        Some(Self { verdict: listing.verdict.clone(), continues: listing.continues, of: listing.of, rows })
+    }
+
+    /// The way back, for a program that reports events to the dashboard by itself.
+    pub(crate) fn into_listing(self, query: &Query, cause: Cause) -> Listing {
+        let mut listing = Listing::new(0, self.verdict, cause, Self::ROWS_MAX);
+        (listing.continues, listing.of) = (self.continues, self.of);
+        listing.rows = self.rows.into_iter().map(|row| row.into_listed(query)).collect();
+        listing
+    }
+}
+
+impl ExcerptRow {
+    fn of(query: &Query, row: &Listed) -> Self {
+        let number = |json: &str| json.parse().map(Number::Integer).or_else(|_| json.parse().map(Number::Float)).ok();
+        let whole = |end| if let Number::Integer(end) = end { u64::try_from(end).ok() } else { None };
+        let values = row.values().into_iter().enumerate().filter(|&(at, _)| query.columns[at].role == Role::Value);
+        let figures = values.map(|(at, json)| Figure {
+            value: number(json.get()),
+            interval: row.interval(at).and_then(|[low, high]| Some([whole(low)?, whole(high)?])),
+        });
+        Self { key: row.key.clone(), seen: row.seen, figures: figures.collect(), rank: row.rank }
+    }
+
+    fn into_listed(self, query: &Query) -> Listed {
+        let mut fields = key::parts(&self.key).filter(|_| self.key != key::OVERFLOW);
+        let mut figures = self.figures.iter();
+        let (values, intervals): (Vec<Vec<u8>>, _) = (query.columns.iter())
+            .map(|column| match figures.by_ref().take(usize::from(column.role == Role::Value)).next() {
+                Some(Figure { value, interval }) => (
+                    serde_json::to_vec(value).expect("a number can be written"),
+                    interval.map(|ends| ends.map(|end| Number::Integer(end.into()))),
+                ),
+                None => ((column.role == Role::Key).then(|| fields.next()).flatten().unwrap_or(b"null").into(), None),
+            })
+            .unzip();
+        let values = [b"[", &values.join(&b',')[..], b"]"].concat();
+        Listed { key: self.key.clone(), seen: self.seen, rank: self.rank, retracted: false, values, intervals }
+    }
 }

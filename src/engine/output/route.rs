@@ -6,7 +6,7 @@ use crate::job::program::Program;
 const PARTITION: &[u8] = br#","partition":"#;
 
 /// What the Kafka keys of a query's rows begin with. A name needs no escapes.
-pub(super) fn key_start(query: &str) -> String {
+pub(crate) fn key_start(query: &str) -> String {
     format!(r#"{{"query":"{query}""#)
 }
 

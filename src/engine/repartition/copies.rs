@@ -5,7 +5,7 @@
 
 use super::HOME_HEADER;
 use crate::control::grouping::Hash;
-use crate::model::block::{Header, Record};
+use crate::model::block::{Header, Offset, Record};
 use crate::model::ledger::{Reason, Rejection};
 use crate::model::time::Millis;
 
@@ -19,6 +19,8 @@ pub struct Copies {
     /// Where each record ends, and its timestamp.
     records: Vec<(usize, Millis)>,
     hashes: Vec<Option<Hash>>,
+    /// Some of the keys that were hashed, by which the dashboard names the hot ones.
+    pub(super) sampled_keys: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +41,16 @@ impl Copies {
     }
 
     fn with_capacity(count: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), records: Vec::with_capacity(count), hashes: Vec::with_capacity(count) }
+        let (records, hashes) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        Self { bytes: Vec::with_capacity(bytes), records, hashes, sampled_keys: Vec::new() }
+    }
+
+    /// Keeps the key of one offset in 64. They are chosen by Fibonacci hashing, so that keys which come in turn are all met.
+    #[inline]
+    pub(crate) fn sample(&mut self, offset: Offset, key: &[u8]) {
+        if (offset as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58 == 0 {
+            self.sampled_keys.push(key.into());
+        }
     }
 
     /// Copies a record, without the home header that an earlier job gave it, unless it has more than `limit` bytes.
@@ -112,7 +123,8 @@ impl Copies {
 
     /// Moves the records to memory of just their size, and keeps its own.
     pub(crate) fn take(&mut self) -> Self {
-        let taken = Self { bytes: self.bytes.clone(), records: self.records.clone(), hashes: self.hashes.clone() };
+        let (bytes, records, hashes) = (self.bytes.clone(), self.records.clone(), self.hashes.clone());
+        let taken = Self { bytes, records, hashes, sampled_keys: std::mem::take(&mut self.sampled_keys) };
         self.bytes.clear();
         self.records.clear();
         self.hashes.clear();

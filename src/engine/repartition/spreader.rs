@@ -1,7 +1,7 @@
 //! Gives each copy of a batch its partition.
 
 use super::{Copies, Copy};
-use crate::control::grouping::{self, Grouper, Scheme};
+use crate::control::grouping::{self, Grouper, Hash, Scheme};
 
 /// The reported imbalance is over about this many records for each partition. That of one small batch is all chance.
 const REPORTED_OVER: u64 = 1_000;
@@ -24,6 +24,7 @@ pub struct Routed {
     partitions: Vec<Copies>,
     /// The partition of each, in the order of the input.
     routes: Vec<u32>,
+    pub(crate) sampled_keys: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -48,7 +49,7 @@ impl Spreader {
         is_new
     }
 
-    pub fn route(&mut self, blocks: Vec<Copies>) -> Routed {
+    pub fn route(&mut self, mut blocks: Vec<Copies>) -> Routed {
         let hashes = blocks.iter().map(Copies::hashes).collect::<Vec<_>>().concat();
         let mut routes = vec![0; hashes.len()];
         let mixed = self.grouper.route(&mixed_order(hashes.len()).map(|index| hashes[index]).collect::<Vec<_>>());
@@ -57,7 +58,8 @@ impl Spreader {
             self.loads.iter_mut().for_each(|load| *load /= 2);
         }
         routes.iter().for_each(|&partition| self.loads[partition as usize] += 1);
-        Routed { partitions: Copies::deal(blocks, &routes, self.loads.len()), routes }
+        let sampled_keys = blocks.iter_mut().flat_map(|block| block.sampled_keys.drain(..)).collect();
+        Routed { partitions: Copies::deal(blocks, &routes, self.loads.len()), routes, sampled_keys }
     }
 
     /// The busiest partition's recent records over the mean.
@@ -78,6 +80,11 @@ impl Routed {
     /// How many partitions the output topic was taken to have.
     pub fn partitions(&self) -> usize {
         self.partitions.len()
+    }
+
+    /// Of each partition's copies.
+    pub(crate) fn hashes(&self) -> impl Iterator<Item = &[Option<Hash>]> {
+        self.partitions.iter().map(Copies::hashes)
     }
 
     pub fn by_partition(&self) -> impl Iterator<Item = Placed<'_>> {

@@ -72,9 +72,7 @@ pub fn read(root: Section<'_>, purpose: Purpose) -> Read<Spec> {
     let keep = overload::keep(&root.section("overload")?, &mut input.named)?;
     let (start_at, input, windows) = (input.start_at, input.finish(), compiled.grid());
     let overload = overload::read(&root.section("overload")?, &input.topics)?;
-    let mut runtime = runtime::read(&root.section("runtime")?, &work)?;
-    // The dashboard has the rows of `[aggregate]` only.
-    runtime.show_rows &= queries.is_empty();
+    let runtime = runtime::read(&root.section("runtime")?, &work)?;
     let reads = Reads { name: &name, topics: &input.topics };
     let output = output::read(&root, &reads, input.registry.clone(), &queries, purpose)?;
     let options = Options {

@@ -76,18 +76,13 @@ impl<'a> Player<'a> {
         Ok(Self { engine, log, polled_at: f64::NEG_INFINITY })
     }
 
-    fn turn(&mut self, mut write: impl FnMut(Vec<Message>), mut report: impl FnMut(Event)) -> Result<(), Error> {
+    fn turn(&mut self, mut perform: impl FnMut(Effect)) -> Result<(), Error> {
         let interval = self.engine.job.plan.overload.sample_interval().as_secs_f64();
         if clock::now().steady - self.polled_at >= interval {
             self.poll_ends();
         }
         let fetched = self.engine.turn(|effect| {
-            match effect {
-                Effect::Write(transaction) => write(transaction.messages),
-                Effect::Report(event) => report(event),
-                // Its own records are all well formed, and in order.
-                Effect::Note(_) => {}
-            }
+            perform(effect);
             Ok(())
         })?;
         if !fetched {
@@ -114,8 +109,8 @@ pub fn measure_capacity(plan: Plan) -> Result<f64, Error> {
     let mut player = Player::start(plan, &log, Some(each_partition(Offset::MAX)))?;
     let (from, mut records) = (clock::now().steady + WARM_UP, 0);
     while clock::now().steady < from + MEASURE_FOR || records == 0 {
-        player.turn(drop, |event| match event {
-            Event::Mapped { records: mapped, .. } if clock::now().steady >= from => records += mapped,
+        player.turn(|effect| match effect {
+            Effect::Report(Event::Mapped { records: mapped, .. }) if clock::now().steady >= from => records += mapped,
             _ => {}
         })?;
     }
@@ -126,12 +121,22 @@ pub fn measure_capacity(plan: Plan) -> Result<f64, Error> {
 pub fn run(plan: Plan, log: &Mutex<Log>, shared: &Shared, mut write: impl FnMut(Vec<Message>)) -> Result<bool, Error> {
     let mut player = Player::start(plan, log, None)?;
     shared.status.clear_all();
+    shared.telemetry.describe(&player.engine.job);
     while !shared.is_stopping() && !player.engine.merge.is_finished() {
-        player.turn(&mut write, |event| shared.telemetry.report(event))?;
+        player.turn(|effect| match effect {
+            Effect::Write(transaction) => write(transaction.messages),
+            Effect::Report(event) => shared.telemetry.report(event),
+            Effect::Note(finding) => shared.telemetry.note(finding),
+        })?;
         let merge = &player.engine.merge;
-        shared.telemetry.note(Finding::Merging { closed_to: merge.closed_to(), lag: 0, state: merge.state_bytes() });
+        shared.telemetry.note(Finding::Merging {
+            partitions: merge.owned(),
+            closed_to: merge.closed_to(),
+            lag: 0,
+            state: merge.state_bytes(),
+        });
         if shared.telemetry.wants_preview() {
-            shared.telemetry.report(player.engine.merge.preview());
+            merge.previews().for_each(|listing| shared.telemetry.note(Finding::Listed(listing)));
         }
     }
     Ok(player.engine.merge.is_finished())

@@ -1,18 +1,35 @@
 //! Counts to rates: one sample a second, for the instance, for each partition and for each worker.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use serde::Serialize;
 
-use super::Totals;
 use crate::engine::event::{Event, PartitionOffsets};
-use crate::model::block::TopicPartition;
-use crate::model::ledger::{Entry, Fate};
+use crate::model::block::{Offset, TopicPartition, overlap};
+use crate::model::ledger::{Entry, Fate, Tally};
 use crate::model::time::{Millis, Now, Seconds};
 use crate::observe::latencies::Latencies;
 
 const SAMPLE_EVERY: Seconds = 1.0;
 const SAMPLES_KEPT: usize = 300;
+
+/// The share of dead letters is over this many samples that had records, however old.
+const SAMPLES_LATELY: usize = 10;
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Totals {
+    #[serde(flatten)]
+    offsets: Flow,
+    /// The offsets that were waiting when their partitions were taken up: all, those that were shed, and those still unread.
+    pub backlog: u64,
+    put_off: u64,
+    pub backlog_left: u64,
+    /// Expired or lost: the offsets that the output lacks for good.
+    missing: u64,
+    dead_letters: u64,
+    rows: u64,
+}
 
 /// Offsets, or offsets a second.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -55,6 +72,17 @@ pub struct Sample {
     pub debt: u64,
 }
 
+/// A sample, with what the library's type has no place for.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Second {
+    #[serde(flatten)]
+    pub sample: Sample,
+    /// How much of what was shed a second was of a backlog.
+    pub put_off: u64,
+    #[serde(skip)]
+    pub missing: u64,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Worker {
     /// A second.
@@ -81,13 +109,16 @@ struct Period {
     /// Records and time.
     workers: Vec<(u64, Seconds)>,
     shadow_shed: u64,
+    put_off: u64,
+    missing: u64,
+    tally: Tally,
     latencies: Latencies,
 }
 
 impl Period {
     fn new(start: Seconds, workers: usize) -> Self {
-        let (flows, shadow_shed, latencies) = Default::default();
-        Self { start, flows, workers: vec![(0, 0.0); workers], shadow_shed, latencies }
+        let (flows, shadow_shed, put_off, missing, tally, latencies) = Default::default();
+        Self { start, flows, workers: vec![(0, 0.0); workers], shadow_shed, put_off, missing, tally, latencies }
     }
 }
 
@@ -97,15 +128,27 @@ pub struct Rates {
     offsets: Vec<PartitionOffsets>,
     flows: BTreeMap<TopicPartition, Flow>,
     pub workers: Vec<Worker>,
-    pub history: VecDeque<Sample>,
+    pub history: VecDeque<Second>,
+    tallies: VecDeque<Tally>,
+    /// Each with how many of its offsets are unread.
+    backlogs: BTreeMap<TopicPartition, (Range<Offset>, u64)>,
     pub(super) totals: Totals,
 }
 
 impl Rates {
     pub fn new(now: Now, workers: usize) -> Self {
-        let (offsets, flows, history, totals) = Default::default();
+        let (offsets, flows, history, tallies, backlogs, totals) = Default::default();
         let idle = vec![Worker { records: 0, busy: 0.0 }; workers];
-        Self { period: Period::new(now.steady, workers), offsets, flows, workers: idle, history, totals }
+        Self {
+            period: Period::new(now.steady, workers),
+            offsets,
+            flows,
+            workers: idle,
+            history,
+            tallies,
+            backlogs,
+            totals,
+        }
     }
 
     pub fn report(&mut self, now: Now, event: &Event) {
@@ -120,6 +163,8 @@ impl Rates {
             Event::Sources(ref offsets) => {
                 offsets.iter().for_each(|it| self.count(it.source, Flow { offered: it.offered, ..Flow::default() }));
                 self.offsets.clone_from(offsets);
+                self.backlogs.retain(|&at, &mut (_, left)| left > 0 && offsets.iter().any(|it| it.source == at));
+                self.totals.backlog_left = self.backlogs.values().map(|(_, left)| left).sum();
                 // A sample that ended between two of these would have a tenth more or less on offer than the next.
                 if now.steady - self.period.start >= SAMPLE_EVERY {
                     self.sample(now);
@@ -127,6 +172,18 @@ impl Rates {
             }
             _ => {}
         }
+    }
+
+    pub fn found(&mut self, partition: TopicPartition, backlog: Range<Offset>) {
+        let offsets = backlog.end.abs_diff(backlog.start);
+        // A partition is taken up anew after an aborted transaction too.
+        let known = self.backlogs.insert(partition, (backlog, offsets)).map_or(0, |(_, left)| left);
+        self.totals.backlog += offsets.saturating_sub(known);
+    }
+
+    /// Of the last records: how many became dead letters, and how many they were.
+    pub fn lately(&self) -> [u64; 2] {
+        [Tally::bad, Tally::total].map(|count| self.tallies.iter().map(count).sum())
     }
 
     /// Ends a sample that is overdue. A stage that waits for Kafka reports nothing, and its last rates must not stand.
@@ -150,8 +207,21 @@ impl Rates {
             }
             Fate::Shed => flow.shed = entry.width(),
             Fate::Backfilled => flow.backfilled = entry.width(),
-            Fate::Expired | Fate::Lost => self.totals.missing += entry.width(),
+            Fate::Expired | Fate::Lost => {
+                self.totals.missing += entry.width();
+                self.period.missing += entry.width();
+            }
         }
+        if let Some((backlog, left)) = self.backlogs.get_mut(&entry.source) {
+            let offsets = overlap(backlog, &entry.offsets).unsigned_abs();
+            if entry.fate == Fate::Shed {
+                self.totals.put_off += offsets;
+                self.period.put_off += offsets;
+            } else {
+                *left = left.saturating_sub(offsets);
+            }
+        }
+        self.period.tally += entry.tally;
         self.totals.dead_letters += entry.tally.bad();
         self.count(entry.source, flow);
     }
@@ -169,14 +239,17 @@ impl Rates {
         if self.history.len() == SAMPLES_KEPT {
             self.history.pop_front();
         }
-        self.history.push_back(Sample {
+        self.tallies.extend(Some(period.tally).filter(|tally| tally.total() > 0));
+        self.tallies.drain(..self.tallies.len().saturating_sub(SAMPLES_LATELY));
+        let sample = Sample {
             time: now.wall,
             rates: all.over(time),
             shadow_shed: rate(period.shadow_shed, time),
             latency_ms: period.latencies.p99(),
             lag: self.offsets.iter().map(|it| it.waiting).sum(),
             debt: self.offsets.iter().map(|it| it.owed).sum(),
-        });
+        };
+        self.history.push_back(Second { sample, put_off: rate(period.put_off, time), missing: period.missing });
     }
 
     pub fn partitions(&self, topics: &[String]) -> Vec<Partition> {

@@ -81,7 +81,7 @@ fn an_estimate_stays_beside_the_exact_row_that_follows_it() {
 
     write(&mut board, excerpt(1, 0, 0, &[("a", 100)]));
     let now = status(&mut board, 0.0);
-    let row = json!({"key": {"k": "a"}, "seen": 100, "values": {"count": 100}, "intervals": {}, "first": first});
+    let row = json!({"id": now["estimates"][0]["rows"][0]["id"], "key": {"k": "a"}, "seen": 100, "values": {"count": 100}, "intervals": {}, "first": first});
     assert_eq!((&now["estimates"][0]["rows"], &now["estimates"][0]["final"]), (&json!([row]), &json!(true)));
     assert_eq!(now["latest"]["rows"][0]["key"]["k"], "b");
 }
@@ -97,7 +97,7 @@ fn the_greatest_rows_of_all_pages_and_partitions_are_shown_and_long_keys_are_cut
     let latest = &status(&mut board, 0.0)["latest"];
     let seen: Vec<_> = latest["rows"].as_array().unwrap().iter().map(|row| row["seen"].clone()).collect();
     assert_eq!((json!(seen), &latest["groups"]), (json!(Vec::from_iter(19..=30)), &json!(30)));
-    assert_eq!(latest["rows"][0]["key"]["k"], format!("18{}…", "é".repeat(98)));
+    assert_eq!(latest["rows"][0]["key"]["k"], format!("18{}…{}", "é".repeat(48), "é".repeat(49)));
 }
 
 #[test]
@@ -107,9 +107,77 @@ fn a_long_overload_shows_its_oldest_and_newest_windows_until_their_partition_goe
     assert_eq!(estimated_seconds(&mut board), [1, 2, 3, 4, 5, 48, 49, 50]);
     (1..=2).for_each(|second| write(&mut board, excerpt(second, 0, 0, &[("a", 5)])));
     write(&mut board, excerpt(51, 0, 9, &[("a", 5)]));
-    assert_eq!(estimated_seconds(&mut board), [2, 3, 4, 5, 48, 49, 50, 51]);
+    assert_eq!(estimated_seconds(&mut board), [2, 3, 4, 5, 6, 49, 50, 51]);
     board.report(at(0.0), Event::ShardReleased { shard: 0 });
     assert_eq!(estimated_seconds(&mut board), [2]);
+}
+
+#[test]
+fn an_interval_on_show_only_narrows() {
+    let mut board = board("");
+    write(&mut board, excerpt(1, 0, 50, &[("a", 90)]));
+    let intervals = [(20, 95), (30, 80), (5, 99)].map(|(unread, count)| {
+        board.report(at(0.0), Event::Previewed(vec![excerpt(1, 0, unread, &[("a", count)])]));
+        let row = status(&mut board, 0.0)["estimates"][0]["rows"][0].clone();
+        json!([row["values"]["count"], row["intervals"]["count"]])
+    });
+    assert_eq!(json!(intervals), json!([[95, [94, 115]], [95, [94, 115]], [99, [98, 104]]]));
+}
+
+#[test]
+fn rows_are_searched_sorted_and_paged_and_a_group_has_its_history() {
+    let mut board = board("");
+    let keys = Vec::from_iter((0..200).map(|index| format!("Host-{index}")));
+    let rows = |more: u64| Vec::from_iter(keys.iter().map(String::as_str).zip(more..));
+    (1..=3).for_each(|second| write(&mut board, excerpt(second, 0, 0, &rows(1_000 * second as u64))));
+    let ask = |request: RowsRequest| {
+        serde_json::to_value(board.rows(&RowsRequest { query: "aggregate".into(), ..request }).unwrap()).unwrap()
+    };
+    let found = ask(RowsRequest { search: "host-1".into(), sort: Some(1), page: 99, ..RowsRequest::default() });
+    assert_eq!([&found["matched"], &found["page"], &found["window"]["groups"]], [111, 7, 200]);
+    let last = &found["window"]["rows"][5];
+    assert_eq!(last["key"]["k"], "Host-199");
+    let history =
+        ask(RowsRequest { group: last["id"].as_str().map(String::from), sort: Some(0), ..RowsRequest::default() });
+    let counts = history["history"].as_array().unwrap().iter().map(|it| it["rows"][0]["values"]["count"].clone());
+    assert_eq!(Vec::from_iter(counts), [1_199, 2_199, 3_199]);
+    assert!(board.rows(&RowsRequest::default()).is_none());
+}
+
+/// The state after six seconds, in each of which so many offsets are offered and read.
+fn state(backlog: i64, offered: u64, read: i64) -> Value {
+    let mut board = board("");
+    board.note(&Finding::Backlog(PARTITION, 0..backlog));
+    for second in 1..=6 {
+        let entries = vec![Entry::bare(PARTITION, read * (second - 1)..read * second, Fate::Read)];
+        board.report(at(second as f64), Event::Settled { entries, wall: 0 });
+        let waiting = (backlog + (offered as i64 - read) * second) as u64;
+        board.report(
+            at(second as f64),
+            Event::Sources(vec![PartitionOffsets { source: PARTITION, offered, waiting, owed: 0 }]),
+        );
+    }
+    serde_json::to_value(Health::of(None, None, &board.snapshot(at(6.0)))).unwrap()
+}
+
+#[test]
+fn a_lag_is_judged_by_its_trend() {
+    let cases = [
+        (0, 5_000, 5_000),
+        (0, 9_000, 5_000),
+        (90_000, 9_000, 5_000),
+        (90_000, 0, 5_000),
+        (20_000, 5_000, 5_000),
+        (25_000, 4_000, 5_000),
+    ];
+    assert_eq!(
+        cases.map(|(backlog, offered, read)| state(backlog, offered, read)["state"].clone()),
+        ["Keeping up", "Falling behind", "Falling behind", "Working off a backlog", "Behind", "Catching up"]
+    );
+    assert_eq!(
+        state(0, 9_000, 5_000)["sentence"],
+        "9,000 offsets come a second and 5,000 are read, so the lag of 24,000 grows by 4,000 a second."
+    );
 }
 
 #[test]

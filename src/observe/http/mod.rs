@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -11,24 +11,27 @@ use metrics_exporter_prometheus::PrometheusHandle;
 use serde::Serialize;
 
 use super::Shared;
-use super::board::Snapshot;
+use super::board::{Health, RowsRequest, Snapshot};
 use super::progress::ProgressReport;
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const METRICS: &str = "text/plain; version=0.0.4";
 
 /// Route, media type and text.
-const FILES: [(&str, &str, &str); 10] = [
+const FILES: [(&str, &str, &str); 13] = [
     ("/", "text/html; charset=utf-8", include_str!("dashboard/index.html")),
     ("/dashboard/icon.svg", "image/svg+xml", include_str!("dashboard/icon.svg")),
     ("/dashboard/style.css", "text/css; charset=utf-8", include_str!("dashboard/style.css")),
     ("/dashboard/chart.js", SCRIPT, include_str!("dashboard/chart.js")),
     ("/dashboard/dom.js", SCRIPT, include_str!("dashboard/dom.js")),
+    ("/dashboard/estimates.js", SCRIPT, include_str!("dashboard/estimates.js")),
+    ("/dashboard/figures.js", SCRIPT, include_str!("dashboard/figures.js")),
     ("/dashboard/format.js", SCRIPT, include_str!("dashboard/format.js")),
     ("/dashboard/load.js", SCRIPT, include_str!("dashboard/load.js")),
     ("/dashboard/main.js", SCRIPT, include_str!("dashboard/main.js")),
     ("/dashboard/overview.js", SCRIPT, include_str!("dashboard/overview.js")),
-    ("/dashboard/rows.js", SCRIPT, include_str!("dashboard/rows.js")),
+    ("/dashboard/query.js", SCRIPT, include_str!("dashboard/query.js")),
+    ("/dashboard/records.js", SCRIPT, include_str!("dashboard/records.js")),
 ];
 
 /// The page shows keys that any producer can choose. Were one ever taken for markup, it could still run and load
@@ -57,6 +60,7 @@ pub struct Site {
 struct Status {
     ready: bool,
     trouble: Option<String>,
+    health: Health,
     /// Null outside the demo.
     can_burst: Option<bool>,
     #[serde(flatten)]
@@ -72,6 +76,7 @@ pub fn router(site: Site) -> Router {
     let router = if site.bursts.is_some() { router.route("/burst", post(burst)) } else { router };
     router
         .route("/status", get(status))
+        .route("/rows", get(rows))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
@@ -84,11 +89,22 @@ pub fn router(site: Site) -> Router {
 }
 
 async fn status(State(site): State<Site>) -> impl IntoResponse {
-    let (trouble, can_burst) = (site.shared.status.trouble(), site.bursts.map(|bursts| bursts.is_ready()));
+    let (trouble, can_burst) = (site.shared.status.worst(), site.bursts.map(|bursts| bursts.is_ready()));
     let (progress, snapshot) = (site.shared.telemetry.progress_report(), site.shared.telemetry.snapshot());
-    let status = Status { ready: trouble.is_none(), trouble, can_burst, progress, snapshot };
-    let json = serde_json::to_string(&status).expect("plain data can be written to memory");
-    ([(header::CONTENT_TYPE, "application/json")], json + "\n")
+    let health = Health::of(trouble.as_ref(), progress.long_wait(), &snapshot);
+    json(&Status { ready: trouble.is_none(), trouble: trouble.map(|it| it.1), health, can_burst, progress, snapshot })
+}
+
+async fn rows(State(site): State<Site>, Query(request): Query<RowsRequest>) -> Response {
+    match site.shared.telemetry.rows(&request) {
+        Some(page) => json(&page),
+        None => (StatusCode::NOT_FOUND, "the job shows no windows of such a query\n").into_response(),
+    }
+}
+
+fn json(value: &impl Serialize) -> Response {
+    let json = serde_json::to_string(value).expect("plain data can be written to memory");
+    ([(header::CONTENT_TYPE, "application/json")], json + "\n").into_response()
 }
 
 async fn ready(State(site): State<Site>) -> impl IntoResponse {

@@ -43,7 +43,10 @@ impl Operator for Copier<'_> {
             return Ok(Taken::Filtered);
         }
         self.job.target.check_timestamp(timestamp, self.wall)?;
-        let hash = repartition::key_of(*self.key.lend(&frame, &mut None))?.map(|key| repartition::hash(&key));
+        let hash = repartition::key_of(*self.key.lend(&frame, &mut None))?.map(|key| {
+            self.copies.sample(record.offset(), &key);
+            repartition::hash(&key)
+        });
         self.copies.push(record, timestamp, hash, self.job.target.record_bytes).map(|()| Taken::Counted)
     }
 

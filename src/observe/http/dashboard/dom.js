@@ -67,7 +67,7 @@ function update(old, node) {
 
 /**
  * @template T
- * @typedef {{ title: string, kind: string, cell: (item: T) => Child }} Column `kind` is the class of its cells.
+ * @typedef {{ title: string, head?: Node, kind: string, cell: (item: T) => Child }} Column `kind` is the class of its cells.
  */
 
 /**
@@ -76,11 +76,16 @@ function update(old, node) {
  * @param {T[]} items
  */
 export function table(columns, items) {
-  const head = columns.map(({ title, kind }) => html("th", { class: kind, scope: "col" }, title));
-  const cells = (/** @type {T} */ item) => columns.map(({ kind, cell }) => html("td", { class: kind }, cell(item)));
+  const head = columns.map(({ title, head, kind }) => html("th", { class: kind, scope: "col" }, head ?? title));
+  const cells = (/** @type {T} */ item) =>
+    columns.map(({ title, kind, cell }) => html("td", { class: kind, "data-title": title }, cell(item)));
   const rows = items.map((item) => html("tr", {}, ...cells(item)));
   return html("table", {}, html("thead", {}, html("tr", {}, ...head)), html("tbody", {}, ...rows));
 }
+
+/** @param {[tone: string, share: number][]} parts */
+export const bar = (parts) =>
+  html("div", { class: "bar" }, ...parts.map(([tone, share]) => html("i", { class: tone, "--share": share })));
 
 /**
  * One of a row of buttons.

@@ -1,13 +1,9 @@
 // How the load falls on partitions and workers.
 
-import { byId, html, show, table } from "./dom.js";
+import { bar, byId, html, show, table } from "./dom.js";
 import { compact, percent } from "./format.js";
 
 const PARTITIONS_MAX = 100;
-
-/** @param {[tone: string, share: number][]} parts */
-const bar = (parts) =>
-  html("div", { class: "bar" }, ...parts.map(([tone, share]) => html("i", { class: tone, "--share": share })));
 
 /** @param {Partition} partition */
 const settled = ({ read, backfilled, shed }) => read + backfilled + shed;
@@ -19,16 +15,18 @@ function partitions(all) {
   const shown = isCut ? [...all].sort((a, b) => b.offered + b.lag - a.offered - a.lag).slice(0, PARTITIONS_MAX) : all;
   const most = Math.max(1, ...shown.map((it) => Math.max(settled(it), it.offered)));
   const fates = /** @type {const} */ (["read", "backfilled", "shed"]);
-  /** @type {(title: string, field: keyof Flow | "lag" | "debt", kind?: string) => import("./dom.js").Column<Partition>} */
-  const count = (title, field, kind = "") => ({ title, kind: `number ${kind}`, cell: (it) => compact(it[field]) });
+  /** @type {(title: string, field: keyof Flow | "lag" | "debt") => import("./dom.js").Column<Partition>} */
+  const count = (title, field) => ({ title, kind: "number", cell: (it) => compact(it[field]) });
+  const topic = { title: "topic", kind: "key", cell: (/** @type {Partition} */ it) => it.topic };
   /** @type {import("./dom.js").Column<Partition>[]} */
   const columns = [
-    { title: "partition", kind: "key", cell: (it) => `${it.topic} ${it.partition}` },
+    ...(new Set(all.map((it) => it.topic)).size > 1 ? [topic] : []),
+    { title: "partition", kind: "", cell: (it) => String(it.partition) },
     { title: "load", kind: "graphic", cell: (it) => bar(fates.map((fate) => [fate, it[fate] / most])) },
     count("offered/s", "offered"),
-    count("read/s", "read", "optional"),
-    count("shed/s", "shed", "optional"),
-    count("waiting", "lag", "optional"),
+    count("read/s", "read"),
+    count("shed/s", "shed"),
+    count("waiting", "lag"),
     count("debt", "debt"),
   ];
   const note = isCut && html("p", { class: "note" }, `The busiest ${PARTITIONS_MAX} of ${all.length}.`);
@@ -41,7 +39,7 @@ export function showLoad(status) {
   const workers = status.workers.map((worker, index) => ({ index, ...worker }));
   /** @type {import("./dom.js").Column<typeof workers[number]>[]} */
   const columns = [
-    { title: "worker", kind: "key", cell: (it) => String(it.index) },
+    { title: "worker", kind: "", cell: (it) => String(it.index) },
     { title: "load", kind: "graphic", cell: (it) => bar([["read", it.busy]]) },
     { title: "busy", kind: "number", cell: (it) => percent(it.busy) },
     { title: "records/s", kind: "number", cell: (it) => compact(it.records) },

@@ -2,8 +2,9 @@
 
 import { byId } from "./dom.js";
 import { showLoad } from "./load.js";
-import { listenToOverview, showOverview, showState } from "./overview.js";
-import { listenToRows, showRows } from "./rows.js";
+import { listenToOverview, showHealth, showOverview } from "./overview.js";
+import { fetchRows, listenToQuery, showQuery } from "./query.js";
+import { showRecords } from "./records.js";
 
 const POLL_EVERY = 500;
 const TIMEOUT = 5000;
@@ -22,30 +23,42 @@ const keepDigits = (_, value, { source = "" } = {}) =>
 function draw() {
   if (!status) return;
   showOverview(status);
-  showRows(status);
+  showRecords(status);
   showLoad(status);
   byId("burst").hidden = status.can_burst === null;
   byId("burst").toggleAttribute("disabled", !status.can_burst);
 }
 
-/** @returns {Promise<Status | undefined>} */
-async function fetchStatus() {
+/** @type {<T>(path: string) => Promise<T | undefined>} */
+async function get(path) {
   try {
-    const response = await fetch("status", { signal: AbortSignal.timeout(TIMEOUT) });
+    const response = await fetch(path, { signal: AbortSignal.timeout(TIMEOUT) });
     return response.ok ? JSON.parse(await response.text(), keepDigits) : undefined;
   } catch {
     return undefined;
   }
 }
 
+/** The number of the last request for rows. The answer to an earlier one is of choices that no longer hold. */
+let asked = 0;
+
+async function askForRows() {
+  const [about, own] = [status, ++asked];
+  if (!about) return;
+  const pages = await fetchRows(about, get);
+  if (own === asked) showQuery(about, ...pages);
+}
+
 async function poll() {
   try {
     // Being asked makes the instance preview its estimates, which is wasted on a tab that nobody sees.
     if (document.hidden) return;
-    status = await fetchStatus();
+    status = await get("status");
     document.body.classList.toggle("stale", !status);
-    if (!status) showState("No answer", "bad", "dslash does not answer. These are the last figures that it gave.");
+    const sentence = "dslash does not answer. These are the last figures that it gave.";
+    if (!status) showHealth({ state: "No answer", level: "bad", sentence, detail: null });
     draw();
+    await askForRows();
   } finally {
     setTimeout(poll, POLL_EVERY);
   }
@@ -77,5 +90,5 @@ byId("burst").addEventListener("click", () => {
 });
 listenToTheme();
 listenToOverview(draw);
-listenToRows(draw);
+listenToQuery(askForRows);
 poll();

@@ -10,7 +10,9 @@ let minutes = 1;
 /** A young instance's charts start this wide, in milliseconds, and grow. */
 const SPAN_MIN = 20_000;
 
-const [rates, latency, debt] = [new Chart(byId("rates")), new Chart(byId("latency")), new Chart(byId("debt"))];
+/** @type {(id: string) => Chart<Sample>} */
+const chart = (id) => new Chart(byId(id));
+const [rates, latency, debt] = [chart("rates"), chart("latency"), chart("debt")];
 
 /** @param {() => void} redraw */
 export function listenToOverview(redraw) {
@@ -20,39 +22,40 @@ export function listenToOverview(redraw) {
   });
 }
 
-/**
- * @param {string} name
- * @param {string} tone
- * @param {string | null} notice
- */
-export function showState(name, tone, notice) {
-  byId("state").className = `badge ${tone}`;
-  show(byId("state"), name);
-  byId("notice").hidden = !notice;
-  show(byId("notice"), notice);
+/** @param {Health} health */
+export function showHealth({ state, level, sentence, detail }) {
+  byId("health").className = `health ${level}`;
+  show(byId("state"), state);
+  show(byId("sentence"), sentence);
+  byId("detail").hidden = !detail;
+  show(byId("detail"), detail);
 }
 
-/** @type {(status: Status) => [name: string, tone: string]} */
-function state(status) {
-  const { current } = status;
-  if (!status.ready) return ["Not ready", "bad"];
-  if (!current) return ["Starting", ""];
-  if (heldBy(status)) return ["Windows wait", "bad"];
-  if (current.shed > 0) return ["Shedding", "shed"];
-  if (current.debt > 0) return ["Backfilling", "backfilled"];
-  if (isLate(status)) return ["Late", "bad"];
-  if (status.partitions.length === 0) return ["Standing by", ""];
-  return current.lag > Math.max(current.read, 1000) ? ["Catching up", "read"] : ["Keeping up", "good"];
+/** @param {Status} status */
+function showScope({ scope }) {
+  const parts = /** @type {const} */ ([
+    [scope.input_partitions, "input partitions"],
+    [scope.merge_partitions, "merge partitions, which hold the rows"],
+  ]);
+  const shares = parts.filter(([[, all]]) => all > 0).map(([[own, all], name]) => `${own} of the job's ${all} ${name}`);
+  byId("scope").hidden = parts.every(([[own, all]]) => own >= all);
+  show(
+    byId("scope"),
+    html("b", {}, "This instance only."),
+    ` It has ${shares.join(", and ")}. `,
+    html("code", {}, "dslash status"),
+    " and Grafana show the whole job.",
+  );
 }
-
-/**
- * A wait of under 10 s is part of normal work.
- * @param {Status} status
- */
-const heldBy = ({ waiting_for: holder }) => (holder && holder.waited_seconds >= 10 ? `The ${holder.message}.` : null);
 
 /** @param {Status} status */
 const isLate = ({ current, latency_target_ms: target }) => target !== null && (current?.latency_ms ?? 0) > target;
+
+/**
+ * A backlog is put off in the same way as input is shed, but says nothing of the load.
+ * @param {Sample} sample
+ */
+const live = ({ shed, put_off: putOff }) => Math.max(0, shed - putOff);
 
 /** @param {Status} status */
 function tiles(status) {
@@ -67,16 +70,25 @@ function tiles(status) {
       html("p", { class: "note" }, note),
     );
   const now = (/** @type {keyof Sample} */ name) => (current ? compact(current[name] ?? 0) : undefined);
-  const share = percent(totals.shed / Math.max(1, totals.shed + totals.read));
+  const shed = totals.shed - totals.put_off;
+  const backlog = totals.backlog > 0 ? `, after a backlog of ${compact(totals.backlog)}` : "";
   const [time, unit] = typeof current?.latency_ms === "number" ? millis(current.latency_ms).split(" ") : [];
   const against = target === null ? "no target" : `${isLate(status) ? "over" : "within"} the ${millis(target)} target`;
+  const backfill = totals.backfilled > 0 ? ", with backfill" : "";
   const lost = totals.missing > 0 ? `; ${compact(totals.missing)} lost` : "";
   return [
-    tile("offered", "Offered", "offered", now("offered"), "/s", `${compact(totals.offered)} since the start`),
-    tile("read", "Read", "read", now("read"), "/s", `${compact(totals.read)} in all`),
+    tile("offered", "Offered", "offered", now("offered"), "/s", `${compact(totals.offered)} since the start${backlog}`),
+    tile("read", "Read", "read", now("read"), "/s", `${compact(totals.read + totals.backfilled)} in all${backfill}`),
     status.shadow
       ? tile("shed", "Would shed", "shed", now("shadow_shed"), "/s", "in shadow, all is read")
-      : tile("shed", "Shed", "shed", now("shed"), "/s", `${share} of all input`),
+      : tile(
+          "shed",
+          "Shed",
+          "shed",
+          current ? compact(live(current)) : undefined,
+          "/s",
+          `${percent(Math.min(1, shed / Math.max(1, totals.offered)))} since the start`,
+        ),
     tile("debt", "Debt", "backfilled", now("debt"), "", `${compact(totals.backfilled)} repaid${lost}`),
     tile("latency", "Latency, p99", isLate(status) ? "bad" : "good", time, unit ?? "", time ? against : "no input"),
   ];
@@ -86,12 +98,14 @@ function tiles(status) {
 function showCharts({ history: samples, latency_target_ms: limit, shadow }) {
   const known = (samples.at(-1)?.time ?? 0) - (samples[0]?.time ?? 0);
   const span = Math.min(minutes * 60_000, Math.max(SPAN_MIN, known));
-  /** @type {(name: string, tone: string, shape: "area" | "line", field: keyof Sample) => import("./chart.js").Series} */
+  /** @type {(name: string, tone: string, shape: "area" | "line", field: keyof Sample) => import("./chart.js").Series<Sample>} */
   const series = (name, tone, shape, field) => ({ name, tone, shape, value: (sample) => sample[field] });
   const flows = [
     series("read", "read", "area", "read"),
     series("backfilled", "backfilled", "area", "backfilled"),
-    shadow ? series("would shed", "shed", "line", "shadow_shed") : series("shed", "shed", "area", "shed"),
+    shadow
+      ? series("would shed", "shed", "line", "shadow_shed")
+      : { ...series("shed", "shed", "area", "shed"), value: live },
     series("offered", "offered", "line", "offered"),
   ];
   const owed = [series("debt", "backfilled", "area", "debt"), series("waiting", "offered", "line", "lag")];
@@ -107,7 +121,8 @@ export function showOverview(status) {
   document.title = `${job} · dslash`;
   show(byId("job"), job);
   show(byId("route"), `${status.input.join(", ")} → ${status.output}`);
-  showState(...state(status), status.trouble ? `Not ready: ${status.trouble}` : heldBy(status));
+  showHealth(status.health);
+  showScope(status);
   show(byId("tiles"), ...tiles(status));
   showCharts(status);
   const about = [

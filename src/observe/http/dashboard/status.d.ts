@@ -1,7 +1,7 @@
-// The JSON of /status, which docs/dashboard.md describes.
+// The JSON of /status and /rows, which docs/dashboard.md describes.
 
 /** An integer that a double cannot hold is a bigint. */
-type Figure = number | bigint | null;
+type Interval = [number | bigint, number | bigint];
 
 interface Flow {
   offered: number;
@@ -13,6 +13,7 @@ interface Flow {
 interface Sample extends Flow {
   time: number;
   shadow_shed: number;
+  put_off: number;
   latency_ms: number | null;
   lag: number;
   debt: number;
@@ -26,11 +27,12 @@ interface Partition extends Flow {
 }
 
 interface Figures {
-  values: Record<string, Figure>;
-  intervals: Record<string, [number, number] | undefined>;
+  values: Record<string, unknown>;
+  intervals: Record<string, Interval | undefined>;
 }
 
 interface Row extends Figures {
+  id: string;
   key: Record<string, unknown> | null;
   seen: number;
   first: Figures | null;
@@ -43,6 +45,7 @@ interface RowWindow {
   first_unread: number | null;
   exact: boolean;
   final: boolean;
+  open: boolean;
   groups: number;
   rows: Row[];
 }
@@ -63,7 +66,40 @@ interface WaitingFor {
   message: string;
 }
 
+interface RowsPage {
+  window: RowWindow | null;
+  kept: number;
+  matched: number;
+  page: number;
+  pages: number;
+  estimates: RowWindow[];
+  history: RowWindow[];
+}
+
+interface Health {
+  state: string;
+  level: "good" | "busy" | "bad";
+  sentence: string;
+  detail: string | null;
+}
+
+interface DeadLetter {
+  time: string;
+  reason: string;
+  topic: string;
+  partition: number;
+  offset: number | bigint;
+  detail: string | null;
+  payload: string | null;
+}
+
+interface HotKey {
+  key: string;
+  share: number;
+}
+
 interface Status {
+  health: Health;
   ready: boolean;
   trouble: string | null;
   can_burst: boolean | null;
@@ -77,13 +113,17 @@ interface Status {
   output: string;
   latency_target_ms: number | null;
   shadow: boolean;
-  columns: Columns | null;
+  show_rows: boolean;
+  dead_letter_topic: string;
+  scope: Record<"input_partitions" | "merge_partitions", [own: number, all: number]>;
+  state_bytes: { memory: number; disk: number };
+  queries: { name: string; columns: Columns | null; newest: string[] }[];
+  repartition: { shares: number[]; hot_keys: HotKey[] } | null;
+  newest_dead_letters: DeadLetter[];
   uptime_seconds: number;
-  totals: Flow & { missing: number; dead_letters: number; rows: number };
+  totals: Flow & Record<"backlog" | "put_off" | "backlog_left" | "missing" | "dead_letters" | "rows", number>;
   current: Sample | null;
   workers: { records: number; busy: number }[];
   partitions: Partition[];
-  latest: RowWindow | null;
-  estimates: RowWindow[];
   history: Sample[];
 }
