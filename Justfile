@@ -125,7 +125,7 @@ bench-time: (bench-state "early" "sessions" "table")
 # Measure the memory of one window with ten million keys
 bench-groups: (bench-state "limit")
 
-# Run all experiments, or those named, and write their tables and plots into docs/overload.md and docs/hot-keys.md
+# Run all experiments, or those named, and write their tables and plots into docs/
 reproduce *experiments:
     cargo bench --bench reproduce -- {{ experiments }}
 

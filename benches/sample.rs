@@ -60,8 +60,10 @@ fn sample(page: &mut Page) {
                 format!("{:.2}", read[1]),
                 percent(pairs().filter(holds).count() as f64 / pairs().count() as f64),
                 format!("{:.1}", whole[1] / part[1]),
-                if size == SIZES[1] { page.check(whole[1] > 20.0 * part[1]) } else { "-".into() },
             ]);
+            if size == SIZES[1] {
+                page.demand(whole[1] > 20.0 * part[1], format_args!("by {keys}, over 20 times as fast"));
+            }
         }
     }
     broker::delete_topic(&topic);
@@ -74,7 +76,6 @@ fn sample(page: &mut Page) {
         "million read",
         "coverage",
         "times faster",
-        "over 20",
     ];
     page.write("sample", &table(heads, rows));
 }

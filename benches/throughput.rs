@@ -148,9 +148,10 @@ fn queries(page: &mut Page) {
 /// A table of ratios, each with its name, its target, and whether it meets that.
 fn judge<const N: usize>(page: &mut Page, head: &str, ratios: [(&str, [f64; 3], &str, bool); N]) -> String {
     let row = |(name, ratio, target, is_met): (&str, _, _, _)| {
-        [name.into(), show(ratio, 2), format!("{target}: {}", page.check(is_met))]
+        page.demand(is_met, format_args!("{name}, {target}"));
+        [name.into(), show(ratio, 2)]
     };
-    table([head, "round by round", "target"], ratios.map(row))
+    table([head, "round by round"], ratios.map(row))
 }
 
 fn release(page: &mut Page) {

@@ -37,10 +37,11 @@ fn side_by_side(rate: f64, target: &str) -> [f64; 3] {
 pub fn overload(page: &mut Page) {
     let row = |rate: f64| {
         let ratio = side_by_side(rate, "overload.latency_target = '1s'");
-        [format!("{rate}"), show(ratio, 2), page.check(ratio[1] < 1.03)]
+        page.demand(ratio[1] < 1.03, format_args!("under 1.03 at {rate} a second"));
+        [format!("{rate}"), show(ratio, 2)]
     };
     let rows = table(
-        ["records a second", "CPU with a 1 s target, over that without", "under 1.03"],
+        ["records a second", "CPU with a 1 s target, over that without"],
         [10_000.0, 100_000.0, 400_000.0].map(row),
     );
     page.write("overload", &rows);
@@ -62,10 +63,11 @@ pub fn idle(page: &mut Page) {
         let (started, before) = (Instant::now(), live.process.cpu_seconds());
         std::thread::sleep(Duration::from_secs(20));
         let share = (live.process.cpu_seconds() - before) / started.elapsed().as_secs_f64();
-        [name.into(), percent(share), page.check(share < 0.01)]
+        page.demand(share < 0.01, format_args!("under 1% with a target of {name}"));
+        [name.into(), percent(share)]
     };
     let jobs =
         [("none", ""), ("1 s", "overload.latency_target = '1s'"), ("250 ms", "overload.latency_target = '250ms'")];
-    let rows = table(["latency target", "of a core", "under 1%"], jobs.map(row));
+    let rows = table(["latency target", "of a core"], jobs.map(row));
     page.write("idle", &rows);
 }

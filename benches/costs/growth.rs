@@ -47,12 +47,13 @@ pub fn run(page: &mut Page) {
     let partitions = ratio([base, Case { partitions: 40, ..base }], nanos);
 
     let mut row = |change: &str, figure: &str, ratio: [f64; 3], target: &str, is_met| {
-        [change.into(), figure.into(), show(ratio, 2), format!("{target}: {}", page.check(is_met))]
+        page.demand(is_met, format_args!("{change}, {target}"));
+        [change.into(), figure.into(), show(ratio, 2)]
     };
     let rows = [
         row("1 worker to 2, with a costly filter", "records a second", workers, "at least 1.7", workers[1] >= 1.7),
         row("3 million records to 30", "CPU a record", records, "at most 1.2", records[1] <= 1.2),
         row("4 partitions to 40", "CPU a record", partitions, "at most 1.2", partitions[1] <= 1.2),
     ];
-    page.write("growth", &table(["from", "figure", "ratio", "target"], rows));
+    page.write("growth", &table(["from", "figure", "ratio"], rows));
 }

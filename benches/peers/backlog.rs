@@ -113,10 +113,9 @@ pub fn compare(page: &mut Page, name: &str, workload: Workload) {
     let speed = matches.iter().map(|it| it.lead()[1]).fold(f64::MAX, f64::min);
     let memory = peak(&own)[1] / matches.iter().map(|it| peak(&it.peer)[1]).fold(f64::MAX, f64::min);
     let least = if workload == Workload::Paper { 10.0 } else { 6.0 };
-    let speed = format!(
-        "**{speed:.1} times** the best peer's records a CPU-second (at least {least}: {})",
-        page.check(speed >= least)
-    );
-    let memory = format!("**{memory:.2}** of the leanest peer's memory (at most 0.1: {})", page.check(memory <= 0.1));
+    page.demand(speed >= least, format_args!("at least {least} times the best peer"));
+    page.demand(memory <= 0.1, "at most a tenth of the leanest peer's memory");
+    let speed = format!("**{speed:.1} times** the best peer's records a CPU-second");
+    let memory = format!("**{memory:.2}** of the leanest peer's memory");
     page.write(name, &format!("{rows}\n{speed}, in {memory}.\n"));
 }

@@ -77,12 +77,14 @@ pub fn steady(page: &mut Page) {
         return;
     };
     let beats = |load: usize, p99: Millis| p99 < 150 && peers.iter().all(|(_, figures)| p99 <= figures[load][1]);
-    let row = |(index, &(name, [half, plain])): (usize, &(&str, [[Millis; 3]; 2]))| {
-        let verdict = if index < own.len() { page.check(beats(0, half[1]) && beats(1, plain[1])) } else { "-".into() };
-        [name.into(), ms(half[0]), ms(half[1]), ms(plain[0]), ms(plain[1]), verdict]
+    for (name, [half, plain]) in own {
+        page.demand(beats(0, half[1]) && beats(1, plain[1]), format_args!("{name}: p99 under 150 ms and every peer's"));
+    }
+    let row = |&(name, [half, plain]): &(&str, [[Millis; 3]; 2])| {
+        [name.into(), ms(half[0]), ms(half[1]), ms(plain[0]), ms(plain[1])]
     };
-    let heads = ["engine", "half of capacity: median", "p99", "100,000 a second: median", "p99", "targets"];
-    let rows = table(heads, all.iter().enumerate().map(row));
+    let heads = ["engine", "half of capacity: median", "p99", "100,000 a second: median", "p99"];
+    let rows = table(heads, all.iter().map(row));
     page.write("steady", &rows);
 }
 
@@ -95,10 +97,12 @@ pub fn burst(page: &mut Page) {
         let [[median, _, most], [_, p99, _]] =
             [before..before + burst, 0.0..f64::MAX].map(|seconds| quantiles(delays, seconds));
         let exact = delays.iter().map(|delay| delay.exact).max().unwrap();
-        let verdict = if index == 0 { page.check(most.max(p99) <= TARGET) } else { "-".into() };
-        [name.to_string(), ms(median), ms(most), ms(p99), format!("{:.1} s", exact as f64 / 1e3), verdict]
+        if index == 0 {
+            page.demand(most.max(p99) <= TARGET, format_args!("within {TARGET} ms"));
+        }
+        [name.to_string(), ms(median), ms(most), ms(p99), format!("{:.1} s", exact as f64 / 1e3)]
     };
-    let heads = ["engine", "in the burst: median", "most", "whole run: p99", "most until exact", "target"];
+    let heads = ["engine", "in the burst: median", "most", "whole run: p99", "most until exact"];
     let rows = table(heads, all.iter().enumerate().map(row));
     if all.len() <= engine::PEERS.len() {
         return println!("{rows}");

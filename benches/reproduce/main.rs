@@ -1,4 +1,4 @@
-//! The experiments of two pages of `docs/`, which have their method. Each rewrites its own tables and plots there.
+//! The experiments of three pages of `docs/`, which have their method. Each rewrites its own tables and plots there.
 //!
 //! Arguments name the pages or experiments to run; the default is all.
 
@@ -14,5 +14,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     hot_keys::copying::be_the_loop_if_asked();
-    page::run(&[("overload", overload::EXPERIMENTS), ("hot-keys", hot_keys::EXPERIMENTS)])
+    page::run(&[
+        ("latency", overload::LATENCY),
+        ("dslash-paper", overload::PAPER),
+        ("d-choices-paper", hot_keys::EXPERIMENTS),
+    ])
 }

@@ -17,11 +17,12 @@ const EVERY_AGGREGATE: &str = "aggregate.values = { n = 'count(v)', sum = 'sum(v
                                distinct = 'distinct(v)', median = 'quantile(v, 0.5)' }";
 
 /// The cells for two cases that take turns. `nanos` gives the CPU a row of one, by its index.
-fn compare(page: &mut Page, name: &str, target: f64, nanos: impl Fn(usize) -> f64) -> [String; 5] {
+fn compare(page: &mut Page, name: &str, target: f64, nanos: impl Fn(usize) -> f64) -> [String; 4] {
     let rounds = Vec::from_iter((0..ROUNDS).map(|_| [0, 1].map(&nanos)));
     let [first, second] = [0, 1].map(|index| format!("{:.0}", spread(rounds.iter().map(|round| round[index]))[1]));
     let ratio = spread(rounds.iter().map(|[first, second]| second / first));
-    [name.into(), first, second, show(ratio, 2), format!("at most {target}: {}", page.check(ratio[1] <= target))]
+    page.demand(ratio[1] <= target, format_args!("{name}, at most {target}"));
+    [name.into(), first, second, show(ratio, 2)]
 }
 
 pub fn groups(page: &mut Page) {
@@ -35,10 +36,7 @@ pub fn groups(page: &mut Page) {
             usage.cpu_seconds / crowds[index].users as f64 * 1e9
         })
     });
-    page.write(
-        "groups",
-        &table(["`state_memory`", "CPU ns a row: 1 million groups", "10 million", "ratio", "target"], rows),
-    );
+    page.write("groups", &table(["`state_memory`", "CPU ns a row: 1 million groups", "10 million", "ratio"], rows));
 }
 
 pub fn hops(page: &mut Page) {
@@ -69,5 +67,5 @@ pub fn hops(page: &mut Page) {
             usage.cpu_seconds / f64::from(rows) * 1e9
         })
     });
-    page.write("hops", &table(["job", "CPU ns a row: 60 hops", "1,440 hops", "ratio", "target"], rows));
+    page.write("hops", &table(["job", "CPU ns a row: 60 hops", "1,440 hops", "ratio"], rows));
 }

@@ -58,7 +58,8 @@ pub fn run(page: &mut Page) {
     let measured = cases.map(|(name, job, expected)| {
         let peak = users::drain(&job).peak_mib;
         assert_eq!(rows(&job), expected);
-        [name.into(), format!("{peak:.0}"), format!("{BOUND_MIB}: {}", page.check(peak <= BOUND_MIB))]
+        page.demand(peak <= BOUND_MIB, format_args!("{name}, at most {BOUND_MIB} MiB"));
+        [name.into(), format!("{peak:.0}")]
     });
-    page.write("joined", &table(["job", "peak MiB", "bound"], measured));
+    page.write("joined", &table(["job", "peak MiB"], measured));
 }

@@ -21,12 +21,8 @@ pub fn run(page: &mut Page) {
             (kept, total) = (kept + usize::from(row.name().is_some()), total + row.seen as usize)
         });
         assert_eq!((kept, total), (groups, crowd.records()));
-        [
-            format!("`{setting}`"),
-            kept.to_string(),
-            format!("{peak:.0}"),
-            format!("{bound}: {}", page.check(peak <= bound)),
-        ]
+        page.demand(peak <= bound, format_args!("{setting}, at most {bound} MiB"));
+        [format!("`{setting}`"), kept.to_string(), format!("{peak:.0}")]
     });
-    page.write("limit", &table(["setting", "groups kept", "peak MiB", "bound"], rows));
+    page.write("limit", &table(["setting", "groups kept", "peak MiB"], rows));
 }

@@ -111,11 +111,11 @@ pub fn run(page: &mut Page) {
     };
     let rows = ["resident", "state in memory", "state on the disk"].into_iter().enumerate().map(row);
     let growth = periods[4][0] / periods[1][0];
+    page.demand(growth <= FLAT, format_args!("a growth of at most {FLAT}"));
     let text = format!(
-        "{}\nThe last period's resident memory is **{growth:.2}** of the second's (at most {FLAT}: {}). {:.0} million offsets were owed at the end.\n\
+        "{}\nThe last period's resident memory is **{growth:.2}** of the second's. {:.0} million offsets were owed at the end.\n\
          Paying them took {minutes:.0} minutes and {peak:.0} MiB, and every window's final rows were then exact.\n",
         table(["most MiB", "minutes 0 to 2", "2 to 9", "9 to 16", "16 to 23", "23 to 30"], rows),
-        page.check(growth <= FLAT),
         (shed - repaid) / 1e6,
     );
     page.write("endless", &text);

@@ -69,12 +69,12 @@ pub fn run(page: &mut Page) {
         [name.into(), format!("{:.0}", usage.seconds), ratio(rate), format!("{:.0}", usage.peak_mib)]
     });
     let (speed, peak) = (whole.cpu_seconds / spilled.cpu_seconds, resident.max(spilled.peak_mib));
+    page.demand(speed >= 0.5, "at least half of the speed");
+    page.demand(peak <= RESIDENT_MIB && memory <= 384.0, format_args!("at most {RESIDENT_MIB} MiB, and 384 of state"));
     let text = format!(
-        "{}\nSpilling leaves **{speed:.2}** of the records a CPU-second (at least 0.5: {}). With the crash, **{peak:.0} MiB** were resident at most \
-         ({RESIDENT_MIB}: {}).\nThe state took up to {memory:.0} MiB of memory and {disk:.0} MiB of disk, and rows came again {replay:.0} s after the restart.\n",
+        "{}\nSpilling leaves **{speed:.2}** of the records a CPU-second. With the crash, **{peak:.0} MiB** were resident at most.\n\
+         The state took up to {memory:.0} MiB of memory and {disk:.0} MiB of disk, and rows came again {replay:.0} s after the restart.\n",
         table(["`state_memory`", "seconds", "million records a CPU-second", "peak MiB"], rows),
-        page.check(speed >= 0.5),
-        page.check(peak <= RESIDENT_MIB && memory <= 384.0),
     );
     page.write("spill", &text);
 }

@@ -76,12 +76,12 @@ pub fn early(page: &mut Page) {
         let median = |job: usize, figure: usize| spread(rounds.iter().map(|it| it[job][figure]))[1];
         let ratio = spread(rounds.iter().map(|[few, many]| many[0] / few[0]));
         let [few, many] = [0, 1].map(|job| format!("{:.0}", 1e3 * median(job, 0)));
-        let is_met = page.check(ratio[1] <= 2.0 && median(1, 1) <= 1.1 * CHANGED as f64);
-        [name.into(), few, many, show(ratio, 2), format!("{:.0}", median(1, 1)), format!("at most 2: {is_met}")]
+        page.demand(ratio[1] <= 2.0 && median(1, 1) <= 1.1 * CHANGED as f64, format_args!("{name}, at most 2"));
+        [name.into(), few, many, show(ratio, 2), format!("{:.0}", median(1, 1))]
     });
     page.write(
         "early",
-        &table(["job", "CPU ms a second: 1,000 groups", "a million", "ratio", "rows a second", "target"], measured),
+        &table(["job", "CPU ms a second: 1,000 groups", "a million", "ratio", "rows a second"], measured),
     );
 }
 

@@ -190,7 +190,7 @@ fn each_missing_acl_is_named_until_the_job_works(secured: &Secured, fetcher: &st
             (status == Some(0)).then_some(())
         });
     }
-    // Describe is named first, and comes with each of the others. These are those of `docs/operations.md`.
+    // Describe is named first, and comes with each of the others. These are those of `docs/security.md`.
     let least = granted.iter().filter(|acl| !acl.starts_with("Describe"));
     let least: BTreeSet<_> =
         least.map(|acl| acl.replace(&job.name, "job").replace(&secured.topic, "in").replace('`', "")).collect();
@@ -205,4 +205,21 @@ fn each_missing_acl_is_named_until_the_job_works(secured: &Secured, fetcher: &st
     ];
     let each = |(acl, names): (&'static str, &'static str)| names.split(' ').map(move |name| format!("{acl} {name}"));
     assert_eq!(least, documented.into_iter().flat_map(each).collect());
+    // Only a reset deletes a group.
+    let mut to_run = least.iter().filter(|acl| !acl.starts_with("Delete on group"));
+    assert_eq!(to_run.find(|acl| !the_manuals_commands_allow(acl)), None);
+}
+
+/// They are for a job `errors` that reads `logs`, and whose other topics start with `errors-`.
+fn the_manuals_commands_allow(acl: &str) -> bool {
+    let (operation, resource) = acl.split_once(" on ").unwrap();
+    let (kind, name) = resource.rsplit_once(' ').unwrap();
+    let name = if name == "in" { "logs".into() } else { name.replace("job", "errors-") };
+    include_str!("../../docs/security.md").lines().filter_map(|line| line.strip_prefix("$allow")).any(|command| {
+        let flags = Vec::from_iter(command.split(" --").filter_map(|flag| flag.split_once(' ')));
+        let is_prefix = flags.contains(&("resource-pattern-type", "prefixed"));
+        let covers = |given: &str| if is_prefix { name.starts_with(given) } else { name == given };
+        flags.contains(&("operation", operation))
+            && flags.iter().any(|&(flag, given)| flag == kind.replace(' ', "-") && covers(given))
+    })
 }

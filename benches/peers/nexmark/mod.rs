@@ -141,11 +141,10 @@ pub fn run(page: &mut Page) {
     let (leads, rows): (Vec<f64>, Vec<_>) = queries.into_iter().map(measure).unzip();
     if leads.len() == all {
         let (mean, least) = (leads.iter().product::<f64>().powf(1.0 / all as f64), spread(leads.into_iter())[0]);
-        let (mean_is_met, least_is_met) = (page.check(mean >= 5.0), page.check(least >= 1.0));
+        page.demand(mean >= 5.0, "a mean of at least 5");
+        page.demand(least >= 1.0, "no query slower than Flink's");
         let rows = table(["query", "million events a CPU-second: dslash", "Flink", "dslash over that"], rows);
-        let verdict = format!(
-            "The geometric mean of the {all} is **{mean:.1}** (at least 5: {mean_is_met}), and the least {least:.1} (at least 1: {least_is_met})."
-        );
+        let verdict = format!("The geometric mean of the {all} is **{mean:.1}**, and the least {least:.1}.");
         page.write("nexmark", &format!("{rows}\n{verdict}\n"));
     }
 }

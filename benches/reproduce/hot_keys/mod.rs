@@ -1,4 +1,4 @@
-//! The experiments of `docs/hot-keys.md`.
+//! The experiments of `docs/d-choices-paper.md`.
 
 mod consumers;
 pub mod copying;

@@ -1,4 +1,4 @@
-//! The experiments of `docs/overload.md`. `DSLASH_DATA` is the folder with `tweet-rate.txt`, and `DSLASH_BENCH_COST`
+//! The experiments of `docs/latency.md` and `docs/dslash-paper.md`. `DSLASH_DATA` is the folder with `tweet-rate.txt`, and `DSLASH_BENCH_COST`
 //! changes the usual `extra_cost`.
 
 mod backfill;
@@ -8,16 +8,17 @@ mod rig;
 mod simulated;
 mod target;
 
-pub const EXPERIMENTS: &[crate::page::Experiment] = &[
-    ("simulated", simulated::run),
+pub const LATENCY: &[crate::page::Experiment] = &[
     ("bursts", target::bursts),
     ("goodput", target::goodput),
     ("calm", target::calm),
     ("backfill", backfill::repayment),
     ("intervals", estimates::simulated),
     ("coverage", estimates::real),
+    ("changing-keys", simulated::changing_keys),
     ("keep", estimates::keep),
     ("scan", estimates::scan),
-    ("phases", paper::phases),
-    ("paper", paper::run),
 ];
+
+pub const PAPER: &[crate::page::Experiment] =
+    &[("simulated", simulated::run), ("phases", paper::phases), ("paper", paper::run)];

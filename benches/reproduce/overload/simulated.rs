@@ -27,7 +27,9 @@ pub fn run(page: &mut Page) {
         }
     }
     page.write("simulated", &table(Comparison::HEADS, rows));
+}
 
+pub fn changing_keys(page: &mut Page) {
     let study = Study::run(1_000, 0);
     let [steady, drifting, stormy, _] = study.kinds;
     let verdict = page.check(

@@ -52,6 +52,11 @@ impl Page {
         std::fs::write(docs().join(format!("plots/{name}.svg")), svg).unwrap();
     }
 
+    /// A target that the page does not speak of. A miss is told in the terminal, and by the exit status.
+    pub fn demand(&mut self, holds: bool, target: impl std::fmt::Display) {
+        println!("{}: {target}", self.check(holds));
+    }
+
     /// The table cell for a target.
     pub fn check(&mut self, holds: bool) -> String {
         self.missed |= !holds;
