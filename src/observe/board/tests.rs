@@ -109,7 +109,7 @@ fn a_long_overload_shows_its_oldest_and_newest_windows_until_their_partition_goe
     write(&mut board, excerpt(51, 0, 9, &[("a", 5)]));
     assert_eq!(estimated_seconds(&mut board), [2, 3, 4, 5, 6, 49, 50, 51]);
     board.report(at(0.0), Event::ShardReleased { shard: 0 });
-    assert_eq!(estimated_seconds(&mut board), [2]);
+    assert_eq!(estimated_seconds(&mut board), [1, 2], "only the final ones stay");
 }
 
 #[test]
