@@ -95,6 +95,8 @@ pub fn wait_long_for<T>(what: &str, patience: Duration, mut check: impl FnMut() 
 }
 
 pub fn config() -> ClientConfig {
+    // Before any client, as dslash does, or a test that runs the library may crash as it exits.
+    openssl::init();
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", brokers()).set("allow.auto.create.topics", "false");
     config

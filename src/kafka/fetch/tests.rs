@@ -122,6 +122,8 @@ fn a_broker_that_hangs_up_on_every_other_fetch_is_read_to_its_end() {
 
 #[test]
 fn librdkafka_fetches_if_it_is_told_to_or_if_a_property_or_the_broker_needs_it() {
+    // Before any client, as `Settings::create` does, or this process may crash as it exits.
+    openssl::init();
     let cluster = MockCluster::new(1).unwrap();
     cluster.create_topic("logs", 1, 1).unwrap();
     let brokers = cluster.bootstrap_servers();
