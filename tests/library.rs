@@ -1,9 +1,19 @@
 //! The library's facade, on records in memory. `broker/library.rs` has it on Kafka.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
+
 use dslash::{Error, Job, Row};
 use serde_json::{Value, json};
 
 const BY_K: &str = "input.time.field = 'ts'\nwindow.size = '10s'\naggregate.group_by = ['k']\n";
+
+/// A private field can take these traits from a released type. `just compat` checks every type, and this those that hold an expression.
+const _: fn() = || {
+    fn shareable<T: Send + Sync + UnwindSafe + RefUnwindSafe>() {}
+    shareable::<dslash::plan::Job>();
+    shareable::<dslash::output::RowWriter<'_>>();
+    shareable::<dslash::telemetry::board::Board>();
+};
 
 fn fields(rows: &[Row], names: &[&str]) -> Value {
     let pick = |row: Value| names.iter().map(|name| row[name].clone()).collect::<Value>();

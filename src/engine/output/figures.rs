@@ -23,7 +23,6 @@ pub struct Row<'a> {
 pub struct RowWriter<'a> {
     query: Query,
     writer: GroupWriter<'a>,
-    scratch: Scratch,
 }
 
 impl<'a> RowWriter<'a> {
@@ -31,15 +30,14 @@ impl<'a> RowWriter<'a> {
         let query = Pipeline::new(&job.plan).queries.pop().expect("a job that repartitions has no rows");
         let mut writer = GroupWriter::new(job, &query, Outlet::of(job));
         writer.begin(verdict, Remarks::default());
-        Self { writer, query, scratch: Scratch::default() }
+        Self { writer, query }
     }
 
     pub fn row(&mut self, &Row { key, seen, figures, rank, retracted }: &Row<'_>) -> Message {
-        self.scratch.reset();
-        let (fields, origin) = (Vec::from_iter(key::fields(key)), Origin::default());
+        let (fields, origin, scratch) = (Vec::from_iter(key::fields(key)), Origin::default(), Scratch::default());
         let keys = std::iter::repeat_n(Datum::Null, self.query.columns.len() - figures.len());
         let columns: Vec<_> = keys.chain(figures.iter().map(|it| it.value.map_or(Datum::Null, Datum::from))).collect();
-        let frame = Frame::of_row(&columns, &origin, &self.scratch);
+        let frame = Frame::of_row(&columns, &origin, &scratch);
         let intervals = figures.iter().map(|it| it.interval.map(|ends| ends.map(|end| end as f64)));
         let intervals = Vec::from_iter(std::iter::repeat_n(None, columns.len() - figures.len()).chain(intervals));
         let values = self.query.values(&fields, &frame);

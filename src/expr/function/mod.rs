@@ -14,6 +14,7 @@ mod text;
 mod time_text;
 
 use std::ops::RangeInclusive;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 pub use cast::Target;
 pub use choice::{common_type, in_list};
@@ -146,15 +147,20 @@ impl Function {
     }
 }
 
+/// What a [`Kernel`] must be for the library's plans, which hold them, to be the same.
+trait Shareable: Send + Sync + UnwindSafe + RefUnwindSafe + 'static {}
+
+impl<T: Send + Sync + UnwindSafe + RefUnwindSafe + 'static> Shareable for T {}
+
 /// A function's code, with whatever it has prepared.
-trait Kernel: Send + Sync {
+trait Kernel: Shareable {
     fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch, out: &mut Datum<'a>) -> Result<(), Misfit>;
     fn duplicate(&self) -> Box<dyn Kernel>;
 }
 
 impl<F> Kernel for F
 where
-    F: for<'a> Fn(&[Datum<'a>], &'a Scratch) -> Answer<'a> + Clone + Send + Sync + 'static,
+    F: for<'a> Fn(&[Datum<'a>], &'a Scratch) -> Answer<'a> + Clone + Shareable,
 {
     fn run<'a>(&self, operands: &[Datum<'a>], scratch: &'a Scratch, out: &mut Datum<'a>) -> Result<(), Misfit> {
         self(operands, scratch).map(|value| *out = value)
@@ -165,9 +171,7 @@ where
     }
 }
 
-fn kernel(
-    code: impl for<'a> Fn(&[Datum<'a>], &'a Scratch) -> Answer<'a> + Clone + Send + Sync + 'static,
-) -> Box<dyn Kernel> {
+fn kernel(code: impl for<'a> Fn(&[Datum<'a>], &'a Scratch) -> Answer<'a> + Clone + Shareable) -> Box<dyn Kernel> {
     Box::new(code)
 }
 
