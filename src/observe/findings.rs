@@ -77,7 +77,14 @@ impl Findings {
             Finding::HeldBack(millis) => (Kind::HeldBack, millis),
             Finding::StateLost { .. } => (Kind::StateLost, 1),
             Finding::DiskRefused(_) => (Kind::DiskRefused, 1),
-            _ => return,
+            Finding::StartedLate { .. }
+            | Finding::Changed(_)
+            | Finding::Pending(_)
+            | Finding::Listed(_)
+            | Finding::Backlog(..)
+            | Finding::InputPartitions(_)
+            | Finding::Held(_)
+            | Finding::Merging { .. } => return,
         };
         self.sums.entry(kind).or_insert_with(|| (0, finding.clone())).0 += count;
     }

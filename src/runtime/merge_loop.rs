@@ -136,13 +136,7 @@ impl<F: Fetcher> Driver<'_, F> {
         }
         if now - self.reported_at >= FINDINGS_EVERY {
             self.reported_at = now;
-            let (closed_to, state) = (self.stage.closed_to(), self.stage.state_bytes());
-            self.shared.telemetry.note(Finding::Merging {
-                partitions: self.stage.owned(),
-                closed_to,
-                lag: self.lag(),
-                state,
-            });
+            self.shared.telemetry.note(self.stage.merging(self.lag()));
             self.shared.telemetry.note(Finding::Pending(self.stage.pending()));
         }
         // The first is at once, or a job that only ever drains for a few seconds would never trim.

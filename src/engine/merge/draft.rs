@@ -29,9 +29,6 @@ const MESSAGES_ENOUGH: usize = 20_000;
 /// many. Once one has its share, every window that closes joins its last run, even if it is owed nothing.
 const HELD_RUNS_MAX: usize = 64;
 
-/// As many as the dashboard's chart has.
-const WINDOWS_LISTED: i64 = 120;
-
 /// How far the open windows are written: those that end by the time, and the next one's groups below the key hash.
 pub type Opened = (Millis, u64);
 
@@ -287,7 +284,7 @@ impl<'a> Draft<'a> {
         let mut listing =
             Listing::new(query, verdict.clone(), cause, if is_whole { Listing::MANY } else { Listing::FEW });
         listing.continues = continues;
-        (windows_behind <= WINDOWS_LISTED || program.pipeline.queries[query].name.is_none()).then_some(listing)
+        (windows_behind <= Listing::WINDOWS as i64 || program.pipeline.queries[query].name.is_none()).then_some(listing)
     }
 
     fn write_rows(&mut self, pass: Pass, verdict: &Verdict, reading: &Reading, page: &Page) -> Result<(), Lost> {

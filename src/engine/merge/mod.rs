@@ -39,15 +39,14 @@ use crate::engine::checkpoint::{self, Checkpoint};
 use crate::engine::editions;
 use crate::engine::event::Event;
 use crate::engine::finding::Finding;
-use crate::engine::output::Message;
-use crate::engine::output::{Excerpt, Listing};
+use crate::engine::output::{Excerpt, Listing, Message};
 use crate::engine::partials::DecodeError;
 use crate::engine::partials::flat::FlatPartials;
 use crate::job::plan::Job;
 use crate::job::program::Program;
 use crate::model::block::{Offset, TopicPartition};
 use crate::model::fault::Fault;
-use crate::model::time::{Millis, Seconds};
+use crate::model::time::Seconds;
 use crate::state::spill::{Lost, Pool, Usage};
 pub use estimator::{Estimator, Look};
 use memory::StateMemory;
@@ -284,14 +283,10 @@ impl MergeStage {
         self.partitions.values().flat_map(MergePartition::preview)
     }
 
-    /// How many merge partitions this instance has.
-    pub(crate) fn owned(&self) -> usize {
-        self.partitions.len()
-    }
-
-    /// The time up to which all of this instance's merge partitions have closed their windows.
-    pub(crate) fn closed_to(&self) -> Option<Millis> {
-        self.partitions.values().filter_map(MergePartition::closed_to).min()
+    /// How this instance's merge partitions stand. Only the driver knows their `lag`.
+    pub(crate) fn merging(&self, lag: u64) -> Finding {
+        let closed_to = self.partitions.values().filter_map(MergePartition::closed_to).min();
+        Finding::Merging { partitions: self.partitions.len(), closed_to, lag, state: self.state_bytes() }
     }
 
     /// The new queries and values that have no figure in the next window to close.

@@ -66,6 +66,9 @@ impl Listing {
     pub const MANY: usize = 20_000;
     pub const FEW: usize = 20;
 
+    /// The dashboard keeps this many windows of a query, so older ones need no listing.
+    pub const WINDOWS: usize = 120;
+
     pub fn new(query: usize, verdict: Verdict, cause: Cause, rows_max: usize) -> Self {
         Self { query, verdict, cause, continues: false, of: 0, rows: Vec::new(), rows_max, last: None }
     }

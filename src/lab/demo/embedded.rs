@@ -129,12 +129,7 @@ pub fn run(plan: Plan, log: &Mutex<Log>, shared: &Shared, mut write: impl FnMut(
             Effect::Note(finding) => shared.telemetry.note(finding),
         })?;
         let merge = &player.engine.merge;
-        shared.telemetry.note(Finding::Merging {
-            partitions: merge.owned(),
-            closed_to: merge.closed_to(),
-            lag: 0,
-            state: merge.state_bytes(),
-        });
+        shared.telemetry.note(merge.merging(0));
         if shared.telemetry.wants_preview() {
             merge.previews().for_each(|listing| shared.telemetry.note(Finding::Listed(listing)));
         }

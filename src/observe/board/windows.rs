@@ -6,8 +6,6 @@ use std::ops::Range;
 use crate::engine::output::{Cause, Listed, Listing, Verdict};
 use crate::model::time::Millis;
 
-const WINDOWS_KEPT: usize = 120;
-
 /// So many windows that needed estimates are kept, however old.
 const ESTIMATED_KEPT: usize = 8;
 
@@ -177,7 +175,7 @@ impl Windows {
         while window.bytes > WINDOW_BYTES_MAX {
             window.thin(window.rows().count() * 3 / 4);
         }
-        if self.by_end.len() > WINDOWS_KEPT {
+        if self.by_end.len() > Listing::WINDOWS {
             let spared = Vec::from_iter(self.estimated().iter().map(|window| window.span().end));
             self.by_end.extract_if(.., |end, _| !spared.contains(end)).next();
         }
