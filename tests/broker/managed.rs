@@ -62,7 +62,7 @@ fn an_internal_topic_that_was_made_by_hand_is_refused_if_it_would_lose_state() {
         [job.check(), job.start()].into_iter().for_each(|it| it.fails_with(&words));
     }
     let job = Job::new(&topic, &format!("{BY_SEVERITY}runtime.merge_partitions = 2"));
-    broker::create_topic(&format!("{}-partials", job.name), 3, &[]);
+    broker::create_topic(&format!("{}-partials", job.name), 3, &[("retention.ms", "604800000")]);
     job.check().fails_with("`runtime.merge_partitions` is 2");
     job.rewrite(BY_SEVERITY);
     job.start().ready().logs(&["WARN", "has `retention.ms=604800000`"]);

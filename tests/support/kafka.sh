@@ -82,6 +82,8 @@ share.coordinator.state.topic.min.isr=1
 group.initial.rebalance.delay.ms=0
 group.min.session.timeout.ms=1000
 log.cleaner.backoff.ms=1000
+# Retention goes by the records' own timestamps, and those of tests and samples are years old.
+log.retention.ms=-1
 CONF
 [ -z "${KAFKA_DIR:-}" ] || cat "$dir/own.properties" >>"$dir/server.properties"
 
