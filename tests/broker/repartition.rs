@@ -219,6 +219,27 @@ fn a_compacted_output_is_refused_and_so_is_the_name_of_a_job_that_aggregates() {
 }
 
 #[test]
+fn an_output_that_keeps_records_for_less_time_than_the_input_is_warned_of() {
+    let (day, week, for_ever) = (("retention.ms", "86400000"), ("retention.ms", "604800000"), ("retention.ms", "-1"));
+    let cases: [(&[_], &[_], _); 6] = [
+        (&[week], &[day], true),
+        (&[for_ever], &[day], true),
+        (&[day, ("cleanup.policy", "compact")], &[day], true),
+        (&[day], &[day], false),
+        (&[week], &[for_ever], false),
+        (&[week], &[day, ("message.timestamp.type", "LogAppendTime")], false),
+    ];
+    for (input, output, warns) in cases {
+        let topic = broker::unique("input");
+        broker::create_topic(&topic, 1, input);
+        let job = Job::new(&topic, "repartition = {}");
+        broker::create_topic(&job.name, 1, output);
+        let log = job.start().ready().log();
+        assert_eq!(log.contains("keeps records for 1day, which is less"), warns, "{input:?} to {output:?}");
+    }
+}
+
+#[test]
 fn partitions_that_are_added_on_either_side_are_used_with_no_restart() {
     let topic = topic(1);
     let job = Job::new(&topic, "repartition = {}\noutput.partitions = 2");
